@@ -1,0 +1,1 @@
+"""One module per command. They import the runtime late, so the others need no JVM."""

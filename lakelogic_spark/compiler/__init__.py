@@ -1,0 +1,1 @@
+"""Pure functions from definitions and column lists to Spark SQL."""

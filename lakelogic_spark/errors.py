@@ -1,0 +1,122 @@
+"""What went wrong, where, and what to do about it."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+_secrets: set[str] = set()
+
+
+def keep_secret(value: str) -> str:
+    """Remember a password or token, so that `scrub` removes it from all that we print."""
+    if value:
+        _secrets.add(value)
+    return value
+
+
+def scrub(text: str) -> str:
+    """Replace every remembered secret with `***`."""
+    for secret in sorted(_secrets, key=len, reverse=True):
+        text = text.replace(secret, "***")
+    return text
+
+
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    """The choice that `word` is most likely a misspelling of, if any."""
+    by_folded = {choice.lower(): choice for choice in choices}
+    matches = difflib.get_close_matches(word.lower(), by_folded, n=1, cutoff=0.6)
+    return by_folded[matches[0]] if matches else None
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A hint that names the nearest choice, or lists the choices when none is near.
+
+    >>> suggest("sortby", ["on", "sort_by"])
+    "Did you mean 'sort_by'?"
+    >>> suggest("x", ["asc", "desc"])
+    'Choose from: asc, desc.'
+    """
+    known = list(choices)
+    if match := nearest(word, known):
+        return f"Did you mean '{match}'?"
+    if not known:
+        return "There are none to choose from."
+    return f"Choose from: {', '.join(known[:30])}{', ...' if len(known) > 30 else '.'}"
+
+
+@dataclass(frozen=True)
+class Location:
+    """A place in a YAML file. Lines and columns count from 1; `text` is that line."""
+
+    file: str
+    line: int = 1
+    column: int = 1
+    text: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}"
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One error or warning: the problem, its place and its remedy."""
+
+    message: str
+    location: Location | None = None
+    hint: str = ""
+    severity: str = "error"
+
+    def brief(self) -> str:
+        """The problem on one line, as reports hold it."""
+        place = f"{self.location}: " if self.location else ""
+        return scrub(f"{place}{self.message}" + (f". {self.hint}" if self.hint else ""))
+
+    def __str__(self) -> str:
+        place = self.location
+        lines = [f"{f'{place}: ' if place else ''}{self.severity}: {self.message}"]
+        if place and place.text.strip():
+            start = max(0, place.column - 100)
+            lines.append(f"{place.line:>5} | {place.text[start : start + 160]}")
+            lines.append(f"      | {' ' * (place.column - 1 - start)}^")
+        if self.hint:
+            lines.append(f"  {self.hint}")
+        return scrub("\n".join(lines))
+
+
+def warning(message: str, location: Location | None = None, hint: str = "") -> Problem:
+    """A problem that does not stop the work."""
+    return Problem(message, location, hint, "warning")
+
+
+class LakelogicError(Exception):
+    """The root of our errors. `report` is the report of the run that failed, if one had begun."""
+
+    exit_code = 3
+
+    def __init__(
+        self, problem: str | Iterable[Problem], location: Location | None = None, hint: str = ""
+    ) -> None:
+        self.problems = [Problem(problem, location, hint)] if isinstance(problem, str) else list(problem)
+        self.report: Any = None
+        super().__init__("\n".join(map(str, self.problems)))
+
+
+class DataError(LakelogicError):
+    """The data failed: a gate, a conflicting link, or a row that user SQL raised on."""
+
+    exit_code = 1
+
+
+class SpecError(LakelogicError):
+    """The YAML or the command is wrong. Nothing was written."""
+
+    exit_code = 2
+
+
+class RunError(LakelogicError):
+    """The work could not run: missing input, Spark or storage."""
+
+    exit_code = 3

@@ -1,0 +1,1 @@
+"""What a run found, and its text, JSON and HTML forms."""

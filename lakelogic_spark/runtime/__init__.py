@@ -1,0 +1,1 @@
+"""Everything that talks to Spark, using only what Spark Connect offers."""

@@ -1,0 +1,105 @@
+"""Spark's exceptions, reduced to one sentence and sorted by whose fault they are."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from py4j.protocol import Py4JError
+from pyspark.errors import PySparkException
+
+from lakelogic_spark.errors import LakelogicError, Location, RunError, scrub
+
+SPARK_ERRORS = (PySparkException, Py4JError)
+
+_CONDITION = re.compile(r"\[([A-Z][A-Z0-9_]{4,}(?:\.[A-Z0-9_]+)*)\] (.*)")
+_WRAPPERS = ("TASK_WRITE_FAILED", "FAILED_READ_FILE.NO_HINT")
+_SAFE_FORMS = {
+    "DIVIDE_BY_ZERO": "try_divide(a, b)",
+    "REMAINDER_BY_ZERO": "try_mod(a, b)",
+    "CAST_": "try_cast(value AS type)",
+    "NUMERIC_VALUE_OUT_OF_RANGE": "try_cast(value AS type)",
+    "ARITHMETIC_OVERFLOW": "try_add, try_subtract, try_multiply or try_sum",
+    "BINARY_ARITHMETIC_OVERFLOW": "try_add, try_subtract or try_multiply",
+    "CANNOT_PARSE_TIMESTAMP": "try_to_timestamp(text, format)",
+    "INCONSISTENT_BEHAVIOR_CROSS_VERSION.PARSE": "try_to_timestamp(text, format)",
+    "DATETIME_FIELD_OUT_OF_BOUNDS": "try_make_timestamp",
+    "INVALID_ARRAY_INDEX": "try_element_at(array, position)",
+    "INVALID_FORMAT": "try_to_number(text, format)",
+    "CONVERSION_INVALID_INPUT": "try_to_binary",
+    "MALFORMED_RECORD_IN_PARSING": "try_parse_json(text)",
+    "INVALID_VARIANT_CAST": "try_variant_get",
+    "INVALID_URL": "try_parse_url",
+    "USER_RAISED_EXCEPTION": "a row rule",
+    "SCALAR_SUBQUERY_TOO_MANY_ROWS": "an aggregate in the subquery",
+    "DUPLICATED_MAP_KEY": "distinct map keys",
+}
+
+
+def _innermost(error: BaseException) -> tuple[str, str]:
+    text = str(error)
+    found = [(match[1], match[2]) for match in _CONDITION.finditer(text)]
+    telling = [entry for entry in found if not entry[0].startswith(_WRAPPERS)]
+    if telling:
+        return telling[0]
+    causes = re.findall(r"^(?:Caused by)?: (?:[\w$]+\.)+(\w+(?:Exception|Error)\b.*)", text, re.MULTILINE)
+    if causes:
+        return "", causes[-1]
+    return (
+        found[0] if found else ("", next((line for line in text.splitlines() if line.strip()), repr(error)))
+    )
+
+
+def condition(error: BaseException) -> str:
+    """Spark's name for the error, such as `DIVIDE_BY_ZERO`; empty if it has none."""
+    return _innermost(error)[0]
+
+
+def summary(error: BaseException) -> str:
+    """Spark's own sentence about the error, without plan, stack or advice to turn checks off."""
+    name, text = _innermost(error)
+    text = re.split(r" ?(?:SQLSTATE:|; line \d+ pos|\(line \d+, pos|If necessary set)", text)[0].strip(" .;")
+    return scrub(f"{text[:600]} [{name}]" if name else text[:600])
+
+
+def safe_form(error: BaseException) -> str | None:
+    """If a value in the data made SQL raise, what to write instead; else None."""
+    name = condition(error)
+    return next((form for prefix, form in _SAFE_FORMS.items() if name.startswith(prefix)), None)
+
+
+@contextmanager
+def explained(
+    doing: str, where: Location | None = None, hint: str = "", kind: type[LakelogicError] = RunError
+) -> Iterator[None]:
+    """Turn a Spark error in this block into ours: "could not <doing>: <Spark's sentence>"."""
+    try:
+        yield
+    except SPARK_ERRORS as error:
+        raise kind(f"could not {doing}: {summary(error)}", where, hint) from error
+
+
+@contextmanager
+def quiet_query_logs() -> Iterator[None]:
+    """PySpark 4 logs each failed query with its stack and values; we report those ourselves."""
+
+    def drop(record: logging.LogRecord) -> bool:
+        return False
+
+    from pyspark import errors
+
+    if hasattr(errors, "QueryContext"):
+        from pyspark.logger import PySparkLogger
+
+        loggers = [PySparkLogger.getLogger(f"{kind}QueryContextLogger") for kind in ("SQL", "DataFrame")]
+    else:
+        loggers = []
+    for logger in loggers:
+        logger.addFilter(drop)
+    try:
+        yield
+    finally:
+        for logger in loggers:
+            logger.removeFilter(drop)
