@@ -1,0 +1,28 @@
+"""Columns that travel beside the user's data and never reach a target."""
+
+PREFIX = "__lakelogic_"
+
+FILE = PREFIX + "file"
+"""The file that a row came from."""
+
+RAW = PREFIX + "raw"
+"""The text of a line that could not be parsed; NULL on every other row."""
+
+CAUSE = PREFIX + "cause"
+"""Why that line could not be parsed."""
+
+GATE = PREFIX + "gate"
+"""The number of the gate that rejected a row; NULL while it is good."""
+
+FAILED = PREFIX + "failed"
+"""The numbers of the checks that a rejected row failed, joined by commas."""
+
+VALUES = PREFIX + "values"
+"""A rejected row's values as they stood at its gate, as an array of text."""
+
+WARNED = PREFIX + "warned"
+"""Like FAILED, for the checks that keep the row."""
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(PREFIX)

@@ -1,0 +1,259 @@
+"""A table by path or by name: does it exist, what does it hold, what happened to it."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame, SparkSession
+
+from lakelogic_spark.datatypes import Columns, from_spark
+from lakelogic_spark.errors import RunError, SpecError
+from lakelogic_spark.runtime.failures import SPARK_ERRORS, condition, explained, summary
+from lakelogic_spark.runtime.session import WAREHOUSE, missing_delta, setting
+from lakelogic_spark.spec.address import Address
+from lakelogic_spark.sql import code, identifier, identifiers, literal, name_parts
+
+FORMAT_VERSION = "lakelogic.format_version"
+"""The table property that says which layout one of our own tables has."""
+
+_ABSENT = (
+    "DELTA_MISSING_DELTA_TABLE",
+    "DELTA_PATH_DOES_NOT_EXIST",
+    "DELTA_TABLE_NOT_FOUND",
+    "PATH_NOT_FOUND",
+    "TABLE_OR_VIEW_NOT_FOUND",
+    "SCHEMA_NOT_FOUND",
+)
+_NEEDS_COLUMN_MAPPING = re.compile(r"[ ,;{}()\n\t=]")
+
+
+def columns_of(frame: DataFrame) -> Columns:
+    return {field.name: from_spark(field.dataType.jsonValue()) for field in frame.schema.fields}
+
+
+def needs_column_mapping(columns: Columns) -> bool:
+    """Whether Delta refuses one of these names, at any depth, without column mapping."""
+    return any(
+        _NEEDS_COLUMN_MAPPING.search(name) or needs_column_mapping(dict(kind.children))
+        for name, kind in columns.items()
+    )
+
+
+@dataclass(frozen=True)
+class Commit:
+    """One entry of a Delta table's history. `note` is what we attached to it, or empty."""
+
+    version: int
+    operation: str
+    parameters: Mapping[str, str]
+    metrics: Mapping[str, str]
+    note: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Either `path` or `parts` (a catalog name) says where the table is.
+
+    In a session that we started without a metastore, a name stands for a folder of the warehouse,
+    so that it outlives the session.
+    """
+
+    spark: SparkSession
+    address: Address
+    path: str | None = None
+    parts: tuple[str, ...] = ()
+
+    @staticmethod
+    def at(spark: SparkSession, address: Address) -> Table:
+        address = address.resolved()
+        if not address.is_table:
+            return Table(spark, address, path=address.text)
+        parts = name_parts(address.name)
+        if len(parts) > 3:
+            raise SpecError(
+                f"'{address.name}' has more than three parts", address.where, "Use catalog.schema.table."
+            )
+        folder = _warehouse_folder(spark, parts)
+        if folder and (len(parts) == 3 or not spark.catalog.tableExists(".".join(map(identifier, parts)))):
+            return Table(spark, address, path=folder)
+        return Table(spark, address, parts=parts)
+
+    def __str__(self) -> str:
+        return self.address.text
+
+    @property
+    def sql(self) -> str:
+        """The table as a statement names it."""
+        return f"delta.{identifier(self.path)}" if self.path else ".".join(map(identifier, self.parts))
+
+    def exists(self) -> bool:
+        """For a path: whether it holds a Delta table."""
+        if not self.path:
+            with explained(f"look for {self}", self.address.where):
+                return self.spark.catalog.tableExists(self.sql)
+        try:
+            return bool(self.spark.read.format("delta").load(self.path).columns)
+        except SPARK_ERRORS as error:
+            if condition(error).startswith("DATA_SOURCE_NOT_FOUND"):
+                raise missing_delta(self.spark.version) from error
+            if isinstance(error, AnalysisException) and (
+                condition(error).startswith(("DELTA_", *_ABSENT)) and "VERSION" not in condition(error)
+            ):
+                return False
+            raise RunError(f"could not open {self}: {summary(error)}", self.address.where) from error
+
+    def is_delta(self) -> bool:
+        if self.path or not self.exists():
+            return bool(self.path) and self.exists()
+        try:
+            return bool(self.history(1))
+        except AnalysisException:
+            return False
+
+    def read(self, version: int | None = None) -> DataFrame:
+        """The rows; without a version, later actions see later commits."""
+        reader = self.spark.read if version is None else self.spark.read.option("versionAsOf", version)
+        return reader.format("delta").load(self.path) if self.path else reader.table(self.sql)
+
+    def columns(self) -> Columns:
+        return columns_of(self.read())
+
+    def version(self) -> int:
+        return self.history(1)[0].version
+
+    def history(self, limit: int | None = None) -> list[Commit]:
+        """The newest commits first. Delta keeps 30 days of them unless the table says otherwise."""
+        described = self.spark.sql(f"DESCRIBE HISTORY {self.sql}" + (f" LIMIT {limit}" if limit else ""))
+        return [
+            Commit(
+                row.version,
+                row.operation,
+                row.operationParameters or {},
+                row.operationMetrics or {},
+                _note(row.userMetadata),
+            )
+            for row in described.collect()
+        ]
+
+    def detail(self) -> dict[str, Any]:
+        """What DESCRIBE DETAIL says: id, location, properties, partitionColumns and more."""
+        return self.spark.sql(f"DESCRIBE DETAIL {self.sql}").collect()[0].asDict()
+
+    def properties(self) -> dict[str, str]:
+        return {row[0]: row[1] for row in self.spark.sql(f"SHOW TBLPROPERTIES {self.sql}").collect()}
+
+    def set_properties(self, properties: Mapping[str, str]) -> None:
+        self.spark.sql(f"ALTER TABLE {self.sql} SET TBLPROPERTIES ({_pairs(properties)})")
+
+    def require_format(self, newest: int, what: str) -> None:
+        """Refuse a table that is not one of our `what` tables, or that a later release wrote."""
+        kind, _, version = self.properties().get(FORMAT_VERSION, "").rpartition("/")
+        if kind != what:
+            raise RunError(
+                f"{self} exists and is not a {what} table", self.address.where, "Name another location."
+            )
+        if not version.isdecimal() or int(version) > newest:
+            raise RunError(
+                f"{self} has {what} format {version}, and this release knows formats up to {newest}",
+                self.address.where,
+                "Upgrade lakelogic-spark.",
+            )
+
+    def create(
+        self,
+        columns: Columns,
+        *,
+        partition_by: Sequence[str] = (),
+        cluster_by: Sequence[str] = (),
+        properties: Mapping[str, str] | None = None,
+        location: str | None = None,
+    ) -> None:
+        """Create the Delta table, and its schema if need be, unless it exists."""
+        mapping = {"delta.columnMapping.mode": "name"} if needs_column_mapping(columns) else {}
+        properties = {**mapping, **(properties or {})}
+        clauses = [
+            f"({', '.join(f'{identifier(name)} {kind.sql}' for name, kind in columns.items())}) USING DELTA",
+            f"PARTITIONED BY ({identifiers(partition_by)})" if partition_by else "",
+            f"CLUSTER BY ({identifiers(cluster_by)})" if cluster_by else "",
+            f"LOCATION {literal(location)}" if location else "",
+            f"TBLPROPERTIES ({_pairs(properties)})" if properties else "",
+        ]
+        self.create_schema()
+        try:
+            self.spark.sql(f"CREATE TABLE IF NOT EXISTS {self.sql} {' '.join(clauses)}")
+        except SPARK_ERRORS:
+            if not self.exists():  # Otherwise another run created it in the same moment.
+                raise
+
+    def create_schema(self) -> None:
+        schema = ".".join(map(identifier, self.parts[:-1]))
+        if schema and not self.spark.catalog.databaseExists(schema):
+            self.spark.sql(f"CREATE SCHEMA IF NOT EXISTS {schema}")
+
+    def write(
+        self, rows: DataFrame, mode: str, options: Mapping[str, str], partition_by: Sequence[str] = ()
+    ) -> None:
+        writer = rows.write.format("delta").mode(mode).options(**options)
+        if partition_by:
+            writer = writer.partitionBy(*map(identifier, partition_by))
+        if self.path:
+            writer.save(self.path)
+        else:
+            writer.saveAsTable(self.sql)
+
+
+def register_mentioned(spark: SparkSession, statements: Iterable[str]) -> None:
+    """Let SQL find the warehouse tables that it names after FROM or JOIN; see `Table`."""
+    if not setting(spark, WAREHOUSE):
+        return
+    for statement in statements:
+        tokens = code(statement)
+        for position, token in enumerate(tokens):
+            if token.kind != "word" or token.name not in ("from", "join"):
+                continue
+            following = tokens[position + 1 : position + 4]
+            dotted = len(following) == 3 and following[1].text == "."
+            parts = tuple(part.name for part in (following[::2] if dotted else following[:1]))
+            if not parts or not all(parts):
+                continue
+            table = Table.at(spark, Address("table:" + ".".join(map(identifier, parts))))
+            if table.path and table.exists():
+                named = Table(spark, table.address, parts=parts)
+                named.create_schema()
+                spark.sql(
+                    f"CREATE TABLE IF NOT EXISTS {named.sql} USING DELTA LOCATION {literal(table.path)}"
+                )
+
+
+def _warehouse_folder(spark: SparkSession, parts: tuple[str, ...]) -> str | None:
+    """`catalog.schema.table` lives in `<warehouse>/catalog/schema.db/table`; shorter names as Spark puts them."""
+    warehouse = setting(spark, WAREHOUSE)
+    *catalog, schema, name = [part.lower() for part in (parts if len(parts) > 1 else ("default", *parts))]
+    if catalog == ["spark_catalog"]:
+        catalog = []
+    if not warehouse or (catalog and setting(spark, f"spark.sql.catalog.{parts[0]}")):
+        return None
+    if any(not re.fullmatch(r"\w[\w .$-]*", part) for part in parts):
+        raise SpecError(
+            f"'{'.'.join(parts)}' cannot name a table in the warehouse", hint="Use letters, digits and '_'."
+        )
+    return "/".join(
+        [warehouse.rstrip("/"), *catalog, *([] if schema == "default" else [f"{schema}.db"]), name]
+    )
+
+
+def _pairs(properties: Mapping[str, str]) -> str:
+    return ", ".join(f"{literal(name)} = {literal(value)}" for name, value in properties.items())
+
+
+def _note(user_metadata: str | None) -> Mapping[str, Any]:
+    try:
+        note = json.loads(user_metadata or "")["lakelogic"]
+    except (ValueError, KeyError, TypeError):
+        return {}
+    return note if isinstance(note, dict) else {}
