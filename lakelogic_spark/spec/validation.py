@@ -1,0 +1,104 @@
+"""How two tables are to be compared: the `validation` block, or the arguments of `compare`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+
+from lakelogic_spark.errors import Location, SpecError, suggest
+
+MAX_BUCKETS = 65_536
+PRESETS: dict[str, dict[str, Any]] = {
+    "small": {"buckets": 16, "sample": 0.05},
+    "medium": {"buckets": 64, "sample": 0.02},
+    "large": {"buckets": 128, "sample": 0.01},
+}
+TEXT_RULES = ("trim", "ignore_case", "empty_as_null")
+_SWITCHES = ("ignore", *TEXT_RULES)
+
+
+@dataclass(frozen=True)
+class ColumnRule:
+    """What counts as equal in one column. `tolerance` is absolute, and in seconds for timestamps."""
+
+    ignore: bool = False
+    trim: bool = False
+    ignore_case: bool = False
+    empty_as_null: bool = False
+    tolerance: Decimal | None = None
+    where: Location | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class Validation:
+    """With `sample` None, the fraction is chosen once the number of rows is known."""
+
+    key_columns: tuple[str, ...] = ()
+    buckets: int = 64
+    sample: float | None = None
+    count_tolerance: int = 0
+    rules: Mapping[str, ColumnRule] = field(default_factory=dict)
+    keys_at: Location | None = field(default=None, compare=False)
+
+    def __post_init__(self) -> None:
+        if not (_is_number(self.buckets, int) and 1 <= self.buckets <= MAX_BUCKETS):
+            raise SpecError(f"buckets must be a whole number from 1 to {MAX_BUCKETS}, not {self.buckets!r}")
+        if self.sample is not None and not (_is_number(self.sample) and 0 <= self.sample <= 1):
+            raise SpecError(f"sample must be a fraction from 0 to 1, not {self.sample!r}")
+        if not (_is_number(self.count_tolerance, int) and self.count_tolerance >= 0):
+            raise SpecError(
+                f"count_tolerance must be a whole number, at least 0, not {self.count_tolerance!r}"
+            )
+        keys = [name.lower() for name in self.key_columns]
+        if repeated := next((name for name in keys if keys.count(name) > 1), None):
+            raise SpecError(f"key_columns names '{repeated}' twice", self.keys_at, "Name it once.")
+        ruled = [name.lower() for name in self.rules]
+        for name, rule in self.rules.items():
+            if ruled.count(name.lower()) > 1:
+                raise SpecError(f"column '{name}' has two sets of rules", rule.where, "Put them in one.")
+            if name.lower() in keys and (rule.ignore or rule.tolerance is not None):
+                raise SpecError(
+                    f"key column '{name}' cannot be ignored or have a tolerance",
+                    rule.where,
+                    "Rows are paired by their keys; remove the rule or choose other key_columns.",
+                )
+            if rule.tolerance is not None and not keys:
+                raise SpecError(
+                    f"the tolerance of '{name}' needs key_columns",
+                    rule.where,
+                    "Without a key, nothing says which two rows to measure against each other.",
+                )
+
+
+def column_rule(column: str, written: Any, where: Location | None = None) -> ColumnRule:
+    """Read one column's rules: a mapping, or the names of the switches to turn on.
+
+    >>> column_rule("name", ["trim"]) == column_rule("name", {"trim": True})
+    True
+    """
+    if not isinstance(written, Mapping):
+        names = written if isinstance(written, list | tuple | set) else [written]
+        written = dict.fromkeys(map(str, names), True)
+    for name, value in written.items():
+        if name == "tolerance":
+            if not (_is_number(value) and 0 <= value < 1e18):
+                raise SpecError(
+                    f"the tolerance of '{column}' must be a number from 0 to below 1e18, not {value!r}",
+                    where,
+                    "Write it like {tolerance: 0.01}.",
+                )
+        elif name not in _SWITCHES:
+            hint = suggest(str(name), [*_SWITCHES, "tolerance"])
+            raise SpecError(f"column '{column}' has the unknown rule '{name}'", where, hint)
+        elif not isinstance(value, bool):
+            raise SpecError(f"{name} of '{column}' must be true or false, not {value!r}", where)
+    tolerance = Decimal(str(written["tolerance"])) if "tolerance" in written else None
+    return ColumnRule(
+        **{name: written.get(name, False) for name in _SWITCHES}, tolerance=tolerance, where=where
+    )
+
+
+def _is_number(value: Any, kinds: Any = int | float | Decimal) -> bool:
+    return isinstance(value, kinds) and not isinstance(value, bool)
