@@ -1,0 +1,337 @@
+"""A chain of views under construction, with what a run must stage, count and quarantine."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from lakelogic_spark.compiler import gates, hidden
+from lakelogic_spark.compiler.determinism import instability, sees_other_rows
+from lakelogic_spark.compiler.gates import Check, Conversion, Gate
+from lakelogic_spark.compiler.relation import Catalog, Part, Relation, View, select_list
+from lakelogic_spark.datatypes import STRING, Columns, DataType, find
+from lakelogic_spark.errors import Location, Problem, SpecError
+from lakelogic_spark.sql import all_of, identifier, identifiers, mentions
+
+_PASSING = (*gates.MARKS, hidden.WARNED)
+
+
+@dataclass(frozen=True)
+class Count:
+    """The ledger counts `view` here: the rows read, or those that came out of `step`."""
+
+    view: str
+    step: str | None = None
+    phase: str = "pre"
+
+
+@dataclass(frozen=True)
+class Guard:
+    """The run fails if `view` has a row. `problem` words that, given the first few values of its one column."""
+
+    view: str
+    problem: Callable[[list[str]], Problem]
+
+
+@dataclass
+class Plan:
+    """`staged` maps each view that must be written out before it is used to the reason.
+
+    `ledger` lists counts and gates in the order that rows meet them. `rejected` and `warned` are the
+    views that hold marked rows.
+    """
+
+    views: list[View] = field(default_factory=list)
+    staged: dict[str, str] = field(default_factory=dict)
+    ledger: list[Count | Gate] = field(default_factory=list)
+    rejected: list[str] = field(default_factory=list)
+    warned: list[str] = field(default_factory=list)
+    guards: list[Guard] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
+
+    @property
+    def gates(self) -> list[Gate]:
+        return [entry for entry in self.ledger if isinstance(entry, Gate)]
+
+    @property
+    def checks(self) -> dict[int, Check]:
+        return {number: check for gate in self.gates for number, check in gate.checks.items()}
+
+
+class Flow:
+    """Builds a `Plan`, one view at a time. `rows` is the newest link of the chain.
+
+    `names` are the relations that user SQL may name besides `source`, for which `aliases` also stand.
+    """
+
+    def __init__(self, catalog: Catalog, source: Relation, *, utc: bool = True) -> None:
+        self.catalog, self.rows, self.utc = catalog, source, utc
+        self.plan, self._prefix = Plan(), catalog.prefix
+        self.names: dict[str, Relation] = {}
+        self.aliases: tuple[str, ...] = ("source",)
+        self.applied: tuple[int, ...] = ()
+        self.phase, self.label = "read", "the source"
+        self.location: Location | None = None
+        self._uncounted: tuple[int, Count] | None = (0, Count(source.view))
+
+    def at(self, phase: str, label: str, location: Location | None) -> None:
+        """Say which part of the YAML the next views come from."""
+        self.phase, self.label, self.location = phase, label, location
+
+    def trial(self) -> Flow:
+        """A flow from the same rows whose views belong to no plan, to learn what steps would give."""
+        trial = Flow(self.catalog, self.rows, utc=self.utc)
+        trial.names, trial.aliases, trial._prefix = self.names, self.aliases, f"{self._prefix}trial_"
+        return trial
+
+    def view(
+        self,
+        sql: str,
+        guess: Columns | None = None,
+        *,
+        role: str = "",
+        parts: Sequence[Part] = (),
+        like: Relation | None = None,
+    ) -> Relation:
+        """Define a view beside the chain, as stable as `like` (by default, as `rows`).
+
+        Offline its columns are `guess`, and with no guess they are unknown.
+        """
+        slug = re.sub(
+            r"[^a-z0-9]+", "_", re.sub(r"^(the|step \d+) ", "", f"{self.label} {role}").lower()
+        ).strip("_")
+        name = f"{self._prefix}{len(self.plan.views) + 1:02}_{self.phase}_{slug[:40]}"
+        view = View(name, sql, self.phase, self.label, self.location, tuple(parts))
+        self.plan.views.append(view)
+        like, found = like or self.rows, self.catalog.define(view)
+        columns = found if found is not None else guess or {}
+        relation = Relation(
+            name,
+            {name: kind for name, kind in columns.items() if not hidden.is_hidden(name)},
+            tuple(filter(hidden.is_hidden, columns)),
+            like.unstable,
+            found is None and (guess is None or like.open),
+        )
+        return self.storable(relation)
+
+    def storable(self, rows: Relation) -> Relation:
+        """`rows` with its untyped NULLs as text, since no table can hold those."""
+        untyped = {name: kind for name, kind in rows.columns.items() if kind.contains("void")}
+        if not untyped:
+            return rows
+        typed = {
+            name: f"CAST({identifier(name)} AS {kind.replacing('void', STRING).sql})"
+            for name, kind in untyped.items()
+        }
+        return self.view(
+            f"{select_list(rows.expressions(typed), rows.hidden)}\nFROM {rows.sql}", role="nulls", like=rows
+        )
+
+    def query(
+        self,
+        expressions: Mapping[str, str],
+        clauses: str,
+        *,
+        carried: Iterable[str] | None = None,
+        types: Mapping[str, DataType] | None = None,
+        closed: bool = False,
+        user_sql: Iterable[str] = (),
+        role: str = "",
+        parts: Sequence[Part] = (),
+    ) -> None:
+        """Extend the chain by `SELECT expressions clauses`.
+
+        `carried` are the hidden columns to keep, all by default. `closed` says that `expressions`
+        lists every column even offline, where `types` are all that is known of the new ones.
+        """
+        rows, written = self.rows, list(user_sql)
+        carried = rows.hidden if carried is None else tuple(carried)
+        seen: set[str] = set()
+        for name in expressions:
+            if name.lower() in seen:
+                raise SpecError(
+                    f"{self.label} gives two columns named '{name}'", self.location, "Rename or drop one."
+                )
+            seen.add(name.lower())
+        guess = {
+            name: rows.columns.get(name, STRING) if sql == identifier(name) else STRING
+            for name, sql in expressions.items()
+        }
+        guess |= {find(name, guess) or name: kind for name, kind in (types or {}).items()}
+        sql = f"{self.bindings(written)}{select_list(expressions, carried, more=rows.open and not closed)}\n{clauses}"
+        like = replace(rows, open=False) if closed else rows
+        self.rows = self.view(sql, guess | dict.fromkeys(carried, STRING), role=role, parts=parts, like=like)
+        for reason in filter(None, map(instability, written)):
+            self.unsettle(f"{self.label} {reason}")
+
+    def assign(self, changes: Mapping[str, str], types: Mapping[str, DataType] | None = None) -> None:
+        """Add or replace columns, by expressions that cannot raise."""
+        self.query(self.rows.expressions(changes), f"FROM {self.rows.sql}", types=types)
+
+    def bindings(self, user_sql: Iterable[str], *, whole_query: bool = False) -> str:
+        """A WITH clause that defines the names which this SQL may use as tables."""
+        used = {name for sql in user_sql if whole_query or sees_other_rows(sql) for name in mentions(sql)}
+        bound = [
+            f"{identifier(name)} AS (SELECT {'*' if rows.open else identifiers(rows.columns)} FROM {rows.sql})"
+            for name, rows in (self.names | dict.fromkeys(self.aliases, self.rows)).items()
+            if name.lower() in used
+        ]
+        return f"WITH {', '.join(bound)}\n" if bound else ""
+
+    def alias(self, user_sql: Iterable[str]) -> str:
+        """The name by which this SQL qualifies our columns."""
+        used = {name for sql in user_sql for name in mentions(sql)}
+        return identifier(next((name for name in self.aliases if name.lower() in used), "source"))
+
+    def unsettle(self, reason: str) -> None:
+        self.rows = replace(self.rows, unstable=self.rows.unstable or reason)
+
+    def stable(self, rows: Relation) -> Relation:
+        """`rows`, such that every query of it sees the same ones."""
+        if rows.unstable:
+            self.plan.staged[rows.view] = rows.unstable
+        return replace(rows, unstable="")
+
+    def recount(self, step: str) -> None:
+        """Note that the views since the last `checkpoint` may have changed the number of rows."""
+        self._uncounted = (len(self.plan.ledger), Count(self.rows.view, step, self.phase))
+
+    def settle(self) -> Relation:
+        """The rows with no rejected ones among them, for SQL that must not see those."""
+        return self.checkpoint() if set(self.rows.hidden) & set(_PASSING) else self.rows
+
+    def checkpoint(self) -> Relation:
+        """Count the rows and set the rejected ones aside. Call it before changing the number of rows."""
+        rows, marked = self.rows, set(self.rows.hidden) & set(_PASSING)
+        if not marked and not self._uncounted:
+            return rows
+        self.rows = self.stable(rows)
+        if self._uncounted:
+            position, count = self._uncounted
+            self.plan.ledger.insert(position, replace(count, view=rows.view) if rows.unstable else count)
+            self._uncounted = None
+        if hidden.WARNED in marked:
+            self.plan.warned.append(rows.view)
+        clauses = f"FROM {rows.sql}"
+        if hidden.GATE in marked:
+            file = hidden.FILE if hidden.FILE in rows.hidden else f"CAST(NULL AS STRING) AS {hidden.FILE}"
+            rejected = (
+                f"SELECT {', '.join(gates.MARKS)}, {file}\n{gates.fenced(rows, f'{hidden.GATE} IS NOT NULL')}"
+            )
+            self.plan.rejected.append(self.view(rejected, role="bad").view)
+            clauses = gates.fenced(rows, f"{hidden.GATE} IS NULL")
+        if marked:
+            self.query(
+                rows.expressions(), clauses, carried=[n for n in rows.hidden if n not in marked], role="good"
+            )
+        return self.rows
+
+    def reject_unparsed(self) -> None:
+        """The gate for the lines that a reader could not parse."""
+        rows = self.rows
+        if hidden.RAW not in rows.hidden:
+            return
+        number, check = len(self.plan.gates), len(self.plan.checks)
+        values = (str(number), f"'{check}'", f"array({hidden.RAW}, {hidden.CAUSE})")
+        marks = {
+            m: f"CASE WHEN {hidden.RAW} IS NOT NULL THEN {v} END"
+            for m, v in zip(gates.MARKS, values, strict=True)
+        }
+        kept = [name for name in rows.hidden if name not in (hidden.RAW, hidden.CAUSE)]
+        self.query(rows.expressions() | marks, f"FROM {rows.sql}", carried=kept, role="lines")
+        self.plan.ledger.append(
+            Gate(number, "read", "pre", {}, {check: Check("line_parsed", "TRUE", "Unreadable line")})
+        )
+
+    def judge(
+        self,
+        name: str,
+        conversions: Sequence[Conversion] = (),
+        checks: Sequence[Check] | Callable[[Relation], Sequence[Check]] = (),
+        *,
+        first: Sequence[Check] = (),
+    ) -> None:
+        """Add a gate: convert, then evaluate `checks`, which may be built from the converted rows.
+
+        `first` are checks whose failures are listed before the conversions'.
+        """
+        before, start = self.rows, len(self.plan.checks)
+        listed: list[Check] = []
+        verdicts: dict[str, list[str]] = {}
+
+        def numbered(new: Iterable[Check]) -> dict[str, Check]:
+            names = {gates.verdict(start + len(listed) + n): check for n, check in enumerate(new)}
+            listed.extend(names.values())
+            return names
+
+        rest = numbered(first)
+        was = {c.column: gates.original(n) for n, c in enumerate(conversions) if c.column in before.columns}
+        if conversions:
+            extra = {name: identifier(column) for column, name in was.items()}
+            for position, conversion in enumerate(conversions):
+                own = numbered(conversion.checks(gates.converted(position)))
+                verdicts[conversion.column.lower()] = list(own)
+                extra |= {name: check.passes for name, check in own.items()}
+            values = ",\n  ".join(
+                f"{c.cast.value} AS {gates.converted(n)}" for n, c in enumerate(conversions)
+            )
+            changes = {c.column: gates.converted(n) for n, c in enumerate(conversions)}
+            types = {
+                c.column: replace(c.type, precision=0) if c.type.kind == "string" else c.type
+                for c in conversions
+            }
+            self.query(
+                before.expressions(changes) | extra,
+                f"FROM (SELECT *,\n  {values}\nFROM {before.sql})",
+                types=types,
+                role="typed",
+            )
+        rest |= numbered(checks(self.rows) if callable(checks) else checks)
+        if rest:
+            self._evaluate(rest, verdicts)
+        gate = Gate(
+            len(self.plan.gates),
+            name,
+            self.phase,
+            before.columns,
+            dict(enumerate(listed, start)),
+            self.applied,
+        )
+        if not listed:
+            self.rows = replace(self.rows, hidden=before.hidden)
+            return
+        self.plan.ledger.append(gate)
+        marks = {
+            *(gates.MARKS if any(c.severity == "error" for c in listed) else ()),
+            *([hidden.WARNED] if any(c.severity != "error" for c in listed) else ()),
+        }
+        sql = gates.judged_sql(gate, self.rows, before.hidden, was, utc=self.utc)
+        self.rows = self.view(
+            sql, self.rows.columns | dict.fromkeys([*before.hidden, *sorted(marks)], STRING), role="judged"
+        )
+
+    def _evaluate(self, checks: Mapping[str, Check], conversions: Mapping[str, list[str]]) -> None:
+        """One projection for all checks."""
+        rows, written = self.rows, [check.user_sql for check in checks.values() if check.user_sql]
+        alias, alive = self.alias(written), [f"{hidden.GATE} IS NULL"] if hidden.GATE in rows.hidden else []
+        source = f"FROM {rows.sql} AS {alias}"
+        verdicts, parts = {}, []
+        for name, check in checks.items():
+            applies = [
+                *alive,
+                *(column for need in sorted(check.needs) for column in conversions.get(need, ())),
+            ]
+            verdicts[name] = (
+                f"CASE WHEN {all_of(applies)} THEN {check.passes} ELSE TRUE END" if applies else check.passes
+            )
+            alone = f"{self.bindings([check.user_sql])}SELECT {verdicts[name]} {source} {check.join}"
+            parts.append(Part(f"rule '{check.rule}'", check.location, alone))
+        joins = [check.join for check in checks.values() if check.join]
+        self.query(
+            rows.expressions() | verdicts,
+            "\n".join([source, *joins]),
+            user_sql=written,
+            role="checked",
+            parts=parts,
+        )

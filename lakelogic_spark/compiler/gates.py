@@ -1,0 +1,144 @@
+"""Gates convert values and judge rows.
+
+A gate does not drop a row. It marks it, and keeps its values as text in hidden columns, so that
+several gates can share one scan. `Flow.checkpoint` later parts the marked rows from the good ones.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from lakelogic_spark.compiler import hidden
+from lakelogic_spark.compiler.casts import Cast
+from lakelogic_spark.compiler.relation import Relation, select_list
+from lakelogic_spark.compiler.text import as_text
+from lakelogic_spark.datatypes import Columns, DataType
+from lakelogic_spark.errors import Location
+from lakelogic_spark.sql import all_of, identifier
+
+MARKS = (hidden.GATE, hidden.FAILED, hidden.VALUES)
+_REJECTED = hidden.PREFIX + "rejected"
+_FENCE = hidden.PREFIX + "fence"
+
+
+@dataclass(frozen=True)
+class Check:
+    """A condition that each row must meet. `passes` is never NULL.
+
+    It is not evaluated where a column in `needs` failed its conversion. `join` is a JOIN clause that
+    it needs, which adds no rows; `user_sql` is the part of `passes` that the user wrote.
+    """
+
+    rule: str
+    passes: str
+    message: str
+    category: str = "schema"
+    severity: str = "error"
+    location: Location | None = None
+    needs: frozenset[str] = frozenset()
+    join: str = ""
+    user_sql: str = ""
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """A new value for `column`, and how to report the rows that have none."""
+
+    column: str
+    cast: Cast
+    type: DataType
+    location: Location | None = None
+    severity: str = "error"
+
+    def checks(self, converted: str | None = None) -> list[Check]:
+        """One check; or two that never both fail, where some failures come with advice."""
+        if self.cast.excused is None:
+            return []
+        ok, rule = self.cast.ok(converted), f"{self.column}_type"
+        message = f"Type Mismatch: {self.column} cannot be cast to {self.type}"
+        if self.type.kind == "decimal":
+            message = f"Type Mismatch: {self.column} exceeds {self.type} or is not a number"
+        if not self.cast.doubt:
+            return [Check(rule, ok, message, severity=self.severity, location=self.location)]
+        doubt = self.cast.doubt
+        return [
+            Check(rule, f"({ok} OR {doubt})", message, severity=self.severity, location=self.location),
+            Check(rule, f"({ok} OR NOT {doubt})", f"{message}; {self.cast.advice}", severity=self.severity),
+        ]
+
+
+@dataclass(frozen=True)
+class Gate:
+    """A place where rows can be rejected.
+
+    `columns` are the values that it keeps of a rejected row, and `checks` are numbered across the
+    whole plan. `applied` says which steps those values have been through.
+    """
+
+    number: int
+    name: str
+    phase: str
+    columns: Columns
+    checks: Mapping[int, Check] = field(default_factory=dict)
+    applied: tuple[int, ...] = ()
+
+
+def verdict(number: int) -> str:
+    """The hidden column that says whether a row passed check `number`."""
+    return f"{hidden.PREFIX}check_{number}"
+
+
+def original(position: int) -> str:
+    """The hidden column that holds a value as it was before its conversion."""
+    return f"{hidden.PREFIX}was_{position}"
+
+
+def converted(position: int) -> str:
+    return f"{hidden.PREFIX}new_{position}"
+
+
+def judged_sql(gate: Gate, rows: Relation, kept: Sequence[str], was: Mapping[str, str], *, utc: bool) -> str:
+    """Mark the rows of `rows` that failed a check; `kept` are the hidden columns to pass on.
+
+    `was` names the column that holds each converted column's earlier value.
+    """
+
+    def failures(numbers: Sequence[int]) -> str:
+        return (
+            f"concat_ws(',', {', '.join(f'CASE WHEN NOT {verdict(n)} THEN {str(n)!r} END' for n in numbers)})"
+        )
+
+    errors = [number for number, check in gate.checks.items() if check.severity == "error"]
+    others = [number for number in gate.checks if number not in errors]
+    alive = f"{hidden.GATE} IS NULL" if hidden.GATE in kept else "TRUE"
+    marks: dict[str, str] = {}
+    if errors:
+        texts = (
+            as_text(identifier(was.get(name, name)), kind, utc=utc) for name, kind in gate.columns.items()
+        )
+        values = (str(gate.number), failures(errors), f"array({', '.join(texts) or 'CAST(NULL AS STRING)'})")
+        for mark, value in zip(MARKS, values, strict=True):
+            marks[mark] = f"CASE WHEN {_REJECTED} THEN {value}{f' ELSE {mark}' if mark in kept else ''} END"
+    if others:
+        warned = f"CASE WHEN {alive} AND NOT {all_of(map(verdict, others))} THEN {failures(others)} END"
+        marks[hidden.WARNED] = (
+            f"nullif(concat_ws(',', {hidden.WARNED}, {warned}), '')" if hidden.WARNED in kept else warned
+        )
+    listed = select_list(
+        rows.expressions() | marks, [name for name in kept if name not in marks], more=rows.open
+    )
+    return f"{listed}\nFROM (SELECT *, {alive} AND NOT {all_of(map(verdict, errors))} AS {_REJECTED} FROM {rows.sql})"
+
+
+def fenced(rows: Relation, condition: str) -> str:
+    """FROM and WHERE for the rows that meet `condition`, such that Spark moves no filter across them.
+
+    Pushed down, this filter would repeat every cast once per rule, and a later step's filter would
+    run, and could raise, on rejected rows. Spark leaves both alone next to a value that it takes to
+    be nondeterministic.
+    """
+    return (
+        f"FROM (SELECT *, spark_partition_id() AS {_FENCE} FROM {rows.sql})\n"
+        f"WHERE {condition} AND {_FENCE} + spark_partition_id() >= 0"
+    )

@@ -1,0 +1,71 @@
+"""For merge and scd2: bring a batch down to one row per key, or per key and time."""
+
+from __future__ import annotations
+
+from lakelogic_spark.compiler import hidden
+from lakelogic_spark.compiler.gates import Check, Conversion
+from lakelogic_spark.compiler.scope import Scope
+from lakelogic_spark.compiler.text import sortable
+from lakelogic_spark.datatypes import STRING, TIMESTAMP
+from lakelogic_spark.errors import warning
+from lakelogic_spark.sql import identifier
+
+_PLACE, _VARIANT, _COPY, _AGREES = (hidden.PREFIX + name for name in ("place", "variant", "copy", "agrees"))
+
+
+def one_row_per_key(scope: Scope, *, already_unique: bool) -> None:
+    """Older rows and identical copies are removed. Newest rows that disagree are quarantined, unless told to pick."""
+    flow, target = scope.flow, scope.contract.target
+    where = scope.contract.document.key_at("primary_key")
+    flow.at("post", "the keys", where)
+    keys = [scope.rows.resolve(name, where) for name in target.key]
+    sequence = [scope.rows.resolve(name, target.where) for name in target.sequence_by]
+    for name in sequence:
+        if scope.rows.type_of(name) == STRING and not scope.model_field(name) and not scope.rows.open:
+            flow.plan.warnings.append(
+                warning(
+                    f"'{name}' orders the rows as text, where '9' is after '10'",
+                    target.where,
+                    "Give it a type in the model.",
+                )
+            )
+    groups = [sortable(*scope.operand(name)) for name in keys]
+    if target.history and target.history.timestamp:
+        name = scope.rows.resolve(target.history.timestamp, target.history.location)
+        time = Conversion(name, scope.cast(name, TIMESTAMP, target.history.location), TIMESTAMP)
+        blank = Check(
+            f"{name}_required_for_scd2",
+            f"NOT ({time.cast.excused})",
+            f"[post] Rule failed: {name}_required_for_scd2 ({name} IS NOT NULL)",
+            "completeness",
+        )
+        flow.judge("times", checks=[*time.checks(), blank] if time.cast.excused else [])
+        groups.append(time.cast.value)
+    if already_unique:
+        return
+    rows = flow.checkpoint()
+    partition = f"PARTITION BY {', '.join(groups)}"
+    newest = [f"{identifier(name)} DESC NULLS LAST" for name in sequence]
+    content = [*newest, *(f"{sortable(*scope.operand(name))} DESC NULLS LAST" for name in rows.columns)]
+    copy = (
+        f"row_number() OVER ({partition} ORDER BY {', '.join([*content, *rows.hidden] or ['1'])}) AS {_COPY}"
+    )
+    if target.pick_one:
+        flow.query(rows.expressions(), f"FROM (SELECT *, {copy} FROM {rows.sql}) WHERE {_COPY} = 1")
+    else:
+        place = f"rank() OVER ({partition} ORDER BY {', '.join(newest)})" if newest else "1"
+        latest = f"SELECT * FROM (SELECT *, {place} AS {_PLACE} FROM {rows.sql}) WHERE {_PLACE} = 1"
+        ranked = f"SELECT *, {copy}, dense_rank() OVER ({partition} ORDER BY {', '.join(content or ['1'])}) AS {_VARIANT} FROM ({latest})"
+        agreed = f"SELECT *, max({_VARIANT}) OVER ({partition}) = 1 AS {_AGREES} FROM ({ranked})"
+        flow.query(
+            rows.expressions(),
+            f"FROM ({agreed}) WHERE {_COPY} = 1 OR NOT {_AGREES}",
+            carried=[*rows.hidden, _AGREES],
+        )
+    flow.unsettle(f"{target.strategy} shuffles the rows")
+    flow.recount(f"{target.strategy}_keys")
+    if not target.pick_one:
+        rule = f"{'__'.join(keys)}_conflict"
+        advice = "set materialization.sequence_by, or merge_dedup_guard: true"
+        message = f"[post] Rule failed: {rule} (rows with one key disagree and none is newer; {advice})"
+        flow.judge("keys", checks=[Check(rule, _AGREES, message, "uniqueness", location=where)])

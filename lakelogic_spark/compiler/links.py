@@ -1,0 +1,104 @@
+"""Links as views, and how their keys meet ours."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from lakelogic_spark.compiler import hidden
+from lakelogic_spark.compiler.casts import NoCast, cast
+from lakelogic_spark.compiler.determinism import instability
+from lakelogic_spark.compiler.flow import Flow, Guard
+from lakelogic_spark.compiler.relation import Relation
+from lakelogic_spark.compiler.scope import Scope, checked_sql
+from lakelogic_spark.datatypes import STRING
+from lakelogic_spark.errors import Problem, SpecError, warning
+from lakelogic_spark.spec.sources import Link
+from lakelogic_spark.spec.yaml import Map
+from lakelogic_spark.sql import identifier, identifiers
+
+
+def define_links(flow: Flow, links: tuple[Link, ...], inputs: Mapping[str, Relation]) -> None:
+    """Add each link to `flow.names`, after its `filter` or `query` and its `columns`."""
+    for link in links:
+        settings, rows = link.settings, inputs[link.name]
+        flow.at("links", f"link {link.name}", settings.location)
+        rows = flow.stable(flow.storable(rows))
+        if hidden.RAW in rows.hidden:
+            lines = f"SELECT concat({hidden.FILE}, ': ', {hidden.CAUSE}) AS line FROM {rows.sql} WHERE {hidden.RAW} IS NOT NULL"
+            flow.plan.guards.append(
+                Guard(
+                    flow.view(lines, role="lines", like=rows).view,
+                    lambda found, link=link: _unparsed(link, found),
+                )
+            )  # type: ignore[misc]
+        own = f"SELECT {'*' if rows.open else identifiers(rows.columns)} FROM {rows.sql}"
+        if "query" in settings:
+            if "filter" in settings:
+                flow.plan.warnings.append(
+                    warning(
+                        "'filter' is not used beside 'query'",
+                        settings.key_at("filter"),
+                        "Move it into the query.",
+                    )
+                )
+            query = checked_sql(
+                settings["query"].replace("{link}", identifier(link.name)), settings.at("query"), query=True
+            )
+            rows = flow.view(
+                f"WITH {identifier(link.name)} AS ({own})\nSELECT * FROM {query}",
+                like=replace(rows, unstable=f"link {link.name} is a query"),
+            )
+        elif "filter" in settings:
+            condition = checked_sql(settings["filter"], settings.at("filter"), query=False)
+            reason = instability(condition)
+            like = replace(rows, unstable=reason and f"the filter of link {link.name} {reason}")
+            rows = flow.view(f"{own} AS {identifier(link.name)} WHERE {condition}", rows.columns, like=like)
+        if columns := settings.entries("columns"):
+            names = [
+                rows.resolve(name, columns.at(n), f"link '{link.name}'") for n, name in enumerate(columns)
+            ]
+            guess = {name: rows.type_of(name) for name in names}
+            rows = flow.view(
+                f"SELECT {identifiers(guess)} FROM {rows.sql}",
+                guess,
+                role="columns",
+                like=replace(rows, open=False),
+            )
+        flow.names[link.name] = flow.stable(rows)
+
+
+def _unparsed(link: Link, found: list[str]) -> Problem:
+    return Problem(
+        f"link '{link.name}' has a line that cannot be read, in {found[0]}",
+        link.settings.location,
+        "Repair the file: a link has no quarantine.",
+    )
+
+
+def key_pair(scope: Scope, column: str, link: Relation, spec: Map, key: str) -> tuple[str, str]:
+    """Our key and the link's, of one type. Text is read as the other's type; if it is not, it matches nothing."""
+    name = link.resolve(spec[key], spec.at(key), f"link '{spec['reference']}'")
+    (ours, our_type), theirs, their_type = scope.operand(column), identifier(name), link.type_of(name)
+    field = scope.model_field(column)
+    if our_type == STRING and (
+        their_type != STRING or (field and field.type.kind != "string" and not scope.contract.as_text)
+    ):
+        our_type = their_type if their_type != STRING or not field else field.type
+        ours = scope.cast(column, our_type, spec.at(key)).value
+    if our_type == their_type or (our_type.is_temporal and their_type.is_temporal):
+        return ours, theirs
+    exact = all(kind.is_numeric and not kind.is_float for kind in (our_type, their_type))
+    try:
+        return ours, theirs if exact else cast(theirs, their_type, our_type, utc=scope.run.utc).value
+    except NoCast:
+        raise SpecError(
+            f"'{column}' is {our_type} and the link's '{name}' is {their_type}",
+            spec.at(key),
+            "Cast one of them.",
+        ) from None
+
+
+def broadcast_hint(scope: Scope, spec: Map) -> str:
+    link = next(link for link in scope.contract.links if link.name.lower() == spec["reference"].lower())
+    return "/*+ BROADCAST */ " if link.settings.get("broadcast") else ""

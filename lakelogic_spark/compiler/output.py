@@ -1,0 +1,137 @@
+"""The last projection: the model's order, masks and lineage."""
+
+from __future__ import annotations
+
+from lakelogic_spark.compiler import hidden
+from lakelogic_spark.compiler.masking import masked
+from lakelogic_spark.compiler.scope import Scope
+from lakelogic_spark.compiler.text import as_text
+from lakelogic_spark.datatypes import Columns, find
+from lakelogic_spark.errors import SpecError, suggest, warning
+from lakelogic_spark.spec.contract import Contract
+from lakelogic_spark.sql import identifier, literal
+
+
+def generated_columns(contract: Contract) -> set[str]:
+    """The columns that we add, in lower case. A model may list them, and no source need supply them."""
+    target, deletes = contract.target, contract.target.deletes
+    names = [*contract.lineage.columns.values(), target.surrogate_key]
+    names += (
+        [name for name in target.history.generated if name != target.history.timestamp]
+        if target.history
+        else []
+    )
+    names += [deletes.flag, deletes.time_column, deletes.reason_column] if deletes and deletes.flag else []
+    return {name.lower() for name in names if name}
+
+
+def unknown_columns(contract: Contract, columns: Columns) -> list[str]:
+    """The columns that the model does not list, in alphabetical order; ours are not unknown."""
+    known = {*(field.name.lower() for field in contract.fields), *generated_columns(contract)}
+    known |= {name.lower() for name in contract.lineage.preserved.values()}
+    if contract.target.deletes:
+        known.add(contract.target.deletes.op_field.lower())
+    listed = (
+        name
+        for name in columns
+        if name.lower() not in known and not name.startswith(("_lakelogic_", "_upstream_lakelogic_"))
+    )
+    return sorted(listed, key=str.lower) if contract.fields else []
+
+
+def key_hash(parts: list[str]) -> str:
+    """A surrogate key: the first 16 hex digits of SHA-256 over the texts, joined by pipes."""
+    return f"left(sha2(concat_ws('|', {', '.join(parts)}), 256), 16)"
+
+
+def preserve_upstream(scope: Scope) -> None:
+    """Rename the incoming columns that our own lineage would replace."""
+    rows, renamed = scope.rows, {}
+    for old, new in scope.contract.lineage.preserved.items():
+        if found := find(old, rows.columns):
+            renamed[found] = new
+        elif not rows.open:
+            where = scope.contract.document.section("lineage").at("preserve_upstream")
+            scope.flow.plan.warnings.append(
+                warning(f"the source has no column '{old}' to preserve", where, suggest(old, rows.columns))
+            )
+    if renamed:
+        kept = {
+            renamed.get(name, name): identifier(name)
+            for name in rows.columns
+            if not find(name, renamed.values())
+        }
+        scope.flow.query(kept, f"FROM {rows.sql}", role="upstream")
+
+
+def publishable(scope: Scope) -> None:
+    flow, rows, contract, run = scope.flow, scope.rows, scope.contract, scope.run
+    flow.at("output", "the target", contract.target.where)
+    generated, unknown = generated_columns(contract), unknown_columns(contract, rows.columns)
+    outputs: dict[str, str] = {}
+    for field in (field for field in contract.fields if field.name.lower() not in generated):
+        value, kind = scope.operand(rows.resolve(field.name, field.location))
+        outputs[field.name] = masked(value, kind, field, run.salt) if field.masking else value
+    placed = {*map(str.lower, outputs), *generated, *map(str.lower, unknown)}
+    ours = [name for name in rows.columns if name.lower() not in placed]
+    outputs |= {
+        name: identifier(name) for name in [*([] if contract.unknown_fields == "drop" else unknown), *ours]
+    }
+    _require_target_columns(scope, outputs, generated)
+    if surrogate := contract.target.surrogate_key:
+        keys = [find(name, outputs) or name for name in contract.target.key]
+        outputs[surrogate] = key_hash(
+            [f"CAST({outputs.get(name) or as_text(*scope.operand(name))} AS STRING)" for name in keys]
+        )
+    time, lineage = literal(run.time.replace(microsecond=0)), contract.lineage
+    facts = {
+        "source": f"coalesce({hidden.FILE}, {literal(run.source)})"
+        if hidden.FILE in rows.hidden
+        else literal(run.source),
+        "processed_at": time,
+        "run_id": literal(run.run_id),
+        "contract_name": literal(contract.title),
+        "domain": literal(lineage.domain),
+        "system": literal(lineage.system),
+        "created_at": time,
+        "created_by": literal(lineage.created_by or run.user),
+    }
+    outputs |= {column: facts[fact] for fact, column in lineage.columns.items()}
+    flow.query(
+        outputs,
+        f"FROM {rows.sql}",
+        carried=(),
+        closed=bool(contract.fields) and contract.unknown_fields == "drop",
+    )
+
+
+def _require_target_columns(scope: Scope, outputs: dict[str, str], generated: set[str]) -> None:
+    contract, target = scope.contract, scope.contract.target
+    identifying = [*(target.key if target.is_keyed else ()), *target.sequence_by]
+    ordering = [
+        *target.sequence_by,
+        *([target.history.timestamp] if target.history and target.history.timestamp else []),
+    ]
+    deciding = [
+        *(target.history.track if target.history else ()),
+        *([target.deletes.op_field] if target.deletes else []),
+    ]
+    for name in [*identifying, *ordering, *deciding, *target.partition_by, *target.cluster_by]:
+        field = contract.field(name)
+        if (
+            field
+            and field.masking
+            and (name in ordering or (name in identifying and field.masking != "hash"))
+        ):
+            raise SpecError(
+                f"{target.strategy} needs the values of '{name}', which masking would erase",
+                field.location,
+                "Mask a key with 'hash', and leave the ordering column unmasked.",
+            )
+        dropped = bool(contract.fields) and contract.unknown_fields == "drop"
+        if not find(name, outputs) and name.lower() not in generated and (dropped or not scope.rows.open):
+            raise SpecError(
+                f"the output has no column '{name}'",
+                target.where,
+                f"{suggest(name, outputs)} Or list it in the model.",
+            )

@@ -1,0 +1,133 @@
+"""What the compiler of one step or rule can see and use."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from lakelogic_spark.compiler.casts import Cast, NoCast, cast
+from lakelogic_spark.compiler.flow import Flow
+from lakelogic_spark.compiler.relation import Relation
+from lakelogic_spark.datatypes import DataType, find, parse_type
+from lakelogic_spark.errors import Location, SpecError, suggest
+from lakelogic_spark.spec.contract import Contract
+from lakelogic_spark.spec.model import Field
+from lakelogic_spark.sql import embed, fault, identifier, mentions
+
+
+@dataclass(frozen=True)
+class Run:
+    """What is fixed once per run. `salt` is a SQL expression, so that the secret itself is in no view's text."""
+
+    run_id: str = "<run id>"
+    time: datetime.datetime = datetime.datetime(2000, 1, 1, tzinfo=datetime.timezone.utc)
+    source: str = "<source>"
+    user: str = "<user>"
+    utc: bool = True
+    salt: str = "''"
+
+
+@dataclass
+class Effect:
+    """What a step does to columns, in lower case. An `opaque` step may change any of them."""
+
+    reads: set[str] = field(default_factory=set)
+    writes: set[str] = field(default_factory=set)
+    renames: dict[str, str] = field(default_factory=dict)
+    opaque: bool = False
+
+
+@dataclass
+class Scope:
+    """`final_name` gives the name that a column has once the later steps have run.
+
+    `defer` offers a check to the gate at the end of the phase, and says whether it was taken.
+    """
+
+    flow: Flow
+    contract: Contract
+    run: Run
+    gate: str = ""
+    final_name: Callable[[str], str] = str
+    defer: Callable[[list[str], str], bool] = lambda columns, rule: False
+    effect: Effect = field(default_factory=Effect)
+
+    @property
+    def rows(self) -> Relation:
+        return self.flow.rows
+
+    def name(self, parent: Any, key: str | int) -> str:
+        """The column that a setting names, as the data spells it."""
+        self.effect.reads.add(parent[key].lower())
+        return self.rows.resolve(parent[key], parent.at(key))
+
+    def names(self, parent: Any, key: str) -> list[str]:
+        items = parent.entries(key)
+        return list(dict.fromkeys(self.name(items, position) for position in range(len(items))))
+
+    def operand(self, name: str) -> tuple[str, DataType]:
+        return identifier(name), self.rows.type_of(name)
+
+    def assign(self, changes: Mapping[str, str], types: Mapping[str, DataType] | None = None) -> None:
+        self.writes(*changes)
+        self.flow.assign(changes, types)
+
+    def writes(self, *names: str) -> None:
+        self.effect.writes.update(name.lower() for name in names)
+
+    def model_field(self, column: str) -> Field | None:
+        """The field that this column is, or is renamed to."""
+        return self.contract.field(self.final_name(column))
+
+    def cast(
+        self, column: str, target: DataType, where: Location | None, value: tuple[str, DataType] | None = None
+    ) -> Cast:
+        """Convert a column, or a `value` meant for it, as the contract says that its values are spelt."""
+        declared = self.model_field(column)
+        sql, source = value or self.operand(column)
+        try:
+            return cast(
+                sql, source, target, declared.values if declared else self.contract.values, utc=self.run.utc
+            )
+        except NoCast as error:
+            raise SpecError(
+                f"column '{column}': {error}", where, "Change the type, or convert it in a derive step."
+            ) from None
+
+    def type(self, parent: Any, key: str) -> DataType:
+        try:
+            return parse_type(parent[key])
+        except ValueError as error:
+            raise SpecError(error.args[0], parent.at(key), error.args[1]) from None
+
+    def link(self, parent: Any, key: str = "reference") -> Relation:
+        found = find(parent[key], self.flow.names)
+        if found is None:
+            hint = suggest(parent[key], self.flow.names) if self.flow.names else "Add it under 'links'."
+            raise SpecError(f"there is no link '{parent[key]}'", parent.at(key), hint)
+        return self.flow.names[found]
+
+    def user_sql(self, parent: Any, key: str, *, query: bool = False) -> str:
+        """SQL that the user wrote, in parentheses."""
+        sql = checked_sql(parent[key], parent.at(key), query=query)
+        named = mentions(sql)
+        self.effect.reads |= named
+        if (
+            not query
+            and "user" in named
+            and "select" not in named
+            and not (self.rows.open or find("user", self.rows.columns))
+        ):
+            hint = f"{suggest('user', self.rows.columns)} For the session's user, write current_user()."
+            raise SpecError("there is no column 'user' at this point", parent.at(key), hint)
+        return sql
+
+
+def checked_sql(sql: str, where: Location | None, *, query: bool) -> str:
+    if reason := fault(sql, query=query):
+        raise SpecError(
+            f"this SQL {reason}", where, f"Write exactly one {'query' if query else 'expression'}."
+        )
+    return embed(sql)

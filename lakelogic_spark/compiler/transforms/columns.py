@@ -1,0 +1,109 @@
+"""Transforms that name, pick or clean columns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from lakelogic_spark.compiler.gates import Conversion
+from lakelogic_spark.compiler.scope import Scope
+from lakelogic_spark.compiler.text import as_text, trimmed
+from lakelogic_spark.compiler.transforms.registry import transform
+from lakelogic_spark.datatypes import find
+from lakelogic_spark.errors import SpecError, suggest, warning
+from lakelogic_spark.spec.yaml import Map
+from lakelogic_spark.sql import identifier
+
+
+@transform("rename")
+def rename(spec: Map, scope: Scope) -> None:
+    """All mappings apply at once, so swaps work. A column that already has a new name is replaced."""
+    rows, mappings = scope.rows, spec.section("mappings")
+    if mappings:
+        pairs = {rows.resolve(old, mappings.key_at(old)): new for old, new in mappings.items()}
+        if "from" in spec or "to" in spec:
+            scope.flow.plan.warnings.append(
+                warning("'from' and 'to' are not used beside 'mappings'", spec.location, "Move them into it.")
+            )
+    elif "from" in spec and "to" in spec:
+        pairs = {scope.name(spec, "from"): spec["to"]}
+    else:
+        raise SpecError("rename needs 'from' and 'to', or 'mappings'", spec.location, "Add them.")
+    taken = {new.lower() for new in pairs.values()}
+    if len(taken) < len(pairs):
+        raise SpecError(
+            "rename gives two columns the same name", spec.at("mappings"), "To combine columns, use coalesce."
+        )
+    scope.effect.renames = {old.lower(): new for old, new in pairs.items()}
+    scope.writes(*pairs.values())
+    kept = [name for name in {**rows.columns, **pairs} if name in pairs or name.lower() not in taken]
+    types = {new: rows.type_of(old) for old, new in pairs.items()}
+    scope.flow.query(
+        {pairs.get(name, name): identifier(name) for name in kept}, f"FROM {rows.sql}", types=types
+    )
+
+
+@transform("select")
+def select(spec: Map, scope: Scope) -> None:
+    names = scope.names(spec, "columns")
+    scope.flow.query({name: identifier(name) for name in names}, f"FROM {scope.rows.sql}", closed=True)
+
+
+@transform("drop")
+def drop(spec: Map, scope: Scope) -> None:
+    rows, names = scope.rows, spec["columns"]
+    for position, name in enumerate(names):
+        if not rows.open and not find(name, rows.columns):
+            scope.flow.plan.warnings.append(
+                warning(
+                    f"there is no column '{name}' to drop", names.at(position), suggest(name, rows.columns)
+                )
+            )
+    kept = {name: sql for name, sql in rows.expressions().items() if not find(name, names)}
+    if not kept and not rows.open:
+        raise SpecError("drop leaves no column", spec.at("columns"), "Keep at least one.")
+    scope.flow.query(kept, f"FROM {rows.sql}")
+
+
+@transform("cast")
+def cast(spec: Map, scope: Scope) -> None:
+    """A value that does not convert quarantines its row, with the text that it had."""
+    columns, conversions = spec["columns"], []
+    for written in columns:
+        name, kind = scope.rows.resolve(written, columns.key_at(written)), scope.type(columns, written)
+        conversions.append(
+            Conversion(name, scope.cast(name, kind, columns.at(written)), kind, columns.key_at(written))
+        )
+    scope.writes(*columns)
+    scope.effect.reads |= scope.effect.writes
+    scope.flow.judge(scope.gate, conversions)
+
+
+@transform("trim")
+def trim(spec: Map, scope: Scope) -> None:
+    _change_text(spec, scope, lambda text: trimmed(text, spec.get("side", "both")))
+
+
+@transform("lower")
+def lower(spec: Map, scope: Scope) -> None:
+    _change_text(spec, scope, lambda text: f"lower({text})")
+
+
+@transform("upper")
+def upper(spec: Map, scope: Scope) -> None:
+    _change_text(spec, scope, lambda text: f"upper({text})")
+
+
+def _change_text(spec: Map, scope: Scope, change: Callable[[str], str]) -> None:
+    """Numbers, dates and booleans have no spaces and no case, so they keep their value and type."""
+    changes = {}
+    for name in scope.names(spec, "fields"):
+        sql, kind = scope.operand(name)
+        if kind.kind == "array" and kind.children[0][1].kind == "string":
+            changes[name] = f"transform({sql}, `an item` -> {change('`an item`')})"
+        elif kind.is_nested or kind.kind == "binary":
+            raise SpecError(
+                f"column '{name}' is {kind}, not text", spec.at("fields"), "Use a derive step for its parts."
+            )
+        elif kind.kind == "string":
+            changes[name] = change(as_text(sql, kind))
+    scope.assign(changes)

@@ -1,0 +1,102 @@
+"""Transforms that fetch columns from a link, without multiplying rows by accident."""
+
+from __future__ import annotations
+
+from lakelogic_spark.compiler import hidden
+from lakelogic_spark.compiler.constants import Constant, unify
+from lakelogic_spark.compiler.flow import Guard
+from lakelogic_spark.compiler.links import broadcast_hint, key_pair
+from lakelogic_spark.compiler.scope import Scope
+from lakelogic_spark.compiler.text import sortable
+from lakelogic_spark.compiler.transforms.registry import transform
+from lakelogic_spark.datatypes import find
+from lakelogic_spark.errors import Location, Problem, SpecError, suggest
+from lakelogic_spark.spec.yaml import Map
+from lakelogic_spark.sql import identifier
+
+_KEY = hidden.PREFIX + "key"
+
+
+@transform("lookup")
+def lookup(spec: Map, scope: Scope) -> None:
+    default = Constant.at(spec, "default_value") if "default_value" in spec else None
+    _fetch(spec, scope, {spec["field"]: (spec["value"], spec.at("value"), default)})
+
+
+@transform("join")
+def join(spec: Map, scope: Scope) -> None:
+    fields, defaults = spec["fields"], spec.section("defaults")
+    for name in defaults:
+        if not find(name, fields):
+            raise SpecError(
+                f"'{name}' has a default but is not in 'fields'", defaults.key_at(name), suggest(name, fields)
+            )
+    wanted = {}
+    for position, name in enumerate(fields):
+        given = find(name, defaults)
+        wanted[spec.get("prefix", "") + name] = (
+            name,
+            fields.at(position),
+            Constant.at(defaults, given) if given else None,
+        )
+    _fetch(spec, scope, wanted)
+
+
+def _fetch(spec: Map, scope: Scope, wanted: dict[str, tuple[str, Location, Constant | None]]) -> None:
+    """`wanted` maps each output to the link's column, where the YAML names it, and its default."""
+    flow, link, owner = scope.flow, scope.link(spec), f"link '{spec['reference']}'"
+    kind, many = spec.get("type", "left"), spec.get("many", False)
+    keeps_count = kind == "left" and not many
+    rows = scope.rows if keeps_count else flow.checkpoint()
+    on = scope.name(spec, "on")
+    ours, theirs = key_pair(scope, on, link, spec, "key")
+    sources = [link.resolve(name, where, owner) for name, where, _ in wanted.values()]
+    slots = [f"{hidden.PREFIX}value_{position}" for position in range(len(sources))]
+    listed = ", ".join(f"{identifier(name)} AS {slot}" for name, slot in zip(sources, slots, strict=True))
+    matches = f"SELECT {theirs} AS {_KEY}, {listed} FROM {link.sql}"
+    if not many:
+        content = ", ".join(
+            sortable(slot, link.type_of(name)) for name, slot in zip(sources, slots, strict=True)
+        )
+        conflicts = f"SELECT CAST({_KEY} AS STRING) AS key FROM ({matches}) WHERE {_KEY} IS NOT NULL GROUP BY {_KEY} HAVING min(struct({content})) != max(struct({content})) ORDER BY {_KEY}"
+        masked = bool((field := scope.model_field(on)) and field.masking)
+        flow.plan.guards.append(
+            Guard(
+                flow.view(conflicts, role="conflicts", like=link).view,
+                lambda keys: _conflict(spec, keys, masked),
+            )
+        )
+        unique = f"SELECT {_KEY}, {', '.join(f'first({slot}) AS {slot}' for slot in slots)} FROM ({matches}) WHERE {_KEY} IS NOT NULL GROUP BY {_KEY}"
+        matches = (
+            f"{unique} UNION ALL SELECT * FROM ({matches}) WHERE {_KEY} IS NULL"
+            if kind in ("right", "full")
+            else unique
+        )
+    changes = {}
+    for (output, (_, _, default)), name, slot in zip(wanted.items(), sources, slots, strict=True):
+        changes[output] = (
+            f"coalesce({', '.join(unify([(slot, link.type_of(name))], [default], utc=scope.run.utc))})"
+            if default
+            else slot
+        )
+    scope.writes(*changes)
+    scope.effect.opaque = kind in ("right", "full")
+    right = f"(SELECT {broadcast_hint(scope, spec)}* FROM ({matches}) AS matches)"
+    flow.query(rows.expressions(changes), f"FROM {rows.sql} {kind.upper()} JOIN {right} ON {ours} = {_KEY}")
+    if not keeps_count:
+        flow.unsettle(f"{flow.label} may shuffle the rows")
+        flow.recount("join")
+
+
+def _conflict(spec: Map, keys: list[str], masked: bool) -> Problem:
+    named = (
+        "some keys"
+        if masked
+        else f"{spec['key']} = "
+        + ", ".join(f"'{key}'" for key in keys[:10])
+        + (" and more" if keys[10:] else "")
+    )
+    hint = "Leave one row per key with the link's 'filter' or 'query', or use a join with 'many: true'."
+    return Problem(
+        f"link '{spec['reference']}' has rows that disagree for {named}", spec.at("reference"), hint
+    )

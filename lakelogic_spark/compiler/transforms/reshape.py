@@ -1,0 +1,181 @@
+"""Transforms that change what a row stands for."""
+
+from __future__ import annotations
+
+import re
+
+from lakelogic_spark.compiler import hidden
+from lakelogic_spark.compiler.constants import Constant, unify
+from lakelogic_spark.compiler.relation import Part
+from lakelogic_spark.compiler.scope import Scope
+from lakelogic_spark.compiler.text import as_text
+from lakelogic_spark.compiler.transforms.registry import transform
+from lakelogic_spark.compiler.transforms.values import is_value, read_as
+from lakelogic_spark.datatypes import BIGINT, DOUBLE, STRING, find
+from lakelogic_spark.errors import SpecError, suggest
+from lakelogic_spark.spec.yaml import Map
+from lakelogic_spark.sql import identifier, identifiers, literal
+
+_AGGREGATES = {
+    "first": "first({}, TRUE)", "any_value": "first({}, TRUE)", "last": "last({}, TRUE)", "sum": "sum({})",
+    "avg": "avg({})", "mean": "avg({})", "min": "min({})", "max": "max({})", "count": "count({})",
+    "count_distinct": "count(DISTINCT {})", "distinct_count": "count(DISTINCT {})",
+}  # fmt: skip
+_LABEL, _VALUE = hidden.PREFIX + "label", hidden.PREFIX + "value"
+
+
+@transform("rollup")
+def rollup(spec: Map, scope: Scope) -> None:
+    rows = scope.flow.checkpoint()
+    groups, aggregations = scope.names(spec, "group_by"), spec.section("aggregations")
+    outputs = [(name, scope.user_sql(aggregations, name)) for name in aggregations]
+    written = [sql for _, sql in outputs]
+    source = f"FROM {rows.sql} AS {scope.flow.alias(written)}"
+    parts = [
+        Part(f"aggregation '{name}'", aggregations.at(name), f"SELECT {sql} {source}{_group_by(groups)}")
+        for name, sql in outputs
+    ]
+    collect = "collect_set" if spec.get("distinct", True) else "collect_list"
+    keys, key = [scope.operand(name) for name in scope.names(spec, "keys")], ""
+    if "key_expr" in spec:
+        key = scope.user_sql(spec, "key_expr")
+    elif keys:
+        key = (
+            keys[0][0]
+            if len(keys) == 1
+            else f"concat_ws('||', {', '.join(as_text(*k, utc=scope.run.utc) for k in keys)})"
+        )
+        key = f"CASE WHEN {' OR '.join(f'{sql} IS NOT NULL' for sql, _ in keys)} THEN {key} END"
+    if key:
+        outputs.append(
+            (spec.get("rollup_keys_column", "_lakelogic_rollup_keys"), f"array_sort({collect}({key}))")
+        )
+        outputs.append(
+            (spec.get("rollup_keys_count_column", "_lakelogic_rollup_keys_count"), f"size({collect}({key}))")
+        )
+    if run_ids := find(spec.get("upstream_run_id_column", "_upstream_lakelogic_run_id") or "", rows.columns):
+        outputs.append(
+            (
+                spec.get("upstream_run_ids_column", "_upstream_lakelogic_run_ids"),
+                f"array_sort({collect}({identifier(run_ids)}))",
+            )
+        )
+    outputs = [(name, sql) for name, sql in outputs if name]
+    if not groups and not outputs:
+        raise SpecError("rollup has nothing to output", spec.location, "Add 'group_by' or 'aggregations'.")
+    _reshape(scope, "rollup", groups, outputs, source + _group_by(groups), written, parts)
+
+
+@transform("pivot")
+def pivot(spec: Map, scope: Scope) -> None:
+    if "pivot_col" not in spec and not spec.get("pivot_cols"):
+        raise SpecError(
+            "pivot needs 'pivot_col'", spec.location, "Name the column whose values become columns."
+        )
+    label = scope.operand(
+        scope.name(spec, "pivot_col") if "pivot_col" in spec else scope.names(spec, "pivot_cols")[0]
+    )
+    groups, columns = scope.names(spec, "id_vars"), scope.names(spec, "value_cols")
+    values = [Constant.at(spec["values"], position) for position in range(len(spec["values"]))]
+    aggs, aliases = (
+        _settings_for(spec, "aggs", columns),
+        _settings_for(spec, "value_aliases", [v.text for v in values], fold=False),
+    )
+    template = spec.get("name_template", "{value_col}" + spec.get("separator", "_") + "{pivot_alias}")
+    functions = {name: aggs.get(name, spec.get("agg", "first")) for name in columns}
+    operands = {name: scope.operand(name) for name in columns}
+    summed = [
+        name for name in columns if functions[name] in ("sum", "avg", "mean") and operands[name][1] == STRING
+    ]
+    operands |= {
+        name: (sql, DOUBLE) for name, sql in zip(summed, read_as(scope, spec, summed, DOUBLE), strict=True)
+    }
+    rows, outputs = scope.flow.checkpoint(), []
+    for name, (sql, kind) in operands.items():
+        for value in values:
+            matches = is_value(label, value, scope)
+            cell = _AGGREGATES[functions[name]].format(f"CASE WHEN {matches} THEN {sql} END")
+            if "count" in functions[name]:
+                cell, kind = f"CASE WHEN any({matches}) THEN {cell} END", BIGINT
+            if "fill_value" in spec:
+                cell = f"coalesce({', '.join(unify([(cell, kind)], [Constant.at(spec, 'fill_value')]))})"
+            tokens = {
+                "value_col": name,
+                "pivot_value": value.text,
+                "pivot_alias": aliases.get(value.text, value.text),
+            }
+            outputs.append((_filled(template, tokens, spec), cell))
+    _reshape(scope, "pivot", groups, outputs, f"FROM {rows.sql}{_group_by(groups)}")
+
+
+@transform("unpivot")
+def unpivot(spec: Map, scope: Scope) -> None:
+    rows = scope.flow.checkpoint()
+    ids, columns = scope.names(spec, "id_vars"), scope.names(spec, "value_vars")
+    aliases = _settings_for(spec, "value_aliases", columns)
+    values = unify([scope.operand(name) for name in columns], utc=scope.run.utc)
+    pairs = ", ".join(
+        f"named_struct('k', {literal(aliases.get(n, n))}, 'v', {v})"
+        for n, v in zip(columns, values, strict=True)
+    )
+    clauses = f"FROM {rows.sql} LATERAL VIEW inline(array({pairs})) pairs AS {_LABEL}, {_VALUE}"
+    outputs = [(spec.get("key_field", "key"), _LABEL), (spec.get("value_field", "value"), _VALUE)]
+    _reshape(
+        scope,
+        "unpivot",
+        ids,
+        outputs,
+        clauses if spec.get("include_nulls") else f"{clauses}\nWHERE {_VALUE} IS NOT NULL",
+    )
+
+
+def _reshape(
+    scope: Scope, step: str, kept: list[str], outputs: list[tuple[str, str]], clauses: str,
+    user_sql: list[str] | None = None, parts: list[Part] | None = None,
+) -> None:  # fmt: skip
+    flow, expressions = scope.flow, {name: identifier(name) for name in kept}
+    for name, sql in outputs:
+        if find(name, expressions):
+            raise SpecError(
+                f"{step} gives two columns named '{name}'", flow.location, "Give each output its own name."
+            )
+        expressions[name] = sql
+    scope.writes(*(name for name, _ in outputs))
+    scope.effect.opaque = True
+    carried = None if step == "unpivot" else ()
+    flow.query(expressions, clauses, carried=carried, closed=True, user_sql=user_sql or (), parts=parts or ())
+    if step != "unpivot":
+        flow.unsettle(f"{flow.label} aggregates")
+    flow.recount(step)
+
+
+def _group_by(groups: list[str]) -> str:
+    return f"\nGROUP BY {identifiers(groups)}" if groups else ""
+
+
+def _settings_for(spec: Map, key: str, names: list[str], *, fold: bool = True) -> dict[str, str]:
+    """A mapping whose keys must be among `names`."""
+    settings, found = spec.section(key), {}
+    for written, value in settings.items():
+        name = find(written, names) if fold else written if written in names else None
+        if name is None:
+            raise SpecError(
+                f"{key} names '{written}', which this step does not use",
+                settings.key_at(written),
+                suggest(written, names),
+            )
+        found[name] = value
+    return found
+
+
+def _filled(template: str, tokens: dict[str, str], spec: Map) -> str:
+    def value(match: re.Match[str]) -> str:
+        if match[1] not in tokens:
+            raise SpecError(
+                f"name_template has no token '{match[0]}'",
+                spec.at("name_template"),
+                suggest(match[1], tokens),
+            )
+        return str(tokens[match[1]])
+
+    return re.sub(r"\{(\w+)\}", value, template)

@@ -1,0 +1,170 @@
+"""Transforms that remove or multiply rows."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from lakelogic_spark.compiler import hidden
+from lakelogic_spark.compiler.gates import Check, Conversion
+from lakelogic_spark.compiler.scope import Scope
+from lakelogic_spark.compiler.text import is_blank, sortable
+from lakelogic_spark.compiler.transforms.registry import transform
+from lakelogic_spark.datatypes import DATE, STRING, array_of
+from lakelogic_spark.errors import SpecError, warning
+from lakelogic_spark.spec.yaml import Map
+from lakelogic_spark.sql import all_of, identifier, literal
+
+_RANK = hidden.PREFIX + "rank"
+_ELEMENT = hidden.PREFIX + "element"
+_UNITS = {"d": "DAY", "day": "DAY", "w": "WEEK", "week": "WEEK", "mo": "MONTH", "month": "MONTH"}
+
+
+@transform("sql")
+def sql(spec: Map, scope: Scope) -> None:
+    flow = scope.flow
+    flow.checkpoint()
+    query = scope.user_sql(spec, "sql", query=True)
+    scope.effect.opaque = True
+    flow.rows = flow.view(f"{flow.bindings([query], whole_query=True)}SELECT * FROM {query}")
+    flow.unsettle(f"{flow.label} is a query")
+    flow.recount("sql")
+
+
+@transform("filter")
+def filter_rows(spec: Map, scope: Scope) -> None:
+    rows = scope.flow.checkpoint()
+    condition = scope.user_sql(spec, "sql")
+    clauses = f"FROM {rows.sql} AS {scope.flow.alias([condition])}\nWHERE {condition}"
+    scope.flow.query(rows.expressions(), clauses, user_sql=[condition])
+    scope.flow.recount("filter")
+
+
+@transform("deduplicate")
+def deduplicate(spec: Map, scope: Scope) -> None:
+    keys, order = scope.names(spec, "on"), scope.names(spec, "sort_by")
+    if not order:
+        message = "deduplicate has no sort_by, so the row that stays is chosen by its content"
+        scope.flow.plan.warnings.append(warning(message, spec.location, "Add sort_by to keep the newest."))
+    _keep_first(scope, spec, "deduplicate", keys, order)
+
+
+@transform("deduplicate_by_latest")
+def deduplicate_by_latest(spec: Map, scope: Scope) -> None:
+    keys, order = scope.names(spec, "key_columns"), [scope.name(spec, "timestamp_column")]
+    _keep_first(scope, spec, "deduplicate_by_latest", keys, order)
+
+
+def _keep_first(scope: Scope, spec: Map, step: str, keys: list[str], order: list[str]) -> None:
+    """Keys and order follow the model's types. Rows with a NULL key are never duplicates of each other."""
+    flow, groups, present = scope.flow, [], []
+
+    def typed(name: str) -> tuple[str, str]:
+        """The column as the model's type, and a condition that is true where it holds no value."""
+        value, kind = scope.operand(name)
+        field = scope.model_field(name)
+        if field is None or kind != STRING or field.type.is_nested or scope.contract.as_text:
+            return sortable(value, kind), f"{value} IS NULL"
+        cast = scope.cast(
+            name,
+            replace(field.type, precision=0) if field.type.kind == "string" else field.type,
+            field.location,
+        )
+        return cast.value, cast.excused or f"{cast.value} IS NULL"
+
+    for key in keys:
+        value, absent = typed(key)
+        # A key that does not convert is its own key, and reaches the type check.
+        groups += (
+            [value]
+            if value == identifier(key)
+            else [value, f"CASE WHEN {value} IS NULL THEN {sortable(*scope.operand(key))} END"]
+        )
+        present.append(f"NOT ({absent})")
+    rule = f"{'__'.join(keys)}_required_for_dedup"
+    bypass = spec.get("blank_keys") == "keep" or scope.defer(keys, rule)
+    if not bypass:
+        message = f"[{flow.phase}] Rule failed: {rule} ({' AND '.join(f'{key} IS NOT NULL' for key in keys)})"
+        flow.judge(
+            scope.gate, checks=[Check(rule, all_of(present), message, "completeness", location=spec.location)]
+        )
+    rows = flow.checkpoint()
+    direction = f"{spec.get('order', 'desc').upper()} NULLS LAST"
+    content = [sortable(*scope.operand(name)) for name in [*rows.columns, *rows.hidden]]
+    ordering = ", ".join(
+        f"{value} {direction}" for value in [*(typed(name)[0] for name in order), *content] or ["1"]
+    )
+    rank = f"row_number() OVER (PARTITION BY {', '.join(groups)} ORDER BY {ordering})"
+    ranked = f"SELECT *, {rank} AS {_RANK} FROM {rows.sql}"
+    kept = f"FROM ({ranked}) WHERE {_RANK} = 1"
+    if bypass:
+        keyless = f"SELECT *, 1 FROM {rows.sql} WHERE NOT {all_of(present)}"
+        kept = (
+            f"FROM (SELECT * FROM ({ranked} WHERE {all_of(present)}) WHERE {_RANK} = 1\nUNION ALL {keyless})"
+        )
+    flow.query(rows.expressions(), kept)
+    flow.unsettle(f"{flow.label} shuffles the rows")
+    flow.recount(step)
+
+
+@transform("explode")
+def explode(spec: Map, scope: Scope) -> None:
+    """NULL, an empty array and text that is no JSON array keep one row, with NULL; the last is counted."""
+    name = scope.name(spec, "field")
+    value, kind = scope.operand(name)
+    if kind == STRING:
+        elements = f"from_json({value}, {literal(array_of(STRING).sql)})"
+        readable = f"({value} IS NULL OR {elements} IS NOT NULL OR {is_blank(value)})"
+        message = f"{name} is not a JSON array"
+        scope.flow.judge(
+            scope.gate, checks=[Check(f"{name}_json_array", readable, message, severity="warning")]
+        )
+    elif kind.kind == "array":
+        elements = value
+    else:
+        raise SpecError(
+            f"column '{name}' is {kind}, not an array",
+            spec.at("field"),
+            "Explode an array, or JSON array text.",
+        )
+    _one_row_each(scope, "explode", spec.get("output", name), f"explode_outer({elements})")
+
+
+@transform("date_range_explode")
+def date_range_explode(spec: Map, scope: Scope) -> None:
+    interval = re.fullmatch(r"\s*([1-9]\d{0,4})\s*([a-z]+?)s?\s*", spec.get("interval", "1d").lower())
+    if not interval or interval[2] not in _UNITS:
+        raise SpecError(
+            f"'{spec['interval']}' is not an interval", spec.at("interval"), "Write it like 1d, 2w or 1mo."
+        )
+    names = [scope.name(spec, key) for key in ("start_col", "end_col") if key in spec]
+    conversions = [
+        Conversion(name, scope.cast(name, DATE, spec.location), DATE, spec.location) for name in names
+    ]
+    start, *given_end = (conversion.cast.value for conversion in conversions)
+    end = f"coalesce({', '.join([*given_end, f'CAST({literal(scope.run.time)} AS DATE)'])})"
+    rule, readable = (
+        f"{spec['output']}_date_range",
+        all_of(conversion.cast.ok() for conversion in conversions),
+    )
+    message = f"[{scope.flow.phase}] Rule failed: {rule} ({names[0]} is not NULL or after {' or '.join([*names[1:], 'today'])})"
+    ordered = Check(
+        rule,
+        f"(coalesce({start} <= {end}, FALSE) OR NOT {readable})",
+        message,
+        "validity",
+        location=spec.location,
+    )
+    scope.flow.judge(scope.gate, checks=[*(check for c in conversions for check in c.checks()), ordered])
+    days = f"explode(sequence({start}, {end}, INTERVAL {interval[1]} {_UNITS[interval[2]]}))"
+    _one_row_each(scope, "date_range_explode", spec["output"], days)
+
+
+def _one_row_each(scope: Scope, step: str, output: str, generator: str) -> None:
+    rows = scope.flow.checkpoint()
+    scope.writes(output)
+    scope.flow.query(
+        rows.expressions({output: _ELEMENT}),
+        f"FROM {rows.sql} LATERAL VIEW {generator} elements AS {_ELEMENT}",
+    )
+    scope.flow.recount(step)
