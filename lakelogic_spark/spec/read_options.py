@@ -38,7 +38,7 @@ class ReadOptions:
     comment_prefix: str | None = None
     skip_rows: int | None = None
     multiline: bool | None = None
-    trim_left: bool = False
+    trim_left: bool | None = None
     trim_right: bool = False
     recursive: bool = True
     pattern: str | None = None
@@ -128,7 +128,7 @@ def _mode(value: Any) -> None:
     if _text(value).upper() != "PERMISSIVE":
         raise ValueError(
             f"is '{value}', which is not supported",
-            "Lines that cannot be parsed are quarantined. To stop on them, set quarantine.fail_on_quarantine.",
+            "Unparsable lines are quarantined. To stop on them, set quarantine.fail_on_quarantine.",
         )
 
 
