@@ -93,7 +93,7 @@ def reconcile(
     everything = survey.mostly_differs or source_rows + target_rows <= SMALL_ROWS
 
     def judge(wanted: list[str]) -> DataFrame:
-        chosen = sides if everything else [rows.where(any_of(wanted)) for rows in sides]
+        chosen = sides if everything else [_fenced(rows, any_of(wanted)) for rows in sides]
         left, right = (rows.selectExpr(*plan.packed(n)) for n, rows in enumerate(chosen))
         both = _collapsed(left.union(right)) if survey.is_crowded else left.union(right)
         return _project(both, plan.judged(sampled))
@@ -166,6 +166,12 @@ def _project(rows: DataFrame, projections: Iterable[Projection]) -> DataFrame:
     return rows
 
 
+def _fenced(rows: DataFrame, condition: str) -> DataFrame:
+    """A filter that Spark cannot push down, which would compute the key's hash once for each mention."""
+    marked = rows.selectExpr("*", "spark_partition_id() AS fence")
+    return marked.where(f"{condition} AND fence + spark_partition_id() >= 0")
+
+
 def _survey(sides: list[DataFrame], plan: Reconciliation, count: int) -> bucketing.Survey:
     # Summed before the union, so that scan, hash and sum are one loop of generated code.
     left, right = (
@@ -192,7 +198,7 @@ def _collapsed(rows: DataFrame) -> DataFrame:
         "key_hash",
         "key",
         "IF(sources = targets, NULL, value) AS value",
-        "CASE WHEN sources > targets THEN sources_notes WHEN sources < targets THEN targets_notes END AS notes",
+        "IF(sources = targets, NULL, IF(sources > targets, sources_notes, targets_notes)) AS notes",
         "sources",
         "targets",
     )

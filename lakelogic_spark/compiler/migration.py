@@ -1,0 +1,287 @@
+"""A migration as views: sources, joins, filter and fields in one, then the gate that conversions need."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from lakelogic_spark.compiler import gates, hidden
+from lakelogic_spark.compiler.casts import PLAIN
+from lakelogic_spark.compiler.determinism import instability
+from lakelogic_spark.compiler.expressions import Column, Expressions
+from lakelogic_spark.compiler.flow import Flow, Plan
+from lakelogic_spark.compiler.gates import Check
+from lakelogic_spark.compiler.offline import as_script
+from lakelogic_spark.compiler.quarantine import Origin, quarantine_view
+from lakelogic_spark.compiler.reconcile import MAX_EXAMPLE_LENGTH, REASON
+from lakelogic_spark.compiler.relation import Catalog, Offline, Part, Relation, View, select_list
+from lakelogic_spark.compiler.scope import Run
+from lakelogic_spark.compiler.text import as_text
+from lakelogic_spark.datatypes import STRING, DataType, find
+from lakelogic_spark.errors import Location, Problem, SpecError, suggest
+from lakelogic_spark.spec.inputs import Input
+from lakelogic_spark.spec.migration import Field, Migration, Reference
+from lakelogic_spark.spec.read_options import value_options
+from lakelogic_spark.spec.values import ValueFormat, date_format
+from lakelogic_spark.sql import embed, identifier, literal, mentions
+
+_LINE = (hidden.FILE, hidden.RAW, hidden.CAUSE)
+_NO_TEXT = "CAST(NULL AS STRING)"
+_OWN_CALLS = re.compile(r"(?i)\b(to_int|to_long|to_boolean|normalize_text)\s*\(")
+
+
+@dataclass(frozen=True)
+class MigrationPlan:
+    """`expected` is what the target should hold: every mapped row, with `REASON` on those that cannot be.
+
+    `good` and `bad` are what a load writes. `counted` has a query for the number of rows read and, under
+    the name of each step that can change that number, one for the rows that enter it.
+    """
+
+    plan: Plan
+    expected: Relation
+    good: Relation
+    bad: Relation
+    counted: Mapping[str, str]
+
+
+def compile_migration(
+    migration: Migration, catalog: Catalog, sources: Mapping[str, Relation], run: Run
+) -> MigrationPlan:
+    """Define every view in `catalog`. `sources` are by alias."""
+    return _Planner(migration, catalog, sources, run).build()
+
+
+def compile_offline(migration: Migration) -> str:
+    """The views as a script, for sources whose columns are all taken to be text."""
+    sources = {source.alias: Relation(source.name, {}, open=True) for source in migration.sources}
+    read = [f"-- `{source.name}` is {' '.join(str(source.origin).split())}" for source in migration.sources]
+    planner = _Planner(migration, Offline(), sources, Run())
+    everything = View("mapping", f"SELECT *\n{planner.filtered()}", "map", "the mapping")
+    views = planner.build().plan.views if migration.fields else [everything]
+    note = "-- Approximate: without Spark every source column counts as text, and none is checked."
+    return "\n".join([note, *read, "", as_script(views)])
+
+
+class _Planner:
+    def __init__(
+        self, migration: Migration, catalog: Catalog, sources: Mapping[str, Relation], run: Run
+    ) -> None:
+        self.migration, self.sources, self.run = migration, sources, run
+        self.flow = Flow(catalog, sources[migration.first], utc=run.utc)
+        self.probes = self.flow.trial()
+        self.values = {source.alias: _values(source.origin.input) for source in migration.sources}
+        self.expressions = Expressions(self.qualified, self.type_of, run.utc)
+        self.parts: list[Part] = []
+        self.checks: list[Check] = []
+        self.reasons: list[str] = []
+        self.verdicts: dict[str, str] = {}
+        self.joined = self.join()
+
+    def build(self) -> MigrationPlan:
+        flow, migration = self.flow, self.migration
+        outputs = self.outputs()
+        slots = {name: f"{hidden.PREFIX}field_{n}" for n, name in enumerate(outputs)}
+        kept = self.source_values() if self.checks else {}
+        flow.at("map", "the mapping", migration.location)
+        self.map({**kept, **{slots[name]: sql for name, sql in outputs.items()}, **self.verdicts})
+        fields = {name: identifier(slot) for name, slot in slots.items()}
+        expected = self.expected(fields)
+
+        flow.recount("mapping")
+        flow.reject_unparsed()
+        flow.judge("convert", checks=self.checks)
+        flow.at("output", "the target", None)
+        carried = [name for name in flow.rows.hidden if name in (*gates.MARKS, hidden.FILE)]
+        flow.query(fields, f"FROM {flow.rows.sql}", carried=carried, closed=True, role="marked")
+        good = flow.checkpoint()
+        if good.hidden:
+            good = flow.view(f"{select_list(good.expressions())}\nFROM {good.sql}", good.columns)
+        title = f"{migration.name} (v{migration.version})" if migration.version else migration.name
+        bad = quarantine_view(flow, Origin(migration.name, title), self.run)
+        return MigrationPlan(flow.plan, expected, good, bad, self.counted())
+
+    def table(self, alias: str) -> str:
+        """A source in a FROM clause. Lines that could not be parsed have no values to join by."""
+        rows = self.sources[alias]
+        if self.migration.joins and hidden.RAW in rows.hidden:
+            return f"(SELECT * FROM {rows.sql} WHERE {hidden.RAW} IS NULL) AS {identifier(alias)}"
+        return f"{rows.sql} AS {identifier(alias)}"
+
+    def join(self) -> str:
+        clauses = f"FROM {self.table(self.migration.first)}"
+        for join in self.migration.joins:
+            clauses += f"\n{join.kind} JOIN {self.table(join.alias)} ON {embed(join.on)}"
+            self.parts.append(Part(f"the join to '{join.alias}'", join.where, f"SELECT 1 {clauses}"))
+        if condition := self.migration.filter:
+            query = f"SELECT 1 {clauses} WHERE {embed(condition)}"
+            self.parts.append(Part("the filter", self.migration.filter_at, query))
+        return clauses
+
+    def unparsed(self) -> dict[str, Relation]:
+        return {alias: rows for alias, rows in self.sources.items() if hidden.RAW in rows.hidden}
+
+    def filtered(self) -> str:
+        """FROM and WHERE. No filter may drop a line that could not be parsed."""
+        if not self.migration.filter:
+            return self.joined
+        condition = embed(self.migration.filter)
+        if self.unparsed() and not self.migration.joins:
+            condition = f"IF({hidden.RAW} IS NULL, {condition}, TRUE)"
+        return f"{self.joined}\nWHERE {condition}"
+
+    def map(self, columns: dict[str, str]) -> None:
+        """The one view that sees the sources' aliases."""
+        migration, flow, unparsed = self.migration, self.flow, self.unparsed()
+        first, inline = identifier(migration.first), bool(unparsed) and not migration.joins
+        carried = {
+            name: f"{first}.{name}" if name in self.sources[migration.first].hidden else _NO_TEXT
+            for name in (_LINE if unparsed else _LINE[:1])
+        }
+        steps = "".join(f"\n  {item}," for done in self.expressions.conversions for item in done.columns)
+        sql = f"{select_list(columns | carried).replace('SELECT', f'SELECT{steps}', 1)}\n{self.filtered()}"
+        if steps:
+            sql = f"{select_list({name: identifier(name) for name in columns | carried})}\nFROM ({sql})"
+        for rows in () if inline else unparsed.values():
+            blanks = "".join("NULL, " for _ in columns)
+            sql += f"\nUNION ALL SELECT {blanks}{', '.join(_LINE)} FROM {rows.sql} WHERE {hidden.RAW} IS NOT NULL"
+        written = [
+            *(f.expression for f in migration.fields),
+            *(j.on for j in migration.joins),
+            migration.filter,
+        ]
+        reasons = [
+            *(rows.unstable for rows in self.sources.values()),
+            "it has joins" if migration.joins else "",
+            *(f"it {reason}" for text in written if text and (reason := _instability(text))),
+        ]
+        like = replace(flow.rows, open=False, unstable=next(filter(None, reasons), ""))
+        flow.rows = flow.view(sql, dict.fromkeys(columns | carried, STRING), parts=self.parts, like=like)
+
+    def outputs(self) -> dict[str, str]:
+        if not self.migration.fields:
+            return self.every_column()
+        outputs, problems = {}, []
+        for field in self.migration.fields:
+            try:
+                outputs[field.name] = self.output(field)
+            except SpecError as error:
+                problems += error.problems
+        if problems:
+            raise SpecError(dict.fromkeys(problems))
+        return outputs
+
+    def every_column(self) -> dict[str, str]:
+        outputs, owners = {}, {}
+        for source in self.migration.sources:
+            for name in self.sources[source.alias].columns:
+                if owner := owners.get(name.lower()):
+                    message = f"sources '{owner}' and '{source.name}' both have a column '{name}'"
+                    raise SpecError(message, source.where, "List the output columns under 'fields'.")
+                owners[name.lower()], outputs[name] = source.name, self.column(source.alias, name).sql
+        return outputs
+
+    def output(self, field: Field) -> str:
+        if hidden.is_hidden(field.name):
+            raise SpecError(f"names that start with {hidden.PREFIX} are reserved", field.where, "Rename it.")
+        conversions, start = self.expressions.conversions, len(self.expressions.conversions)
+        sources = [self.referenced(reference) for reference in field.sources]
+        sql = self.expressions.compile(field.expression, sources, field.target_type, field.where)
+        steps = "".join(f"{item}, " for done in conversions[start:] for item in done.columns)
+        self.parts.append(Part(f"field '{field.name}'", field.where, f"SELECT {steps}{sql} {self.joined}"))
+        for done in (done for done in conversions[start:] if done.ok != "TRUE"):
+            loss = f"{hidden.PREFIX}lost_{len(self.checks)}"
+            text = f"left({as_text(done.given, done.given_type, utc=self.run.utc)}, {MAX_EXAMPLE_LENGTH})"
+            self.verdicts[loss] = f"CASE WHEN NOT {done.ok} THEN {text} END"
+            message = f"Type Mismatch: {field.name} cannot be cast to {done.target}"
+            self.checks.append(Check(f"{field.name}_type", f"{loss} IS NULL", message, location=field.where))
+            before, after = literal(f"{field.name}: '"), literal(f"' cannot be converted to {done.target}")
+            self.reasons.append(f"concat({before}, {loss}, {after})")
+        return sql
+
+    def expected(self, fields: dict[str, str]) -> Relation:
+        flow = self.flow
+        line = [
+            f"concat_ws(': ', 'Unreadable line', {hidden.CAUSE}, left({hidden.RAW}, {MAX_EXAMPLE_LENGTH}))"
+        ]
+        lines = [f"CASE WHEN {hidden.RAW} IS NOT NULL THEN {sql} END" for sql in line if self.unparsed()]
+        reasons = [*lines, *self.reasons]
+        columns = fields | ({REASON: f"coalesce({', '.join(reasons)})"} if reasons else {})
+        return flow.view(f"{select_list(columns)}\nFROM {flow.rows.sql}", role="expected")
+
+    def source_values(self) -> dict[str, str]:
+        """The source columns that the fields read, which the quarantine keeps. Namesakes keep their alias."""
+        fields = self.migration.fields
+        named = {name for field in fields for name in mentions(field.expression)}
+        listed = {self.referenced(r).sql for field in fields for r in field.sources}
+        used = [
+            (alias, name)
+            for alias, rows in self.sources.items()
+            for name in rows.columns
+            if name.lower() in named or self.column(alias, name).sql in listed
+        ]
+        counts = Counter(name.lower() for _, name in used)
+        return {n if counts[n.lower()] == 1 else f"{a}.{n}": self.column(a, n).sql for a, n in used}
+
+    def counted(self) -> dict[str, str]:
+        migration = self.migration
+        aside = "".join(
+            f" + (SELECT count(1) FROM {rows.sql} WHERE {hidden.RAW} IS NOT NULL)"
+            for rows in (self.unparsed().values() if migration.joins else ())
+        )
+        steps = {"joins": f"SELECT (SELECT count(1) FROM {self.table(migration.first)}){aside}"}
+        steps["filter"] = f"SELECT (SELECT count(1) {self.joined}){aside}"
+        return {
+            name: steps[name]
+            for name, used in (("joins", migration.joins), ("filter", migration.filter))
+            if used
+        }
+
+    def column(self, alias: str, name: str) -> Column:
+        sql = f"{identifier(alias)}.{identifier(name)}"
+        return Column(sql, self.sources[alias].columns.get(name), self.values[alias])
+
+    def qualified(self, alias: str, name: str) -> Column | None:
+        known = find(alias, self.sources)
+        found = find(name, self.sources[known].columns) if known else None
+        return self.column(known, found) if known and found else None
+
+    def referenced(self, reference: Reference) -> Column:
+        name, aliases = reference.column, [reference.alias] if reference.alias else list(self.sources)
+        if not self.flow.catalog.online:
+            return Column(".".join(map(identifier, filter(None, [reference.alias, name]))), STRING)
+        matches = [column for alias in aliases if (column := self.qualified(alias, name))]
+        if len(matches) > 1:
+            hint = "Say which: write source: alias.column."
+            raise SpecError(f"more than one source has a column '{name}'", reference.where, hint)
+        if matches:
+            return matches[0]
+        head, *path = name.split(".")
+        if path and (column := self.qualified(aliases[0], head)):
+            kind = column.kind
+            for step in path:
+                inner = dict(kind.children) if kind and kind.kind == "struct" else {}
+                kind = inner.get(find(step, inner) or step)
+            if kind:
+                return Column(".".join([column.sql, *map(identifier, path)]), kind, column.values)
+        known = [column for alias in aliases for column in self.sources[alias].columns]
+        owner = f"source '{reference.alias}' has no" if reference.alias else "no source has a"
+        raise SpecError([Problem(f"{owner} column '{name}'", reference.where, suggest(name, known))])
+
+    def type_of(self, sql: str, where: Location) -> DataType:
+        self.probes.at("map", "the expression", where)
+        joins = [part for part in self.parts if part.label.startswith("the join")]
+        return self.probes.view(f"SELECT {sql} AS value {self.joined}", parts=joins).type_of("value")
+
+
+def _instability(sql: str) -> str:
+    return instability(_OWN_CALLS.sub("coalesce(", sql))
+
+
+def _values(source: Input | None) -> ValueFormat:
+    """How a file spells numbers and dates. Its `null_values` are the reader's business."""
+    stated = value_options(source.options) if source else {}
+    stated["date_formats"] = tuple(map(date_format, stated.get("date_formats", ())))
+    return replace(PLAIN, **{name: value for name, value in stated.items() if name != "null_values"})
