@@ -1,0 +1,51 @@
+"""YAML data contracts and proven migrations for PySpark and Delta Lake.
+
+The names in `__all__`, and `cli.main`, are the public API. Importing this package needs no Spark.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from lakelogic_spark.errors import DataError, LakelogicError, RunError, SpecError
+from lakelogic_spark.version import VERSION as __version__
+
+if TYPE_CHECKING:
+    from lakelogic_spark.compiler.offline import load_contract
+    from lakelogic_spark.runtime.apply import apply_contract
+    from lakelogic_spark.runtime.migrate import run_migration, validate_migration
+    from lakelogic_spark.runtime.reconcile import compare
+    from lakelogic_spark.runtime.run import run_contract
+    from lakelogic_spark.spec.migration import load_migration
+
+__all__ = [
+    "DataError",
+    "LakelogicError",
+    "RunError",
+    "SpecError",
+    "__version__",
+    "apply_contract",
+    "compare",
+    "load_contract",
+    "load_migration",
+    "run_contract",
+    "run_migration",
+    "validate_migration",
+]
+
+_HOMES = {
+    "load_contract": "compiler.offline",
+    "apply_contract": "runtime.apply",
+    "run_contract": "runtime.run",
+    "load_migration": "spec.migration",
+    "run_migration": "runtime.migrate",
+    "validate_migration": "runtime.migrate",
+    "compare": "runtime.reconcile",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

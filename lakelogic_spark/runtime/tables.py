@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -53,6 +54,7 @@ class Commit:
     parameters: Mapping[str, str]
     metrics: Mapping[str, str]
     note: Mapping[str, Any]
+    time: str = ""
 
 
 @dataclass(frozen=True)
@@ -136,6 +138,7 @@ class Table:
                 row.operationParameters or {},
                 row.operationMetrics or {},
                 _note(row.userMetadata),
+                row.timestamp.isoformat(sep=" ", timespec="milliseconds"),
             )
             for row in described.collect()
         ]
@@ -144,11 +147,23 @@ class Table:
         """What DESCRIBE DETAIL says: id, location, properties, partitionColumns and more."""
         return self.spark.sql(f"DESCRIBE DETAIL {self.sql}").collect()[0].asDict()
 
+    def partition_columns(self) -> list[str]:
+        names = [row[0] for row in self.spark.sql(f"DESCRIBE TABLE {self.sql}").collect()]
+        listed = (
+            names[names.index("# Partition Information") + 2 :] if "# Partition Information" in names else []
+        )
+        return [name_parts(name)[0] if name[0] == "`" else name for name in itertools.takewhile(bool, listed)]
+
+    def execute(self, statement: str) -> dict[str, Any]:
+        """Run a statement that changes this table, and return the counts that it gives."""
+        rows = self.spark.sql(statement).collect()
+        return rows[0].asDict() if rows else {}
+
     def properties(self) -> dict[str, str]:
         return {row[0]: row[1] for row in self.spark.sql(f"SHOW TBLPROPERTIES {self.sql}").collect()}
 
     def set_properties(self, properties: Mapping[str, str]) -> None:
-        self.spark.sql(f"ALTER TABLE {self.sql} SET TBLPROPERTIES ({_pairs(properties)})")
+        self.execute(f"ALTER TABLE {self.sql} SET TBLPROPERTIES ({_pairs(properties)})")
 
     def require_format(self, newest: int, what: str) -> None:
         """Refuse a table that is not one of our `what` tables, or that a later release wrote."""
@@ -185,7 +200,7 @@ class Table:
         ]
         self.create_schema()
         try:
-            self.spark.sql(f"CREATE TABLE IF NOT EXISTS {self.sql} {' '.join(clauses)}")
+            self.execute(f"CREATE TABLE IF NOT EXISTS {self.sql} {' '.join(clauses)}")
         except SPARK_ERRORS:
             if not self.exists():  # Otherwise another run created it in the same moment.
                 raise

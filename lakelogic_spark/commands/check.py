@@ -1,0 +1,51 @@
+"""`check`: find every problem that can be found without Spark."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from lakelogic_spark.commands import common
+from lakelogic_spark.errors import Problem, SpecError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="*", metavar="FILE|FOLDER")
+    parser.add_argument(
+        "--contract",
+        "--migration",
+        dest="named_files",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="the same, for tasks with named parameters",
+    )
+    common.add_variables(parser)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    paths, failed = [*arguments.files, *arguments.named_files], False
+    if not paths:
+        raise SpecError("give a file or a folder to check", hint="See --help.")
+    for path in (file for given in paths for file in common.yaml_files(given)):
+        try:
+            problems = _warnings(path, dict(arguments.var), arguments.env)
+        except SpecError as error:
+            problems = error.problems
+        for problem in problems:
+            print(problem, file=sys.stderr)
+        errors = sum(problem.severity == "error" for problem in problems)
+        failed = failed or bool(errors)
+        print(f"{path}: {f'{errors} error' + 's' * (errors > 1) if errors else 'ok'}")
+    return SpecError.exit_code if failed else 0
+
+
+def _warnings(path: str, variables: dict[str, str], env: str | None) -> Sequence[Problem]:
+    if common.kind_of(path) == "migration":
+        from lakelogic_spark.spec.migration import load_migration
+
+        return load_migration(path, variables=variables).warnings
+    from lakelogic_spark.compiler.offline import load_contract
+
+    return load_contract(path, variables=variables, env=env).warnings

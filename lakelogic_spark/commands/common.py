@@ -1,0 +1,167 @@
+"""Arguments and output that several commands share."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from lakelogic_spark.errors import LakelogicError, RunError, SpecError
+from lakelogic_spark.spec import project, yaml
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+
+class Report(Protocol):
+    warnings: list[str]
+
+    def to_dict(self) -> dict[str, Any]: ...
+
+
+def add_file(parser: argparse.ArgumentParser, kind: str, metavar: str = "") -> None:
+    """The file, by position or as `--contract FILE` or `--migration FILE`."""
+    parser.add_argument("file", nargs="?", metavar=metavar or kind.upper())
+    parser.add_argument(
+        f"--{kind}", dest="named_file", metavar="FILE", help="the same, for tasks with named parameters"
+    )
+
+
+def the_file(arguments: argparse.Namespace) -> str:
+    if bool(arguments.file) == bool(arguments.named_file):
+        raise SpecError("give the YAML file exactly once", hint="See --help.")
+    return str(arguments.file or arguments.named_file)
+
+
+def add_variables(parser: argparse.ArgumentParser) -> None:
+    add_pairs(parser, "--var", "NAME=VALUE", "a value for {NAME}")
+    parser.add_argument("--env", metavar="NAME", help="the environment")
+
+
+def add_pairs(parser: argparse.ArgumentParser, flag: str, metavar: str, about: str) -> None:
+    """A repeatable NAME=VALUE flag; `dict()` of its value is the mapping."""
+
+    def pair(text: str) -> tuple[str, str]:
+        name, equals, value = text.partition("=")
+        if not name or not equals:
+            raise argparse.ArgumentTypeError(f"write it as {metavar}")
+        return name, value
+
+    parser.add_argument(
+        flag, type=pair, action="append", default=[], metavar=metavar, help=f"{about}; repeatable"
+    )
+
+
+def add_warehouse(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--warehouse", metavar="DIR", help="where table names live if we start Spark (./lakehouse)"
+    )
+
+
+def add_reports(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--report",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="write the report: JSON, or HTML for *.html; repeatable",
+    )
+
+
+def add_run_id(parser: argparse.ArgumentParser) -> None:
+    def run_id(text: str) -> str:
+        if not text.strip() or "{{" in text:
+            raise argparse.ArgumentTypeError(
+                f"'{text}' is empty or an unfilled template, which would name every batch alike"
+            )
+        return text
+
+    parser.add_argument(
+        "--run-id", type=run_id, metavar="ID", help="names the batch; running it again never doubles a row"
+    )
+
+
+@contextmanager
+def spark_for(arguments: argparse.Namespace, packages: Sequence[str] = ()) -> Iterator[SparkSession]:
+    """The active session, or one of our own for the length of the block."""
+    try:
+        from lakelogic_spark.runtime.session import spark_session
+    except ModuleNotFoundError as error:
+        hint = 'Use spark-submit, or install this package with its extra: pip install ".[spark]"'
+        raise RunError(f"this command needs Spark, and {error.name} is not installed", hint=hint) from error
+    with spark_session(arguments.warehouse, verbose=arguments.verbose, packages=packages) as spark:
+        yield spark
+
+
+def as_our_error(error: Exception) -> LakelogicError:
+    if isinstance(error, LakelogicError):
+        return error
+    first_line = next(iter(str(error).strip().splitlines()), "")
+    return RunError(
+        f"{type(error).__name__}: {first_line[:500]}", hint="Run again with --verbose to see where."
+    )
+
+
+def write_reports(report: Report, files: Iterable[str]) -> None:
+    for name in files:
+        text = json.dumps(report.to_dict(), indent=2, ensure_ascii=False) + "\n"
+        try:
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
+            Path(name).write_text(text, encoding="utf-8")
+        except OSError as error:
+            raise RunError(
+                f"cannot write the report {name}: {error.strerror}",
+                hint="Give --report a file in a writable folder.",
+            ) from error
+
+
+def require_writable(files: Iterable[str]) -> None:
+    """Refuse a report that could not be written, before the work rather than after it."""
+    for name in files:
+        folder = next(parent for parent in Path(name).absolute().parents if parent.exists())
+        if Path(name).is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK) or "://" in name:
+            raise SpecError(
+                f"cannot write the report {name}", hint="Give --report a local file in a writable folder."
+            )
+
+
+def show(report: Report) -> None:
+    """Warnings to standard error, the summary to standard output."""
+    for text in report.warnings:
+        print(f"warning: {text}", file=sys.stderr)
+    print(report, flush=True)
+
+
+def yaml_files(path: str) -> list[str]:
+    """The file itself, or the YAML files under a folder, bar project files and hidden ones."""
+    if not os.path.isdir(path):
+        return [path]
+    found = [
+        str(file)
+        for file in sorted(Path(path).rglob("*.y*ml"))
+        if file.suffix in (".yaml", ".yml")
+        and f"{file.stem}.yaml" not in project.FILES
+        and not any(part.startswith(".") for part in file.relative_to(path).parts)
+    ]
+    if not found:
+        raise SpecError(f"there is no YAML file in {path}", hint="Name a file, or a folder of *.yaml files.")
+    return found
+
+
+def kind_of(path: str) -> str:
+    """Whether a file is a "contract", a "migration" or a "test" of a contract."""
+    document = yaml.load(path)
+    if "contract" in document and "tests" in document:
+        return "test"
+    is_contract = any(key in document for key in ("source", "model", "transformations", "quality", "info"))
+    return (
+        "migration"
+        if not is_contract
+        and any(key in document for key in ("sources", "joins", "target_table", "validation"))
+        else "contract"
+    )

@@ -1,0 +1,46 @@
+"""`compile`: print the SQL, without Spark."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+
+from lakelogic_spark.commands import common
+from lakelogic_spark.compiler.offline import as_script, load_contract, plan_offline
+
+_APPROXIMATE = """\
+-- Approximate: no data was read. Columns are taken to be the model's, and text; a run lists
+-- them all, and leaves out the casts that their real types do not need.
+"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", nargs="?", metavar="FILE")
+    parser.add_argument(
+        "--contract",
+        "--migration",
+        dest="named_file",
+        metavar="FILE",
+        help="the same, for tasks with named parameters",
+    )
+    common.add_variables(parser)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    path, variables = common.the_file(arguments), dict(arguments.var)
+    if common.kind_of(path) == "migration":
+        from lakelogic_spark.compiler.migration import compile_offline
+        from lakelogic_spark.spec.migration import load_migration
+
+        migration = load_migration(path, variables=variables)
+        warnings, script = migration.warnings, compile_offline(migration)
+    else:
+        contract = load_contract(path, variables=variables, env=arguments.env)
+        warnings, script = (
+            contract.warnings,
+            f"{_APPROXIMATE}\n{as_script(plan_offline(contract).plan.views)}",
+        )
+    for problem in warnings:
+        print(problem, file=sys.stderr)
+    print(script)
+    return 0

@@ -1,0 +1,115 @@
+"""Open a contract's source and links, and fix what must not change during the run."""
+
+from __future__ import annotations
+
+import datetime
+import getpass
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from lakelogic_spark.compiler.plan import ContractPlan, compile_contract
+from lakelogic_spark.compiler.relation import Relation
+from lakelogic_spark.compiler.scope import Run
+from lakelogic_spark.datatypes import find
+from lakelogic_spark.errors import SpecError, keep_secret, suggest
+from lakelogic_spark.runtime import readers
+from lakelogic_spark.runtime.readers import Source
+from lakelogic_spark.runtime.session import setting
+from lakelogic_spark.runtime.tables import register_mentioned
+from lakelogic_spark.runtime.views import Views
+from lakelogic_spark.spec.contract import Contract
+from lakelogic_spark.spec.sources import moved
+
+Data = DataFrame | str | os.PathLike[str]
+"""A DataFrame, or a LOCATION."""
+
+
+def is_location(data: object) -> bool:
+    return isinstance(data, str | os.PathLike)
+
+
+def given(frame: DataFrame) -> Source:
+    """A caller's DataFrame, about which nothing can be assumed."""
+    return Source(frame, False, "dataframe", {"format": "dataframe"})
+
+
+def open_links(
+    spark: SparkSession, contract: Contract, replacements: Mapping[str, Data]
+) -> dict[str, Source]:
+    declared = [link.name for link in contract.links]
+    for name in replacements:
+        if not find(name, declared):
+            raise SpecError(
+                f"the contract has no link '{name}'",
+                contract.document.key_at("links"),
+                suggest(name, declared) if declared else "Add it under 'links'.",
+            )
+    opened = {}
+    for link in contract.links:
+        data = replacements.get(find(link.name, replacements) or "")
+        if data is None and not link.input.address.text:
+            raise SpecError(
+                f"link '{link.name}' has no 'path' or 'table'",
+                link.settings.location,
+                f"Add one, or pass --link {link.name}=LOCATION.",
+            )
+        if data is None or isinstance(data, str | os.PathLike):
+            opened[link.name] = readers.read(
+                spark, link.input if data is None else moved(link.input, os.fspath(data))
+            )
+        else:
+            opened[link.name] = given(data)
+    return opened
+
+
+def is_utc(spark: SparkSession) -> bool:
+    return setting(spark, "spark.sql.session.timeZone") in ("UTC", "Etc/UTC", "GMT", "Z", "+00:00")
+
+
+def plan(
+    views: Views,
+    contract: Contract,
+    source: Source,
+    links: Mapping[str, Source],
+    run_id: str,
+    time: datetime.datetime,
+    origin: str,
+) -> ContractPlan:
+    """Analyse every view of the contract. `origin` names the source for rows that have no file."""
+    statements = [step.settings["sql"] for step in contract.steps if "sql" in step.settings]
+    statements += [
+        rule.settings["sql"] for rule in (*contract.row_rules, *contract.dataset_rules) if rule.kind == "sql"
+    ]
+    register_mentioned(views.spark, statements)
+    relations = {name: relation(views, f"link {name}", link) for name, link in links.items()}
+    return compile_contract(
+        contract,
+        views,
+        relation(views, "source", source),
+        relations,
+        facts(views, contract, run_id, time, origin),
+    )
+
+
+def relation(views: Views, role: str, source: Source) -> Relation:
+    return views.add_input(
+        role, source.frame, "" if source.pinned else f"the {role} ({source.format}) cannot be pinned"
+    )
+
+
+def facts(views: Views, contract: Contract, run_id: str, time: datetime.datetime, origin: str) -> Run:
+    user, salt = "unknown", "''"
+    with suppress(KeyError, OSError):  # A container's user may have no name.
+        user = getpass.getuser()
+    if any(field.masking == "hash" for field in contract.fields) and (
+        secret := os.environ.get("LAKELOGIC_PII_SALT")
+    ):
+        holder = views.add_input(
+            "salt", views.spark.range(1).select(F.lit(keep_secret(secret)).alias("salt"))
+        )
+        salt = f"(SELECT max(salt) FROM {holder.sql})"
+    return Run(run_id, time, origin, user, is_utc(views.spark), salt)

@@ -1,0 +1,53 @@
+"""Writing the quarantine table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from pyspark.sql import DataFrame
+
+from lakelogic_spark.compiler.quarantine import CONTRACT, FORMAT, RUN_ID, STATE
+from lakelogic_spark.runtime.batch import Batch
+from lakelogic_spark.runtime.owned import OwnedTable
+from lakelogic_spark.runtime.tables import Table
+from lakelogic_spark.sql import literal, literals
+
+
+class Quarantine:
+    """One batch's part of a quarantine table. The table is not created until a row needs it."""
+
+    def __init__(self, table: Table, batch: Batch, location: str | None = None) -> None:
+        properties = {
+            "delta.columnMapping.mode": "name",
+            "delta.dataSkippingStatsColumns": f"{RUN_ID},{STATE}",
+        }
+        self.table, self.batch = table, batch
+        self.owned = OwnedTable(table, "quarantine", FORMAT, properties, location)
+
+    def of_runs(self, run_ids: Iterable[str]) -> str:
+        return f"{RUN_ID} IN ({literals(run_ids)}) AND {CONTRACT} = {literal(self.batch.name)}"
+
+    def write(self, bad: DataFrame) -> DataFrame | None:
+        """Replace this batch's rows, and return them as stored; None if there is neither a row nor a table."""
+        if not self.owned.exists() and bad.isEmpty():
+            return None
+        condition = self.of_runs([self.batch.run_id])
+        self.owned.put(bad, self.batch, condition)
+        return self.table.read().where(condition)
+
+    def undo(self) -> None:
+        """Put back the rows that this batch had before `write`."""
+        if self.owned.exists() and (commit := self.batch.own_commit(self.table)):
+            condition = self.of_runs([self.batch.run_id])
+            self.owned.replace(self.table.read(commit.version - 1).where(condition), condition)
+
+    def forget(self, run_ids: list[str]) -> None:
+        """Remove the rows of runs that were never published, once a later run has judged them again."""
+        if run_ids and self.owned.exists():
+            self.table.execute(f"DELETE FROM {self.table.sql} WHERE {self.of_runs(run_ids)}")
+
+    def supersede_all_but(self, run_id: str) -> None:
+        """After a fresh start, earlier rows stay as a record but are no longer to be replayed."""
+        if self.owned.exists():
+            earlier = f"{CONTRACT} = {literal(self.batch.name)} AND {RUN_ID} != {literal(run_id)} AND {STATE} = 'active'"
+            self.table.execute(f"UPDATE {self.table.sql} SET {STATE} = 'superseded' WHERE {earlier}")
