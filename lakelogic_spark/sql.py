@@ -156,6 +156,22 @@ def calls(sql: str) -> set[str]:
     return {t.name for t, after in zip(tokens, tokens[1:], strict=False) if t.name and after.text == "("}
 
 
+def table_references(sql: str) -> list[tuple[str, ...]]:
+    """The dotted names that follow FROM or JOIN, in lower case.
+
+    >>> table_references("SELECT 1 FROM a.B x JOIN c ON x.k = c.k")
+    [('a', 'b'), ('c',)]
+    """
+    tokens, found = [*code(sql), Token("symbol", "", 0)], []
+    for position, token in enumerate(tokens):
+        if token.kind == "word" and token.name in ("from", "join") and tokens[position + 1].name:
+            end = position + 1
+            while tokens[end + 1].text == "." and tokens[end + 2].name:
+                end += 2
+            found.append(tuple(part.name for part in tokens[position + 1 : end + 1 : 2]))
+    return found
+
+
 def embed(sql: str) -> str:
     """User SQL in parentheses, as written.
 

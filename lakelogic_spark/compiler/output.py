@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from lakelogic_spark.compiler import hidden
 from lakelogic_spark.compiler.masking import masked
+from lakelogic_spark.compiler.merge import soft_delete_values
 from lakelogic_spark.compiler.scope import Scope
 from lakelogic_spark.compiler.text import as_text
 from lakelogic_spark.datatypes import Columns, find
@@ -83,6 +84,7 @@ def publishable(scope: Scope) -> None:
         outputs[surrogate] = key_hash(
             [f"CAST({outputs.get(name) or as_text(*scope.operand(name))} AS STRING)" for name in keys]
         )
+    outputs |= soft_delete_values(contract, rows.columns, run)
     time, lineage = literal(run.time.replace(microsecond=0)), contract.lineage
     facts = {
         "source": f"coalesce({hidden.FILE}, {literal(run.source)})"

@@ -35,9 +35,8 @@ def apply_contract(
     spark = df.sparkSession
     with quiet_query_logs(), Views(spark, discreet=bool(contract.masked)) as views:
         opened = inputs.open_links(spark, contract, links or {})
-        planned = inputs.plan(
-            views, contract, inputs.given(df), opened, str(uuid.uuid4()), now(), "DataFrame"
-        )
+        run = inputs.facts(views, contract, str(uuid.uuid4()), now(), "DataFrame")
+        planned = inputs.plan(views, contract, inputs.given(df), opened, run)
         judgement.check_guards(views, planned.plan)
         warnings = [
             *contract.warnings,

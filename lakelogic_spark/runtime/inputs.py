@@ -71,28 +71,12 @@ def is_utc(spark: SparkSession) -> bool:
 
 
 def plan(
-    views: Views,
-    contract: Contract,
-    source: Source,
-    links: Mapping[str, Source],
-    run_id: str,
-    time: datetime.datetime,
-    origin: str,
+    views: Views, contract: Contract, source: Source, links: Mapping[str, Source], run: Run
 ) -> ContractPlan:
-    """Analyse every view of the contract. `origin` names the source for rows that have no file."""
-    statements = [step.settings["sql"] for step in contract.steps if "sql" in step.settings]
-    statements += [
-        rule.settings["sql"] for rule in (*contract.row_rules, *contract.dataset_rules) if rule.kind == "sql"
-    ]
-    register_mentioned(views.spark, statements)
+    """Analyse every view of the contract."""
+    register_mentioned(views.spark, contract.statements)
     relations = {name: relation(views, f"link {name}", link) for name, link in links.items()}
-    return compile_contract(
-        contract,
-        views,
-        relation(views, "source", source),
-        relations,
-        facts(views, contract, run_id, time, origin),
-    )
+    return compile_contract(contract, views, relation(views, "source", source), relations, run)
 
 
 def relation(views: Views, role: str, source: Source) -> Relation:
@@ -102,6 +86,7 @@ def relation(views: Views, role: str, source: Source) -> Relation:
 
 
 def facts(views: Views, contract: Contract, run_id: str, time: datetime.datetime, origin: str) -> Run:
+    """`origin` names the source, for rows that have no file."""
     user, salt = "unknown", "''"
     with suppress(KeyError, OSError):  # A container's user may have no name.
         user = getpass.getuser()

@@ -69,13 +69,15 @@ def count(views: Views, plan: Plan) -> Counts:
     return Counts({name: found[-1 - position] for position, name in enumerate(counted)}, found)
 
 
-def tally(rejected: DataFrame) -> Tally:
+def tally(rejected: DataFrame | None) -> Tally:
     """Count rows of the quarantine's shape."""
+    result = Tally(Counter(), Counter())
+    if rejected is None:
+        return result
     failures = rejected.select(
         quarantine.GATE, F.posexplode(quarantine.FAILED_RULES).alias("position", "rule")
     )
     totals = failures.groupBy(quarantine.GATE, "rule").agg(F.count("*"), F.count_if(F.col("position") == 0))
-    result = Tally(Counter(), Counter())
     for gate, rule, failed, rows in totals.collect():
         result.by_gate[gate] += rows
         result.by_rule[gate, rule] += failed

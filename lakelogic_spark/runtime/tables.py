@@ -17,7 +17,7 @@ from lakelogic_spark.errors import RunError, SpecError
 from lakelogic_spark.runtime.failures import SPARK_ERRORS, condition, explained, summary
 from lakelogic_spark.runtime.session import WAREHOUSE, missing_delta, setting
 from lakelogic_spark.spec.address import Address
-from lakelogic_spark.sql import code, identifier, identifiers, literal, name_parts
+from lakelogic_spark.sql import identifier, identifiers, literal, name_parts, table_references
 
 FORMAT_VERSION = "lakelogic.format_version"
 """The table property that says which layout one of our own tables has."""
@@ -120,6 +120,11 @@ class Table:
     def read(self, version: int | None = None) -> DataFrame:
         """The rows; without a version, later actions see later commits."""
         reader = self.spark.read if version is None else self.spark.read.option("versionAsOf", version)
+        return reader.format("delta").load(self.path) if self.path else reader.table(self.sql)
+
+    def changes(self, first: int, last: int) -> DataFrame:
+        """The change feed of these versions, both included."""
+        reader = self.spark.read.options(readChangeFeed="true", startingVersion=first, endingVersion=last)
         return reader.format("delta").load(self.path) if self.path else reader.table(self.sql)
 
     def columns(self) -> Columns:
@@ -226,23 +231,14 @@ def register_mentioned(spark: SparkSession, statements: Iterable[str]) -> None:
     """Let SQL find the warehouse tables that it names after FROM or JOIN; see `Table`."""
     if not setting(spark, WAREHOUSE):
         return
-    for statement in statements:
-        tokens = code(statement)
-        for position, token in enumerate(tokens):
-            if token.kind != "word" or token.name not in ("from", "join"):
-                continue
-            following = tokens[position + 1 : position + 4]
-            dotted = len(following) == 3 and following[1].text == "."
-            parts = tuple(part.name for part in (following[::2] if dotted else following[:1]))
-            if not parts or not all(parts):
-                continue
-            table = Table.at(spark, Address("table:" + ".".join(map(identifier, parts))))
-            if table.path and table.exists():
-                named = Table(spark, table.address, parts=parts)
-                named.create_schema()
-                spark.sql(
-                    f"CREATE TABLE IF NOT EXISTS {named.sql} USING DELTA LOCATION {literal(table.path)}"
-                )
+    for parts in {parts for statement in statements for parts in table_references(statement)}:
+        if len(parts) > 2 or not all(part.isidentifier() for part in parts):
+            continue
+        table = Table.at(spark, Address("table:" + ".".join(parts)))
+        if table.path and table.exists():
+            named = Table(spark, table.address, parts=parts)
+            named.create_schema()
+            spark.sql(f"CREATE TABLE IF NOT EXISTS {named.sql} USING DELTA LOCATION {literal(table.path)}")
 
 
 def _warehouse_folder(spark: SparkSession, parts: tuple[str, ...]) -> str | None:

@@ -81,20 +81,20 @@ class Target:
             "partitionOverwriteMode": "static",
         }
         partitions = spec.partition_by if not self.exists or self._replaces_schema else ()
-        self.table.write(self.evolution_of(rows), "overwrite" if overwrite else "append", options, partitions)
+        self.table.write(self.converted(rows), "overwrite" if overwrite else "append", options, partitions)
         return self.batch.own_commit(self.table)
 
-    def evolution_of(self, rows: DataFrame) -> DataFrame:
+    def converted(self, rows: DataFrame) -> DataFrame:
         """`rows` in the table's types."""
         assert self.evolution is not None
         if not self.evolution.expressions:
             return self.table.read().limit(0)
-        return rows.selectExpr(
-            *(f"{sql} AS {identifier(name)}" for name, sql in self.evolution.expressions.items())
-        )
+        present = {name.lower() for name in rows.columns}
+        wanted = {name: sql for name, sql in self.evolution.expressions.items() if name.lower() in present}
+        return rows.selectExpr(*(f"{sql} AS {identifier(name)}" for name, sql in wanted.items()))
 
-    def shape(self) -> Columns:
-        """Create the table or add the batch's columns to it, as a MERGE needs; return all its columns."""
+    def shape(self) -> None:
+        """Create the table or add the batch's columns to it, as a MERGE needs."""
         assert self.evolution is not None
         self._ready()
         if self.exists and (self.evolution.adds_columns or self._replaces_schema):
@@ -108,7 +108,6 @@ class Target:
                 self.table.write(nothing, "overwrite", {"overwriteSchema": "true"}, self.spec.partition_by)
             else:
                 self.table.write(nothing, "append", {"mergeSchema": "true"})
-        return self.table.columns()
 
     def merge(self, statement: str, facts: Mapping[str, Any]) -> tuple[Commit, dict[str, int]]:
         """Run a MERGE that is safe to repeat, and return its commit and its counts.

@@ -72,6 +72,12 @@ class Contract:
     def masked(self) -> tuple[Field, ...]:
         return tuple(field for field in self.fields if field.masking)
 
+    @property
+    def statements(self) -> list[str]:
+        """The SQL of the steps and rules."""
+        owners: tuple[Step | Rule, ...] = (*self.steps, *self.row_rules, *self.dataset_rules)
+        return [owner.settings["sql"] for owner in owners if "sql" in owner.settings]
+
     def field(self, name: str) -> Field | None:
         return next((field for field in self.fields if field.name.lower() == name.lower()), None)
 
@@ -88,9 +94,7 @@ def read_contract(
     has_faults = any(problem.severity == "error" for problem in problems)
     try:
         schema_name = substitute(project.variables.get("domain_catalog", ""), project.variables)
-        contract = _build(
-            document, Path(path).name.split(".")[0], schema_name or None, project.variables, later := []
-        )
+        contract = _build(document, Path(path).stem, schema_name or None, project.variables, later := [])
     except (KeyError, TypeError, AttributeError, ValueError):
         if not has_faults:
             raise

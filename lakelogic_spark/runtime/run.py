@@ -1,0 +1,374 @@
+"""One run of a contract: analyse, judge, write the quarantine, apply the gates, commit."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, replace
+from decimal import Decimal
+
+from pyspark.sql import DataFrame, SparkSession
+
+from lakelogic_spark.compiler import dataset_rules
+from lakelogic_spark.compiler.plan import ContractPlan
+from lakelogic_spark.errors import DataError, LakelogicError, Problem, RunError, SpecError, warning
+from lakelogic_spark.reports.ledger import DatasetRuleResult, Ledger
+from lakelogic_spark.reports.run import RunReport, now
+from lakelogic_spark.runtime import increments, inputs, judgement, publish, run_log
+from lakelogic_spark.runtime.batch import Batch, standing
+from lakelogic_spark.runtime.destinations import Destinations, Place, destinations, no_target
+from lakelogic_spark.runtime.failures import explained, quiet_query_logs
+from lakelogic_spark.runtime.increments import Selection
+from lakelogic_spark.runtime.progress import stage, timed
+from lakelogic_spark.runtime.quarantine import Quarantine
+from lakelogic_spark.runtime.readers import MissingInput, Source
+from lakelogic_spark.runtime.session import spark_session
+from lakelogic_spark.runtime.staging import Staging
+from lakelogic_spark.runtime.state import State
+from lakelogic_spark.runtime.tables import Commit
+from lakelogic_spark.runtime.target import Target
+from lakelogic_spark.runtime.views import Views
+from lakelogic_spark.spec.contract import Contract
+from lakelogic_spark.spec.sources import moved
+
+
+def run_contract(
+    contract: Contract,
+    spark: SparkSession | None = None,
+    *,
+    source: inputs.Data | None = None,
+    links: Mapping[str, inputs.Data] | None = None,
+    target: Place = None,
+    quarantine: Place = None,
+    run_id: str | None = None,
+    dry_run: bool = False,
+    full_refresh: bool = False,
+) -> RunReport:
+    """Run a contract and return its report. A failure raises a `LakelogicError` whose `.report` is the report.
+
+    `source` and each of `links` is a DataFrame or a location. Without `spark`, the active session is
+    used, or one is started and stopped again.
+    """
+    if run_id is not None and not str(run_id).strip():
+        raise SpecError("the run id is empty", hint="Name the batch, or leave it out.")
+    batch = Batch.of(contract.name, run_id)
+    report = RunReport(contract.name, batch.run_id, dry_run=dry_run)
+    report.warn(contract.warnings)
+    with ExitStack() as stack:
+        spark = spark or stack.enter_context(spark_session())
+        stack.enter_context(quiet_query_logs())
+        places = None
+        try:
+            with timed(report.timings), explained("run the contract"):
+                places = destinations(spark, contract, target, quarantine)
+                if places is None and not dry_run:
+                    raise no_target(contract)
+                _Run(spark, contract, batch, report, places, full_refresh).perform(source, links or {})
+        except LakelogicError as error:
+            report.status, report.error, error.report = (
+                "failed",
+                "\n".join(p.brief() for p in error.problems),
+                report,
+            )
+            _finish(places if not isinstance(error, SpecError) else None, batch, report)
+            raise
+        _finish(places, batch, report)
+    return report
+
+
+def _finish(places: Destinations | None, batch: Batch, report: RunReport) -> None:
+    report.finished_at = now()
+    if places and places.run_log and not report.dry_run:
+        try:
+            with explained(f"write the run log {places.run_log}"):
+                run_log.record(places.run_log, batch, report)
+        except LakelogicError as error:  # Failing now would make a scheduler load the batch again.
+            report.warn(error.problems)
+
+
+@dataclass
+class _Run:
+    spark: SparkSession
+    contract: Contract
+    batch: Batch
+    report: RunReport
+    places: Destinations | None
+    afresh: bool
+    target: Target | None = None
+    quarantine: Quarantine | None = None
+    state: State | None = None
+
+    def perform(self, data: inputs.Data | None, links: Mapping[str, inputs.Data]) -> None:
+        report = self.report
+        self.open_outputs(incremental=data is None or inputs.is_location(data))
+        staging = Staging(self.spark, self.places and self.places.target, self.batch.key)
+        if self.state and not report.dry_run:
+            self.state.catch_up()
+        if self.target and not report.dry_run and (commit := self.target.published()):
+            staging.sweep()
+            return self.skip(commit, data)
+        with stage("reading"):
+            selection = self.select(data)
+            report.warn(selection.warnings)
+            if selection.source is None:
+                report.status, report.source["nothing_new"] = "succeeded", True
+                return None
+            opened = inputs.open_links(self.spark, self.contract, links)
+        try:
+            with staging, Views(self.spark, discreet=bool(self.contract.masked)) as views:
+                self.load(views, staging, selection.source, selection, opened)
+        finally:
+            report.warn(staging.warnings)
+        return None
+
+    def open_outputs(self, *, incremental: bool) -> None:
+        places, contract = self.places, self.contract
+        if places is None:
+            return
+        self.report.target = {"location": str(places.target), "strategy": contract.target.strategy}
+        self.report.quarantine = {"location": str(places.quarantine)}
+        self.quarantine = Quarantine(places.quarantine, self.batch, contract.quarantine.location)
+        self.quarantine.owned.exists()
+        if contract.target.format != "delta":
+            publish.require_plain_files(places.target, contract)
+        else:
+            self.target = Target(places.target, contract.target, self.batch)
+            if (
+                self.target.exists
+                and not contract.target.partition_by
+                and contract.target.evolution != "overwrite"
+                and not self.afresh
+            ):
+                # The table's own partitions turn empty text into NULL too.
+                partitions = tuple(places.target.partition_columns())
+                self.contract = replace(contract, target=replace(contract.target, partition_by=partitions))
+        if self.target and places.state and incremental:
+            self.state = State(places.state, self.target, self.quarantine, afresh=self.afresh)
+        elif self.afresh:
+            self.afresh = False
+            self.report.warn(
+                [
+                    warning(
+                        "--full-refresh has no effect on a load that is not incremental",
+                        contract.source.location,
+                    )
+                ]
+            )
+        if self.target and self.afresh:
+            others = {
+                c.note["contract"]
+                for c in standing(self.target.history)
+                if c.note.get("contract", contract.name) != contract.name
+            }
+            if others:
+                raise SpecError(
+                    f"a full refresh would wipe what {', '.join(sorted(others))} wrote to {places.target}",
+                    hint="Drop the table, and run each contract again.",
+                )
+
+    def select(self, data: inputs.Data | None) -> Selection:
+        spec = self.contract.source
+        if data is not None and not isinstance(data, str | os.PathLike):
+            self.report.source["location"] = "DataFrame"
+            return Selection(inputs.given(data))
+        source = spec.input if data is None else moved(spec.input, os.fspath(data))
+        if not source.address.text:
+            raise SpecError(
+                "the contract names no source", spec.location, "Set source.path, or pass --source."
+            )
+        self.report.source["location"] = source.address.text
+        address = source.address.resolved(reading=True)
+        if (
+            self.places
+            and address == self.places.target.address
+            and (self.contract.target.strategy != "overwrite" or not self.target)
+        ):
+            raise SpecError(
+                f"{address} is both the source and the target",
+                source.address.where,
+                "Write to another place.",
+            )
+        return increments.select(self.spark, self.contract, source, self.state)
+
+    def skip(self, commit: Commit | None, data: inputs.Data | None = None) -> None:
+        """The report of a published batch repeats the ledger that its commit recorded."""
+        report = self.report
+        report.status = "skipped"
+        if commit:
+            report.rows, report.target["version"] = Ledger(**commit.note.get("rows", {})), commit.version
+            report.source["location"] = commit.note.get("source", "")
+            if isinstance(data, str | os.PathLike) and os.fspath(data) != report.source["location"]:
+                report.warn(
+                    [
+                        warning(
+                            f"run id {report.run_id} was used for {report.source['location']}, so {data} was not read",
+                            hint="Give each batch its own run id.",
+                        )
+                    ]
+                )
+
+    def load(
+        self,
+        views: Views,
+        staging: Staging,
+        source: Source,
+        selection: Selection,
+        links: Mapping[str, Source],
+    ) -> None:
+        contract, report, target = self.contract, self.report, self.target
+        report.source |= source.detected
+        report.warn(problem for read in (source, *links.values()) for problem in read.warnings)
+        run = inputs.facts(views, contract, self.batch.run_id, report.started_at, report.source["location"])
+        with stage("planning"):
+            planned = inputs.plan(views, contract, source, links, run)
+        plan = planned.plan
+        report.warn(plan.warnings)
+        report.execution = {
+            "mode": "staged" if plan.staged else "direct",
+            "reason": "; ".join(dict.fromkeys(plan.staged.values()))
+            or "the inputs are pinned and every query of them gives the same rows",
+        }
+        if target:
+            with views.running("compare the batch with the target"):
+                report.warn(
+                    publish.prepare(target, contract, views.frame(planned.good.view), afresh=self.afresh)
+                )
+
+        judgement.stabilise(views, plan, staging)
+        staging.sweep()
+        judgement.check_guards(views, plan)
+        counts = judgement.count(views, plan)
+        report.dataset_rules = self.measure(views, planned)
+        facts = self.state.plan(selection.position, source.files) if self.state and not report.dry_run else {}
+
+        rejected: DataFrame | None = views.frame(planned.bad.view)
+        with stage("quarantining"), views.running("write the quarantine"):
+            if self.quarantine and rejected is not None and not report.dry_run:
+                rejected = self.quarantine.write(rejected) if plan.rejected or not self.batch.is_new else None
+            tally = judgement.tally(rejected)
+        report.rows, report.steps, report.row_rules = judgement.account(plan, counts, tally)
+        self.apply_gates()
+        if report.dry_run or (
+            report.rows.read == 0 and contract.source.empty_behavior == "skip" and not self.state
+        ):
+            report.status = "succeeded"
+            return
+
+        for read in (source, *links.values()):
+            read.verify(self.spark)
+        with stage("publishing"), views.running("write the target"):
+            self.publish(views, views.frame(planned.good.view), run, facts)
+
+    def measure(self, views: Views, planned: ContractPlan) -> list[DatasetRuleResult]:
+        results = []
+        for measure in planned.measures:
+            with stage("checking dataset rules"), views.running(f"evaluate {measure.rule.label}"):
+                rows = views.frame(measure.view).limit(1).collect()
+            rule, value = measure.rule, rows[0][0] if rows else None
+            passed = dataset_rules.passes(rule, value)
+            if self.contract.masked and not isinstance(value, int | float | Decimal | None):
+                value = "***"
+            results.append(
+                DatasetRuleResult(
+                    rule.name,
+                    rule.check,
+                    passed,
+                    float(value) if isinstance(value, Decimal) else value,
+                    rule.severity,
+                )
+            )
+        return results
+
+    def apply_gates(self) -> None:
+        contract, rows, problems = self.contract, self.report.rows, []
+        settings, where = contract.quarantine, contract.document.key_at("quarantine")
+        judged = rows.quarantined + rows.accepted
+        see = f"The target is untouched; the reasons are in {self.report.quarantine.get('location', 'the quarantine')}."
+        if rows.quarantined and settings.refused_by:
+            problems.append(
+                Problem(
+                    f"{rows.quarantined:,} of {judged:,} rows are bad, and {settings.refused_by}", where, see
+                )
+            )
+        if settings.max_ratio is not None and judged and rows.quarantined / judged > settings.max_ratio:
+            problems.append(
+                Problem(
+                    f"{rows.quarantined:,} of {judged:,} rows are bad, above quarantine.max_ratio {settings.max_ratio}",
+                    where,
+                    see,
+                )
+            )
+        if (
+            (contract.target.strategy == "overwrite" or self.afresh)
+            and rows.quarantined
+            and not rows.accepted
+        ):
+            problems.append(
+                Problem(
+                    "every row was quarantined, so the overwrite would empty the target",
+                    contract.target.where,
+                    see,
+                )
+            )
+        rules = {rule.name: rule for rule in contract.dataset_rules}
+        for result in (result for result in self.report.dataset_rules if not result.passed):
+            message, location = (
+                f"dataset rule '{result.name}' failed, with the value {result.value}",
+                rules[result.name].location,
+            )
+            if contract.fail_on_dataset_error and result.severity == "error":
+                problems.append(Problem(message, location, "The target is untouched."))
+            else:
+                self.report.warn([warning(message, location)])
+        if problems:
+            raise DataError(problems)
+        if not rows.read and contract.source.empty_behavior == "fail":
+            raise MissingInput("the source has no rows, and empty_behavior is fail", contract.source.location)
+        if not rows.read and contract.target.strategy == "overwrite" and not contract.source.empty_behavior:
+            self.report.warn(
+                [
+                    warning(
+                        "the source has no rows, so the overwrite empties the target",
+                        contract.source.location,
+                        "To keep it, set 'empty_behavior: skip'.",
+                    )
+                ]
+            )
+
+    def publish(self, views: Views, good: DataFrame, run: inputs.Run, facts: Mapping[str, object]) -> None:
+        contract, report, state = self.contract, self.report, self.state
+        assert self.places is not None and self.quarantine is not None
+        if self.target is None:
+            publish.write_files(self.places.target, contract, self.batch, good, report.rows.accepted)
+            report.status = "succeeded"
+            return
+        facts = {**facts, "rows": asdict(report.rows), "source": report.to_dict()["source"]["location"]}
+        try:
+            published = publish.publish(
+                self.target,
+                contract,
+                views,
+                good,
+                run,
+                report.rows.accepted,
+                facts,
+                afresh=self.afresh,
+                key=state.key if state else "",
+            )
+        except Exception as error:
+            if state and "Concurrent" in f"{type(error).__name__} {str(error)[:2000]}":
+                self.quarantine.undo()
+            raise
+        if published is None or published.commit is None:
+            self.quarantine.undo()
+            if state:
+                raise RunError(
+                    "another run loaded this increment first",
+                    hint="Run again, to load whatever is still new.",
+                )
+            return self.skip(self.batch.published_in(self.target.table.history()))
+        report.target |= {"version": published.commit.version, **published.counts}
+        if state:
+            state.confirm(published.commit)
+        report.status = "succeeded"
