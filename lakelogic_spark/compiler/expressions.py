@@ -258,8 +258,8 @@ class _Compiler:
             done = Cast(f"CAST(try_to_timestamp(CAST({given} AS STRING), {pattern}) AS {target.sql})", blank)
         elif six_words and source == STRING:
             word = f"lower({stripped(given)})"
-            truth = f"CASE WHEN {word} IN ('y', '1', 'true') THEN TRUE WHEN {word} IN ('n', '0', 'false') THEN FALSE END"
-            done = Cast(truth, blank)
+            yes, no = f"{word} IN ('y', '1', 'true')", f"{word} IN ('n', '0', 'false')"
+            done = Cast(f"CASE WHEN {yes} THEN TRUE WHEN {no} THEN FALSE END", blank)
         else:
             done = cast(given, source, target, column.values if column else self.values, utc=self.owner.utc)
         guarded = f"CASE WHEN {all_of(reached)} THEN {sql} END" if reached else sql

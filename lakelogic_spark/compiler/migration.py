@@ -27,6 +27,12 @@ from lakelogic_spark.spec.read_options import value_options
 from lakelogic_spark.spec.values import ValueFormat, date_format
 from lakelogic_spark.sql import embed, identifier, literal, mentions
 
+UNREADABLE_LINE = (
+    f"CASE WHEN {hidden.RAW} IS NOT NULL THEN "
+    f"concat_ws(': ', 'Unreadable line', {hidden.CAUSE}, left({hidden.RAW}, {MAX_EXAMPLE_LENGTH})) END"
+)
+"""The `REASON` of a line that could not be parsed."""
+
 _LINE = (hidden.FILE, hidden.RAW, hidden.CAUSE)
 _NO_TEXT = "CAST(NULL AS STRING)"
 _OWN_CALLS = re.compile(r"(?i)\b(to_int|to_long|to_boolean|normalize_text)\s*\(")
@@ -36,8 +42,8 @@ _OWN_CALLS = re.compile(r"(?i)\b(to_int|to_long|to_boolean|normalize_text)\s*\("
 class MigrationPlan:
     """`expected` is what the target should hold: every mapped row, with `REASON` on those that cannot be.
 
-    `good` and `bad` are what a load writes. `counted` has a query for the number of rows read and, under
-    the name of each step that can change that number, one for the rows that enter it.
+    `good` and `bad` are what a load writes. `counted` names each step that can change the number of
+    rows, with a query for how many enter it.
     """
 
     plan: Plan
@@ -146,16 +152,12 @@ class _Planner:
             sql = f"{select_list({name: identifier(name) for name in columns | carried})}\nFROM ({sql})"
         for rows in () if inline else unparsed.values():
             blanks = "".join("NULL, " for _ in columns)
-            sql += f"\nUNION ALL SELECT {blanks}{', '.join(_LINE)} FROM {rows.sql} WHERE {hidden.RAW} IS NOT NULL"
-        written = [
-            *(f.expression for f in migration.fields),
-            *(j.on for j in migration.joins),
-            migration.filter,
-        ]
+            lines = f"FROM {rows.sql} WHERE {hidden.RAW} IS NOT NULL"
+            sql += f"\nUNION ALL SELECT {blanks}{', '.join(_LINE)} {lines}"
         reasons = [
             *(rows.unstable for rows in self.sources.values()),
             "it has joins" if migration.joins else "",
-            *(f"it {reason}" for text in written if text and (reason := _instability(text))),
+            *(f"it {reason}" for text in migration.user_sql if (reason := _instability(text))),
         ]
         like = replace(flow.rows, open=False, unstable=next(filter(None, reasons), ""))
         flow.rows = flow.view(sql, dict.fromkeys(columns | carried, STRING), parts=self.parts, like=like)
@@ -174,7 +176,8 @@ class _Planner:
         return outputs
 
     def every_column(self) -> dict[str, str]:
-        outputs, owners = {}, {}
+        outputs: dict[str, str] = {}
+        owners: dict[str, str] = {}
         for source in self.migration.sources:
             for name in self.sources[source.alias].columns:
                 if owner := owners.get(name.lower()):
@@ -203,11 +206,7 @@ class _Planner:
 
     def expected(self, fields: dict[str, str]) -> Relation:
         flow = self.flow
-        line = [
-            f"concat_ws(': ', 'Unreadable line', {hidden.CAUSE}, left({hidden.RAW}, {MAX_EXAMPLE_LENGTH}))"
-        ]
-        lines = [f"CASE WHEN {hidden.RAW} IS NOT NULL THEN {sql} END" for sql in line if self.unparsed()]
-        reasons = [*lines, *self.reasons]
+        reasons = [UNREADABLE_LINE, *self.reasons] if self.unparsed() else self.reasons
         columns = fields | ({REASON: f"coalesce({', '.join(reasons)})"} if reasons else {})
         return flow.view(f"{select_list(columns)}\nFROM {flow.rows.sql}", role="expected")
 

@@ -156,7 +156,7 @@ class Reconciliation:
 
     def _notes(self) -> dict[str, tuple[str, str]]:
         """What travels beside the forms without being compared."""
-        notes = {}
+        notes: dict[str, tuple[str, str]] = {}
         for n, pair in enumerate(self.pairing.pairs):
             notes |= {name: sql for name, sql in ((f"t{n}", pair.shown), (f"m{n}", pair.measure)) if sql}
         return notes

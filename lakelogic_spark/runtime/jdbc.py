@@ -1,22 +1,19 @@
-"""Read a database table or query: streamed, in parallel ranges if asked, and with its password kept secret."""
+"""Read a database table or query: streamed, in parallel ranges if asked, its password kept secret."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from urllib.parse import unquote
+from collections.abc import Iterator
 
 from pyspark.sql import DataFrame, SparkSession
 
 from lakelogic_spark.datatypes import find
-from lakelogic_spark.errors import Problem, RunError, SpecError, keep_secret, suggest, warning
+from lakelogic_spark.errors import Problem, RunError, SpecError, suggest, warning
 from lakelogic_spark.runtime.failures import SPARK_ERRORS, summary
 from lakelogic_spark.runtime.readers import Source
 from lakelogic_spark.runtime.tables import columns_of
-from lakelogic_spark.spec.origins import Connection, Origin, url_passwords
-from lakelogic_spark.spec.variables import expand_environment, unresolved
+from lakelogic_spark.spec.origins import POSTGRES_PACKAGE, Connection, Origin
+from lakelogic_spark.spec.variables import expand_environment
 from lakelogic_spark.sql import name_parts
-
-POSTGRES_PACKAGE = "org.postgresql:postgresql:42.7.7"
 
 _DRIVERS = {
     "postgresql": "org.postgresql.Driver",
@@ -26,12 +23,6 @@ _DRIVERS = {
     "oracle": "oracle.jdbc.OracleDriver",
 }
 _PROBED_AT_ONCE = 500
-
-
-def packages(origins: Iterable[Origin]) -> list[str]:
-    """The Maven coordinates that a session of our own needs to read these."""
-    kinds = {_dialect(_url(origin.connection)) for origin in origins if origin.connection}
-    return [POSTGRES_PACKAGE] if "postgresql" in kinds else []
 
 
 def read_database(spark: SparkSession, origin: Origin) -> Source:
@@ -48,29 +39,12 @@ def read_database(spark: SparkSession, origin: Origin) -> Source:
     return Source(rows, False, "jdbc", warnings=warnings)
 
 
-def _url(connection: Connection) -> str:
-    url = expand_environment(connection.url, connection.where)
-    for password in url_passwords(url):
-        keep_secret(password)
-        keep_secret(unquote(password))
-    if name := unresolved(url):
-        raise SpecError(
-            f"'{{{name}}}' has no value in the url", connection.where, f"Pass --var {name}=VALUE."
-        )
-    return url
-
-
-def _dialect(url: str) -> str:
-    return url.removeprefix("jdbc:").partition(":")[0]
-
-
 class _Database:
     def __init__(self, spark: SparkSession, connection: Connection, origin: Origin) -> None:
         self.spark, self.connection, self.origin = spark, connection, origin
-        url = _url(connection)
-        self.dialect = _dialect(url)
+        self.dialect = connection.dialect()
         options = {
-            "url": url,
+            "url": connection.full_url(),
             "user": expand_environment(connection.user or "", connection.where),
             "password": expand_environment(connection.password or "", connection.where, secret=True),
             "driver": connection.driver or _DRIVERS.get(self.dialect),

@@ -14,6 +14,7 @@ from lakelogic_spark.spec.address import Address
 from lakelogic_spark.spec.inputs import Input
 from lakelogic_spark.spec.origins import Origin, build_origin, written_passwords
 from lakelogic_spark.spec.outputs import table_or_path
+from lakelogic_spark.spec.read_options import value_options
 from lakelogic_spark.spec.validation import PRESETS, ColumnRule, Validation, column_rule
 from lakelogic_spark.spec.variables import substitute
 from lakelogic_spark.spec.yaml import Map
@@ -80,6 +81,12 @@ class Migration:
     target: Origin | None = field(repr=False)
     quarantine: Address | None = field(repr=False)
     validation: Validation = field(repr=False)
+
+    @property
+    def user_sql(self) -> list[str]:
+        """The SQL of its fields, joins and filter."""
+        written = [*(item.expression for item in self.fields), *(join.on for join in self.joins)]
+        return [*written, self.filter] if self.filter else written
 
 
 def load_migration(path: str | os.PathLike[str], variables: Mapping[str, object] | None = None) -> Migration:
@@ -231,6 +238,10 @@ def _target(document: Map, problems: list[Problem]) -> Origin | None:
         shared = (
             document.section("connection") if "connection" in document["target"] else Map(document.location)
         )
+        options = document["target"].section("options")
+        for name in sorted(value_options(options).keys() - {"null_values"}):
+            hint = "A target's text is compared as plain numbers and ISO dates. Remove it."
+            problems.append(Problem(f"a target cannot have the option '{name}'", options.key_at(name), hint))
         return build_origin(document["target"], shared, problems)
     address = table_or_path(document, "target_table")
     return Origin(address.where, Input(address)) if address else None

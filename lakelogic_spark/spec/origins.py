@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from urllib.parse import unquote
 
-from lakelogic_spark.errors import Location, Problem, keep_secret
+from lakelogic_spark.errors import Location, Problem, SpecError, keep_secret
 from lakelogic_spark.spec.address import Address
 from lakelogic_spark.spec.inputs import Input
 from lakelogic_spark.spec.read_options import check_options
 from lakelogic_spark.spec.sources import moved
+from lakelogic_spark.spec.variables import expand_environment, unresolved
 from lakelogic_spark.spec.yaml import Map, Seq
 from lakelogic_spark.sql import fault
+
+POSTGRES_PACKAGE = "org.postgresql:postgresql:42.7.7"
 
 _REFERENCE = re.compile(r"\$\{[A-Za-z_]\w*\}")
 _URL_PASSWORD = re.compile(r"(?i)(?:password|pwd)=([^&;]+)|//[^/:@]+:([^/@;?]+)@|:thin:[^/@]+/([^@]+)@")
@@ -29,6 +34,18 @@ class Connection:
     partition_column: str | None = None
     partitions: int = 8
     fetch_size: int = 10_000
+
+    def full_url(self) -> str:
+        url = expand_environment(self.url, self.where)
+        for password in url_passwords(url):
+            keep_secret(password)
+            keep_secret(unquote(password))
+        if name := unresolved(self.url):
+            raise SpecError(f"'{{{name}}}' has no value in the url", self.where, f"Pass --var {name}=VALUE.")
+        return url
+
+    def dialect(self) -> str:
+        return self.full_url().removeprefix("jdbc:").partition(":")[0]
 
 
 @dataclass(frozen=True)
@@ -50,6 +67,12 @@ class Origin:
         """The same rows at another LOCATION. Files keep their options."""
         keeps = self.input and not self.input.address.is_table and not Address(location).is_table
         return Origin(input=moved(self.input, location) if self.input and keeps else Input(Address(location)))
+
+
+def driver_packages(origins: Iterable[Origin]) -> list[str]:
+    """The Maven coordinates that a session of our own needs to read these."""
+    dialects = {origin.connection.dialect() for origin in origins if origin.connection}
+    return [POSTGRES_PACKAGE] if "postgresql" in dialects else []
 
 
 def url_passwords(url: str) -> list[str]:

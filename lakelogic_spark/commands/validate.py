@@ -1,0 +1,75 @@
+"""`validate`: compare a migration's target with its sources."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from lakelogic_spark.commands import common
+from lakelogic_spark.errors import DataError
+from lakelogic_spark.reports.migration import MigrationReport
+from lakelogic_spark.spec.migration import Migration, load_migration, source_named
+from lakelogic_spark.spec.origins import driver_packages
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    common.add_file(parser, "migration")
+    common.add_pairs(parser, "--source", "NAME=LOCATION", "read this source from elsewhere")
+    parser.add_argument("--target", metavar="LOCATION", help="a path, a URI or table:NAME")
+    parser.add_argument("--differences", metavar="LOCATION", help="write every differing row to Delta")
+    common.add_pairs(parser, "--var", "NAME=VALUE", "a value for {NAME}")
+    common.add_run_id(parser)
+    common.add_reports(parser)
+    common.add_warehouse(parser)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    def validate(migration: Migration, spark: SparkSession) -> MigrationReport:
+        from lakelogic_spark.runtime.migrate import validate_migration
+
+        return validate_migration(
+            migration,
+            spark,
+            sources=dict(arguments.source),
+            target=arguments.target,
+            differences=arguments.differences,
+            run_id=arguments.run_id,
+        )
+
+    return reported(arguments, validate)
+
+
+def reported(
+    arguments: argparse.Namespace, work: Callable[[Migration, SparkSession], MigrationReport]
+) -> int:
+    """Load the file, do the work, and write the reports however it ends."""
+    path = common.the_file(arguments)
+    common.require_writable(arguments.report)
+    report = MigrationReport(path, None, arguments.run_id or "")
+    try:
+        migration = load_migration(path, dict(arguments.var))
+        report.name, report.version = migration.name, migration.version
+        with common.spark_for(arguments, _packages(migration, arguments)) as spark:
+            report = work(migration, spark)
+    except Exception as error:
+        failure = common.as_our_error(error)
+        if failure.report:
+            common.show(report := failure.report)
+        report.error = report.error or "\n".join(problem.brief() for problem in failure.problems)
+        common.write_reports(report, arguments.report)
+        raise
+    common.show(report)
+    common.write_reports(report, arguments.report)
+    return DataError.exit_code if report.status == "failed" else 0
+
+
+def _packages(migration: Migration, arguments: argparse.Namespace) -> list[str]:
+    replaced = [source_named(name, migration.sources) for name, _ in arguments.source]
+    origins = [source.origin for source in migration.sources if source not in replaced]
+    return driver_packages(
+        [*origins, *([migration.target] if migration.target and not arguments.target else [])]
+    )
