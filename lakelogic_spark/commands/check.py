@@ -43,9 +43,12 @@ def execute(arguments: argparse.Namespace) -> int:
 
 def _warnings(path: str, variables: dict[str, str], env: str | None) -> Sequence[Problem]:
     if common.kind_of(path) == "migration":
+        from lakelogic_spark.compiler.migration import compile_offline
         from lakelogic_spark.spec.migration import load_migration
 
-        return load_migration(path, variables=variables).warnings
+        migration = load_migration(path, variables=variables)
+        compile_offline(migration)  # Finds the mistakes inside expressions.
+        return migration.warnings
     from lakelogic_spark.compiler.offline import load_contract
 
     return load_contract(path, variables=variables, env=env).warnings
