@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from lakelogic_spark.compiler import dates
-from lakelogic_spark.compiler.text import as_text, is_blank, stripped
+from lakelogic_spark.compiler import dates, json_sql
+from lakelogic_spark.compiler.text import as_text, is_blank, let, stripped
 from lakelogic_spark.datatypes import INTEGER_DIGITS, STRING, DataType, find
 from lakelogic_spark.spec.values import ValueFormat
 from lakelogic_spark.sql import all_of, identifier, literal, literals
@@ -94,8 +94,7 @@ class _Caster:
             return _number_to_number(value, source, target)
         if source.is_nested or target.is_nested or source.is_numeric or source.kind == "boolean":
             # As text, 20240105 is a date; a plain cast would take it for seconds since 1970.
-            text = self.parse(as_text(value, source), target, depth)
-            return Cast(text.value, f"{value} IS NULL")
+            return Cast(self.parse(as_text(value, source), target, depth).value, f"{value} IS NULL")
         raise NoCast(f"{source} cannot be converted to {target}")
 
     def to_string(self, value: str, source: DataType, target: DataType) -> Cast:
@@ -143,7 +142,7 @@ class _Caster:
         whole = (
             f"startswith({stripped(text)}, '{opener}') AND json_array_length(concat('[', {text}, ']')) = 1"
         )
-        opened = f"from_json({text}, {literal(loose.sql)})"
+        opened = json_sql.opened(text, loose)
         inner = _Caster(self.values, self.utc, from_json=True)
         if target.kind == "struct":
             converted = inner.map_to_struct(opened, target, depth)
@@ -152,29 +151,16 @@ class _Caster:
         return Cast(f"CASE WHEN {whole} THEN {converted.value} END", excused)
 
     def parse_number(self, text: str, target: DataType, excused: str) -> Cast:
+        """Spark's own cast reads the plain spellings; only what it refuses takes the slow way."""
         values = self.values
-        respelt = self.plain_number(stripped(text))
+        quick = f"try_cast({text} AS {target.sql})"
+        if target.is_float:
+            quick = f"CASE WHEN {text} RLIKE {literal(_SHORT_NUMBER)} THEN {quick} END"
+        respelt = let(stripped(text), self.plain_number)
         if values.implied_decimals:
-            respelt = (
-                f"regexp_replace({respelt}, {literal(r'^([+-]?[0-9]+)$')}, '$1e-{values.implied_decimals}')"
-            )
-        number = f"regexp_extract({respelt}, {literal(_NUMBER)}, 0)"
-        if target.is_integer:
-            quick = f"try_cast({text} AS {target.sql})"
-            exact = f"try_cast({number} AS DECIMAL(38,18))"
-            fraction_kept = f"NOT {number} RLIKE {literal(r'[.][0-9]{18,}[1-9]|[eE]-[0-9]*[1-9][0-9]')}"
-            slow = f"CASE WHEN {exact} % 1 = 0 AND {fraction_kept} THEN try_cast({exact} AS {target.sql}) END"
-        elif target.is_float:
-            quick = (
-                f"CASE WHEN {text} RLIKE {literal(_SHORT_NUMBER)} THEN try_cast({text} AS {target.sql}) END"
-            )
-            parsed = f"try_cast({number} AS {target.sql})"
-            in_range = f"abs({parsed}) < CAST('inf' AS DOUBLE) AND ({parsed} != 0 OR {number} RLIKE {literal(_ZERO)})"
-            named = f"try_cast(regexp_extract({stripped(text)}, {literal(_NOT_A_NUMBER)}, 0) AS {target.sql})"
-            slow = f"CASE WHEN {in_range} THEN {parsed} ELSE {named} END"
-        else:
-            quick, slow = f"try_cast({text} AS {target.sql})", f"try_cast({number} AS {target.sql})"
-        slow = f"CASE WHEN {text} != '' THEN {slow} END"
+            whole = literal(r"^([+-]?[0-9]+)$")
+            respelt = f"regexp_replace({respelt}, {whole}, {literal(f'$1e-{values.implied_decimals}')})"
+        slow = f"CASE WHEN {text} != '' THEN {let(respelt, lambda number: _exact_number(number, target))} END"
         dot_is_decimal = not (values.decimal_comma or values.thousands == "." or values.implied_decimals)
         advice = "set decimal_comma: true or thousands: ',' to say what its separators mean"
         doubt = f"{text} RLIKE {literal(r'^ *[+-]?[0-9.]*[0-9],[0-9][0-9.,]* *$')}"
@@ -234,6 +220,23 @@ class _Caster:
             fields[name] = self.cast(f"get(map_values({value}), {position})", STRING, kind, depth + 1)
         known = literals(name.lower() for name in fields)
         return _struct(value, fields, [f"size(array_intersect({folded}, array({known}))) = size({value})"])
+
+
+def _exact_number(text: str, target: DataType) -> str:
+    is_number, parsed = f"{text} RLIKE {literal(_NUMBER)}", f"try_cast({text} AS {target.sql})"
+    if target.is_integer:
+        exact = f"try_cast({text} AS DECIMAL(38,18))"
+        too_fine = literal(r"[.][0-9]{18,}[1-9]|[eE]-[0-9]*[1-9][0-9]")
+        whole = f"{is_number} AND NOT {text} RLIKE {too_fine} AND {exact} % 1 = 0"
+        return f"CASE WHEN {whole} THEN try_cast({exact} AS {target.sql}) END"
+    if target.is_float:
+        in_range = (
+            f"abs({parsed}) < CAST('inf' AS DOUBLE) AND ({parsed} != 0 OR {text} RLIKE {literal(_ZERO)})"
+        )
+        return (
+            f"CASE WHEN {is_number} AND {in_range} OR {text} RLIKE {literal(_NOT_A_NUMBER)} THEN {parsed} END"
+        )
+    return f"CASE WHEN {is_number} THEN {parsed} END"
 
 
 def _struct(value: str, fields: dict[str, Cast], keeps: list[str]) -> Cast:

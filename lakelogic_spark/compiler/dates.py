@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from lakelogic_spark.compiler.text import stripped
+from lakelogic_spark.compiler.text import let, stripped
 from lakelogic_spark.datatypes import DataType
-from lakelogic_spark.spec.values import ValueFormat
+from lakelogic_spark.spec.values import DateFormat, ValueFormat
 from lakelogic_spark.sql import literal
 
-_CLOCK = r"\d\d?:\d\d(:\d\d(\.\d{1,6}0*)?)?"
 _ZONE = r"( ?(Z|UTC|GMT|[+-]\d\d(:?\d\d)?))?"
 _AMBIGUOUS = r"^\s*\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})\b"
-_MONTHS = "jan(?:uary)? feb(?:ruary)? mar(?:ch)? apr(?:il)? may june? july? aug(?:ust)? sep(?:t|tember)? oct(?:ober)? nov(?:ember)? dec(?:ember)?".split()  # noqa: E501
-_MONTH = f"((?:{'|'.join(_MONTHS)}))"
+_MONTH = (
+    "(jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"
+    "|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
+)
 _LATE_DAY = "(1[3-9]|[23]\\d)"
 _REST = r"(?=$|[ T,])"
 _SPELLINGS = (
@@ -24,24 +25,32 @@ _SPELLINGS = (
     (rf"(?i)^(\d\d?)(?:st|nd|rd|th|\.)?[-/ ]?{_MONTH}\.?,?[-/ ]?(\d{{4}})" + _REST, "$3-$2-$1"),
     (rf"(?i)^{_MONTH}\.?[- ](\d\d?)(?:st|nd|rd|th)?,?[- ](\d{{4}})" + _REST, "$3-$1-$2"),
     (r"^([^ ,]+),? +(?=\d\d?:)", "$1 "),
+    (r"(?<=\d[ T])(\d\d?:\d\d)(?= ?[ZUG+-])", "$1:00"),
 )
 
 
 def parse(text: str, target: DataType, values: ValueFormat, *, utc: bool) -> str:
     """SQL for the date or timestamp that `text` spells; NULL if it spells none, or more than one."""
     zone = "" if target.kind == "timestamp_ntz" else _ZONE
-    iso = literal(rf"^\d{{4}}-\d\d?-\d\d?([ T]{_CLOCK}{zone})?\z")
-    stated = [
-        f"CASE WHEN {stripped(text)} RLIKE {literal(form.shape)} "
-        f"THEN {_by_pattern(stripped(text), form.pattern, form.has_offset, target)} END"
-        for form in values.date_formats
-        if zone or not form.has_offset
-    ]
+    fraction = r"\d{1,9}" if target.kind == "date" else r"\d{1,6}0*"
+    iso = literal(rf"^\d{{4}}-\d\d?-\d\d?([ T]\d\d?:\d\d(:\d\d(\.{fraction})?{zone})?)?\z")
+    formats = [form for form in values.date_formats if zone or not form.has_offset]
+
+    def by_formats(bare: str) -> str:
+        tries = (
+            f"CASE WHEN {bare} RLIKE {literal(form.shape)} THEN {_by_pattern(bare, form, target)} END"
+            for form in formats
+        )
+        return f"coalesce({', '.join(tries)})"
+
+    def if_iso(spelt: str) -> str:
+        return f"WHEN {spelt} RLIKE {iso} THEN {_from_iso(spelt, target, utc)}"
+
     # With formats stated, day and month stand where they say: 03/25/2024 does not fit dd/MM/yyyy.
-    respelt = _as_iso(stripped(text), by_position=not stated)
-    other = _from_iso(f"regexp_extract({respelt}, {iso}, 0)", target, utc)
-    parsed = f"CASE WHEN {text} RLIKE {iso} THEN {_from_iso(text, target, utc)} WHEN {text} IS NOT NULL THEN {other} END"
-    return f"coalesce({', '.join(stated)}, {parsed})" if stated else parsed
+    respelt = _as_iso(stripped(text), by_position=not formats)
+    other = let(respelt, lambda spelt: f"CASE {if_iso(spelt)} END")
+    parsed = f"CASE {if_iso(text)} WHEN {text} IS NOT NULL THEN {other} END"
+    return f"coalesce({let(stripped(text), by_formats)}, {parsed})" if formats else parsed
 
 
 def is_ambiguous(text: str) -> str:
@@ -49,13 +58,25 @@ def is_ambiguous(text: str) -> str:
     return f"{text} RLIKE {literal(_AMBIGUOUS)}"
 
 
-def _by_pattern(text: str, pattern: str, has_offset: bool, target: DataType) -> str:
-    if target.kind == "timestamp" or has_offset:
-        return f"CAST(try_to_timestamp({text}, {literal(pattern)}) AS {target.sql})"
-    # Read as UTC and moved back, so that no clock change in the session's zone can shift it.
-    instant = f"try_to_timestamp(concat({text}, ' Z'), {literal(pattern + ' X')})"
-    return (
-        f"CAST(convert_timezone(current_timezone(), 'UTC', CAST({instant} AS TIMESTAMP_NTZ)) AS {target.sql})"
+def _by_pattern(text: str, form: DateFormat, target: DataType) -> str:
+    if form.has_offset:
+        return f"CAST(try_to_timestamp({text}, {literal(form.pattern)}) AS {target.sql})"
+    # Read as UTC, so that no clock change in the session's zone can shift it unnoticed.
+    instant = f"try_to_timestamp(concat({text}, ' Z'), {literal(form.pattern + ' X')})"
+    local = let(
+        f"unix_micros({instant})",
+        lambda micros: (
+            "TIMESTAMP_NTZ '1970-01-01 00:00:00' + "
+            f"make_dt_interval(CAST({micros} div 86400000000 AS INT), 0, 0, CAST({micros} % 86400000000 AS DECIMAL(12,0)) / 1000000)"
+        ),
+    )
+    if target.kind != "timestamp":
+        return f"CAST({local} AS {target.sql})"
+    return let(
+        local,
+        lambda t: (
+            f"CASE WHEN CAST(CAST({t} AS TIMESTAMP) AS TIMESTAMP_NTZ) = {t} THEN CAST({t} AS TIMESTAMP) END"
+        ),
     )
 
 
@@ -71,9 +92,18 @@ def _from_iso(text: str, target: DataType, utc: bool) -> str:
     return f"CASE WHEN {text} RLIKE {zoned} OR CAST({value} AS TIMESTAMP_NTZ) = try_cast({text} AS TIMESTAMP_NTZ) THEN {value} END"
 
 
+def _on_24_hours(text: str) -> str:
+    """`3:05 PM` at the end of `text` as `15:05`."""
+    clock = literal(r"(?i) (0?[1-9]|1[0-2])(:\d\d(?::\d\d)?) ?[AP]M$")
+    hour = f"try_cast(regexp_extract({text}, {clock}) AS INT) % 12 + IF(upper({text}) LIKE '%PM', 12, 0)"
+    return f"coalesce(regexp_replace({text}, {clock}, concat(' ', CAST({hour} AS STRING), '$2')), {text})"
+
+
 def _as_iso(text: str, *, by_position: bool) -> str:
+    text = let(text, _on_24_hours)
     for pattern, replacement in _SPELLINGS if by_position else _SPELLINGS[:2] + _SPELLINGS[5:]:
         text = f"regexp_replace({text}, {literal(pattern)}, {literal(replacement)})"
-    for number, month in enumerate(_MONTHS, 1):
-        text = f"regexp_replace({text}, {literal(f'(?i)-{month}-')}, '-{number}-')"
-    return text
+    # A month's name, now between dashes, gives its number by its place in this text.
+    name = literal(f"(?i)-{_MONTH}-")
+    number = "CAST(instr('..janfebmaraprmayjunjulaugsepoctnovdec', lower(left(regexp_extract({}, {}), 3))) div 3 AS STRING)"
+    return let(text, lambda t: f"regexp_replace({t}, {name}, concat('-', {number.format(t, name)}, '-'))")

@@ -163,7 +163,7 @@ class Flow:
         like = replace(rows, open=False) if closed else rows
         self.rows = self.view(sql, guess | dict.fromkeys(carried, STRING), role=role, parts=parts, like=like)
         for reason in filter(None, map(instability, written)):
-            self.unsettle(f"{self.label} {reason}")
+            self.unsettle(f"{'a rule' if role == 'checked' else self.label} {reason}")
 
     def assign(self, changes: Mapping[str, str], types: Mapping[str, DataType] | None = None) -> None:
         """Add or replace columns, by expressions that cannot raise."""

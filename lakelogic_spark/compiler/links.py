@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 from lakelogic_spark.compiler import hidden
 from lakelogic_spark.compiler.casts import NoCast, cast
@@ -29,9 +30,9 @@ def define_links(flow: Flow, links: tuple[Link, ...], inputs: Mapping[str, Relat
             flow.plan.guards.append(
                 Guard(
                     flow.view(lines, role="lines", like=rows).view,
-                    lambda found, link=link: _unparsed(link, found),
+                    partial(_unparsed, link),
                 )
-            )  # type: ignore[misc]
+            )
         own = f"SELECT {'*' if rows.open else identifiers(rows.columns)} FROM {rows.sql}"
         if "query" in settings:
             if "filter" in settings:

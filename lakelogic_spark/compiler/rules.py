@@ -11,9 +11,10 @@ from lakelogic_spark.compiler.casts import cast
 from lakelogic_spark.compiler.constants import Constant
 from lakelogic_spark.compiler.gates import Check
 from lakelogic_spark.compiler.links import broadcast_hint, key_pair
+from lakelogic_spark.compiler.merge import is_delete
 from lakelogic_spark.compiler.scope import Scope
 from lakelogic_spark.compiler.text import as_text
-from lakelogic_spark.datatypes import DATE, DOUBLE, STRING, TIMESTAMP
+from lakelogic_spark.datatypes import DATE, DOUBLE, STRING, TIMESTAMP, find
 from lakelogic_spark.errors import SpecError
 from lakelogic_spark.spec.rules import Rule
 from lakelogic_spark.sql import all_of, identifier, literal, mentions
@@ -43,9 +44,17 @@ def row_check(rule: Rule, scope: Scope, number: int) -> Check:
     else:
         column = scope.rows.resolve(rule.columns[0], rule.location)
         condition = _CONDITIONS[rule.kind](rule, scope, column, f"{hidden.PREFIX}rule_{number}")
+    passes = f"coalesce({condition.sql}, {literal(rule.allow_null)})"
+    target = scope.contract.target
+    if target.deletes and find(target.deletes.op_field, scope.rows.columns):
+        # A delete record need hold no more than its key.
+        if rule.kind != "not_null":
+            passes = f"coalesce({condition.sql}, {literal(rule.allow_null)} OR {is_delete(target.deletes)})"
+        elif not any(find(name, target.key) for name in rule.columns):
+            passes = f"({passes} OR {is_delete(target.deletes)})"
     return Check(
         rule.name,
-        f"coalesce({condition.sql}, {literal(rule.allow_null)})",
+        passes,
         f"[{scope.flow.phase}] Rule failed: {rule.name} ({condition.shown})",
         rule.category,
         rule.severity,

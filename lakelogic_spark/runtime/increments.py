@@ -216,7 +216,7 @@ def _by_watermark(contract: Contract, whole: Source, before: dict[str, Any] | No
     if before and (late := passed + blank - before["rows"]) > 0:
         notes.append(
             warning(
-                f"{late:,} rows arrived with a {name} that is NULL or not above the watermark, and are not read",
+                f"rows whose '{name}' is NULL or not above the watermark arrived, and are not read: {late:,}",
                 spec.location,
                 f"Use 'watermark_strategy: delta_version'. Or: {_START_AGAIN}",
             )
@@ -294,7 +294,7 @@ def _by_version(table: Table, whole: Source, before: dict[str, Any] | None, sour
                     _START_AGAIN,
                 )
             )
-    frame = readers.shaped(rows, source).withColumn(hidden.FILE, F.lit(None).cast("string"))
+    frame = readers.shaped(rows.withColumn(hidden.FILE, F.lit(None).cast("string")), source)
     return Selection(
         replace(whole, frame=frame, pinned=pinned, detected=whole.detected | {"after_version": last}),
         position,

@@ -38,7 +38,7 @@ def grid(rows: DataFrame, limit: int) -> str:
         shown = "NULL" if text is None else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
         return shown if len(shown) <= _MAX_WIDTH else shown[: _MAX_WIDTH - 3] + "..."
 
-    lines = [list(map(cell, row)) for row in [rows.columns, *sample(rows, limit)]]
+    lines = [list(map(cell, rows.columns)), *(list(map(cell, row)) for row in sample(rows, limit))]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     return "\n".join(

@@ -102,7 +102,7 @@ class _Run:
     def perform(self, data: inputs.Data | None, links: Mapping[str, inputs.Data]) -> None:
         report = self.report
         self.open_outputs(incremental=data is None or inputs.is_location(data))
-        staging = Staging(self.spark, self.places and self.places.target, self.batch.key)
+        staging = Staging(self.spark, self.places.target if self.places else None, self.batch.key)
         if self.state and not report.dry_run:
             self.state.catch_up()
         if self.target and not report.dry_run and (commit := self.target.published()):

@@ -10,7 +10,7 @@ from __future__ import annotations
 import datetime
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -109,7 +109,7 @@ class State:
             .groupBy(listed["path"])
             .agg(F.max(same).alias("same"))
         )
-        pending = dict(verdicts.where("same IS NOT TRUE").collect())  # At most as many as `files`.
+        pending = {row[0]: row[1] for row in verdicts.where("same IS NOT TRUE").collect()}
         return [f for f in files if pending.get(f.path, True) is None], [
             f for f in files if pending.get(f.path) is False
         ]
@@ -169,7 +169,7 @@ class State:
         self.quarantine.forget(repeated)
         if commit.note.get("afresh"):
             self.quarantine.supersede_all_but(record.run_id)
-        self._append(Record(**asdict(record) | {"version": commit.version}), [])
+        self._append(replace(record, version=commit.version), [])
 
     def _covers(self, record: Record, other: Record) -> bool:
         """Whether `record` read all that `other` did."""

@@ -92,9 +92,10 @@ def read_contract(
     problems += schema.check(document, "contract")
     _remove_faulty(document, {problem.location for problem in problems if problem.severity == "error"})
     has_faults = any(problem.severity == "error" for problem in problems)
+    later: list[Problem] = []
     try:
         schema_name = substitute(project.variables.get("domain_catalog", ""), project.variables)
-        contract = _build(document, Path(path).stem, schema_name or None, project.variables, later := [])
+        contract = _build(document, Path(path).stem, schema_name or None, project.variables, later)
     except (KeyError, TypeError, AttributeError, ValueError):
         if not has_faults:
             raise

@@ -93,7 +93,8 @@ def _child_schema(schema: Schema, key: str | int) -> Schema:
 
 
 def _normalise(parent: Any, schema: Schema) -> Iterator[Problem]:
-    for key in list(parent) if isinstance(parent, Map) else range(len(parent)):
+    keys: list[Any] = list(parent) if isinstance(parent, Map) else list(range(len(parent)))
+    for key in keys:
         child = _child_schema(schema, key)
         types = _types(child)
         if parent[key] is None and isinstance(parent, Map) and key in schema.get("properties", {}):

@@ -84,6 +84,14 @@ def read(
         return replace(found, frame=columns.without_null_values(frame, listing.options.null_values))
 
 
+def shaped(rows: DataFrame, source: Input) -> DataFrame:
+    """Some rows of a table, with `hidden.FILE`, as `read` would give them."""
+    where = source.address.where
+    if source.flatten_nested:
+        rows = columns.flattened(rows, source.flatten_nested, {}, where)
+    return columns.without_null_values(rows, read_options(source.options, "delta", where).null_values)
+
+
 def _read_table(listing: Listing) -> Source:
     table, where = Table.at(listing.spark, listing.address), listing.address.where
     if listing.options.pattern or listing.options.engine_options:
