@@ -5,6 +5,7 @@ Spark 4 knows few character sets and raises on a bad byte, so lines are read as 
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 from lakelogic_spark.sql import literal
@@ -61,7 +62,7 @@ def detect_encoding(head: bytes, stated: str | None = None, *, complete: bool = 
         return Encoding(marked if marked and marked.startswith(stated) else f"{stated}-le")
     if name := stated or marked:
         return Encoding(name)
-    lines = head.splitlines()[: None if complete else -1]
+    lines = re.split(b"[\r\n]", head)[: None if complete else -1]
     accented = [line for line in lines if not line.isascii()]
     if any(line.decode("utf-8", "ignore").encode() == line for line in accented):
         return Encoding("utf-8")

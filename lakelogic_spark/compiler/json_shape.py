@@ -147,7 +147,9 @@ class Shape:
         """A Java expression for a whole record. No key may come twice at its top level."""
         if sum(len(shape.fields or ()) for shape in self.walk()) > MAX_KEYS:
             raise TooManyKeys
-        return rf"^{_SPACE}{self._object(once=True)}{_SPACE}\z"
+        # Most records have every key, in one order, and a simpler expression passes those sooner.
+        usual = ", ?+".join(f"{_key(key)}: ?+{shape._value()}" for key, shape in (self.fields or {}).items())
+        return rf"^(?:\{{{usual}\}}|{_SPACE}{self._object(once=True)}{_SPACE})\z"
 
     def _value(self) -> str:
         scalars = self.scalars | ({"int"} if self.scalars & {"long", "double"} else set())

@@ -30,12 +30,14 @@ class Record:
         self.fields = shape.fields or {}
         self.keys: dict[str, list[str]] = {}
         for key in self.fields:
-            self.keys.setdefault(find(key, self.keys) or key, []).append(key)
+            self.keys.setdefault(find(key, self.keys) or key or "_c0", []).append(key)
         self.types: dict[str, DataType] = {}
         for name, keys in self.keys.items():
             kinds = {self.fields[key].type for key in keys}
             wanted = expected.get(find(name, expected) or "", DataType("any")).kind
-            as_text = wanted in ("string", "map") or (wanted == "decimal" and not self.fields[name].is_nested)
+            as_text = wanted in ("string", "map") or (
+                wanted == "decimal" and not self.fields[keys[0]].is_nested
+            )
             self.types |= dict.fromkeys(keys, STRING if as_text or len(kinds) > 1 else kinds.pop())
         texts = [text for key, kind in self.types.items() for text in _texts(self.fields[key], kind)]
         self.has_nested_text = any(text.is_nested for text in texts)
@@ -92,6 +94,14 @@ def _marked(text: str) -> str:
 def _unmarked(text: str) -> str:
     wrapped = f'^{_MARK}|"{_MARK}([^"]*+)"'
     return f"regexp_replace({text}, {literal(wrapped)}, '$1')"
+
+
+def opened(text: str, kind: DataType) -> str:
+    """One level of JSON text as ARRAY<STRING> or MAP<STRING,STRING>, with each number as it was written."""
+    parsed, value = f"from_json({_marked(text)}, {literal(kind.sql)})", "`json value`"
+    if kind.kind == "array":
+        return f"transform({parsed}, {value} -> {_unmarked(value)})"
+    return f"transform_values({parsed}, (`json key`, {value}) -> {_unmarked(value)})"
 
 
 def _finished(value: str, shape: Shape, kind: DataType, depth: int) -> str:

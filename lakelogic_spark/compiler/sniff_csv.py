@@ -208,10 +208,12 @@ def _header_position(rows: Sequence[_Row], wanted: set[str]) -> int:
         above = top[:position]
         after_gap = position > 0 and row.start > top[position - 1].end
         fits = len(row.cells or ()) == usual and len(row.filled) > 1 and 2 * len(row.filled) > usual
+        below = rows[position + 1] if position + 1 < len(rows) else row
+        if below.start > row.end and len(below.filled) > len(row.filled):
+            continue
         if fits and all(len(title.filled) < len(row.filled) for title in above):
             are_titles = all(len(title.filled) <= 1 or (after_gap and usual > 2) for title in above)
-            has_rows = position + 1 < len(rows)
-            return position if are_titles and has_rows and _is_header(row) else 0
+            return position if are_titles and below is not row and _is_header(row) else 0
         if fits:
             break
     return 0

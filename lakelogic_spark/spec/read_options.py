@@ -171,6 +171,8 @@ _UNSUPPORTED = {
     "enforceschema": "Columns always bind by name.",
     "columnnameofcorruptrecord": "Lines that cannot be parsed go to the quarantine.",
     "badrecordspath": "Lines that cannot be parsed go to the quarantine.",
+    "ignorecorruptfiles": "It would lose rows without a word.",
+    "ignoremissingfiles": "It would lose rows without a word.",
     "timestampasof": "Give versionAsOf.",
 }
 

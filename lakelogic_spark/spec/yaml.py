@@ -236,6 +236,10 @@ class _Builder:
             hint = "Indent with spaces; YAML does not allow tabs."
         elif "\xa0" in place.text:
             hint = "This line has a no-break space; retype its spaces."
+        elif place.text.startswith("```"):
+            hint = "Remove the ``` lines that were copied with the text."
+        elif pasted := [n for n, line in enumerate(self.lines[: place.line], 1) if ":\xa0" in line]:
+            hint = f"Line {pasted[-1]} has a no-break space after ':'; retype it."
         elif "escape" in what or "hex" in what:
             hint = "Put text that holds a backslash in single quotes."
         elif "quoted scalar" in what:

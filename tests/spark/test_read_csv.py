@@ -233,3 +233,12 @@ def test_jobs_do_not_grow_with_the_number_of_files(spark, tmp_path):
     found = []
     assert jobs_started(spark, lambda: found.append(Result(spark, tmp_path))) <= 8
     assert found[0].rows == Counter((str(n), "x") for n in range(120))
+
+
+def test_a_header_and_a_value_longer_than_the_sample(spark, tmp_path):
+    names = [f"{n:0>250}" for n in range(300)]
+    row = ['a,"b"' * 100_000, *map(str, range(299))]
+    text = io.StringIO()
+    csv.writer(text).writerows([names, row])
+    found = Result(spark, write(tmp_path, {"a.csv": text.getvalue()}))
+    assert (found.good, found.bad) == ([dict(zip(names, row, strict=True))], {})

@@ -1,10 +1,13 @@
 import gzip
 import json
 from collections import Counter
+from decimal import Decimal
 
 import pytest
 
 from lakelogic_spark.compiler import hidden
+from lakelogic_spark.compiler.casts import cast
+from lakelogic_spark.datatypes import STRING, parse_type
 from lakelogic_spark.errors import RunError, SpecError
 from lakelogic_spark.runtime.readers import json as json_reader
 from tests.spark.reading import Result, write
@@ -144,3 +147,18 @@ def test_flatten_nested_opens_json_text_and_keeps_what_is_not(spark, tmp_path):
         {"id": "1", "p_x_y": 1, "q": '{"z": 1.10}', "q_z": "1.10"},
         {"id": "2", "p_x_y": None, "q": "oops", "q_z": None},
     ]
+
+
+def test_wide_records_long_values_and_odd_keys(spark, tmp_path):
+    record = {"": 0, "a.b`${x}": 1, "long": '"\n' * 100_000, **{f"key {n}": n for n in range(300)}}
+    found = Result(spark, write(tmp_path, {"a.json": json.dumps(record) + "\n{"}))
+    assert found.good == [{key or "_c0": value for key, value in record.items()}]
+    assert list(found.bad) == ["{"]
+
+
+@pytest.mark.main_path
+def test_json_text_keeps_its_digits_when_cast_to_a_nested_type(spark):
+    converted = cast("v", STRING, parse_type("struct<a:array<decimal(38,23)>,b:string>")).value
+    text = '{"a": [0.12345678901234567890123], "b": 1.10}'
+    (row,) = spark.sql(f"SELECT {converted} FROM VALUES ('{text}') AS t(v)").collect()
+    assert tuple(row[0]) == ([Decimal("0.12345678901234567890123")], "1.10")

@@ -14,12 +14,12 @@ from lakelogic_spark.compiler.json_shape import MAX_KEYS, Shape, TooManyKeys, is
 from lakelogic_spark.compiler.sniff_csv import split_lines
 from lakelogic_spark.datatypes import DataType
 from lakelogic_spark.errors import Location, RunError
-from lakelogic_spark.runtime.readers.lines import Head, Sampler, path_column, read_lines
+from lakelogic_spark.runtime.readers.lines import Head, Sampler, compression, path_column, read_lines
 from lakelogic_spark.runtime.readers.source import File, Findings
 from lakelogic_spark.runtime.session import setting
 from lakelogic_spark.sql import identifier, literal
 
-MAX_DOCUMENT_BYTES = 100 * 1024 * 1024
+MAX_DOCUMENT_BYTES = 32 * 1024 * 1024
 MAX_RAW = 1_000_000
 _EXAMPLES = 500
 _MAX_ROUNDS = 20
@@ -103,11 +103,13 @@ class JsonReader:
             document = False
         elif stated and not document:
             document = not Shape().learn(text.lstrip().partition("\n")[0])
-        if document and head.file.size > MAX_DOCUMENT_BYTES:
+        limit = MAX_DOCUMENT_BYTES // (10 if compression(head.file) else 1)
+        if document and not stated and head.file.size > limit:
             raise RunError(
-                f"{head.file.path} is one JSON document of more than {MAX_DOCUMENT_BYTES >> 20} MB",
+                f"{head.file.path} is one JSON document of more than {limit >> 20} MB",
                 self.listing.address.where,
-                "A document is parsed in memory. Save it as JSON Lines, of any size: jq -c '.[]'",
+                "Save it as JSON Lines, of any size (jq -c '.[]'); or set the option multiline: true "
+                "and give Spark 30 times its size in memory, as a document is parsed whole.",
             )
         return document
 
@@ -160,7 +162,7 @@ class JsonReader:
             setting(self.listing.spark, "spark.sql.json.enableExactStringParsing") != "false"
         )
         plain_names = len(record.keys) == len(record.types) > 0 and not any(
-            key.lower() in ("", "_metadata", "_corrupt_record") for key in record.keys
+            key.lower() in ("", "_metadata", "_corrupt_record") for key in record.types
         )
         plain_names &= "${" not in record.type.sql
         return plain_names and not record.has_nested_text and (keeps_text or not record.has_fraction_text)

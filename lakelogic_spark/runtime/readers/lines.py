@@ -63,9 +63,10 @@ class Sampler:
         return [File(*row[:3]) for row in rows]
 
     def heads(self, files: Sequence[File]) -> Iterator[Head]:
+        skip = self.listing.options.skip_rows or 0
         for start in range(0, len(files), _BATCH):
             batch = files[start : start + _BATCH]
-            small = [f for f in batch if f.size <= SMALL_BYTES and _compression(f) in ("", "gz")]
+            small = [f for f in batch if f.size <= SMALL_BYTES and compression(f) in ("", "gz")]
             if any(file.path not in self._starts for file in small):
                 self._fetch(self.listing.load(self.listing.reader("binaryFile"), small))
             heads = {file: self._from_start(file) for file in small if file.path in self._starts}
@@ -73,14 +74,14 @@ class Sampler:
             with ThreadPoolExecutor(8) as pool:
                 heads.update(zip(large, pool.map(self.long_head, large), strict=True))
             for file in batch:
-                # A head without a line break may have stopped inside a very long header.
+                # A head with few lines may have stopped inside a very long header, or before it.
                 head = heads[file]
-                too_short = not head.complete and file in small and len(head.data.splitlines()) < 3
+                too_short = not head.complete and file in small and len(head.data.splitlines()) < 3 + skip
                 yield self.long_head(file) if too_short else head
 
     def _from_start(self, file: File) -> Head:
         data = self._starts[file.path]
-        if not _compression(file):
+        if not compression(file):
             return Head(file, data, len(data) == file.size)
         inflater = zlib.decompressobj(wbits=31)
         try:
@@ -106,9 +107,8 @@ class Sampler:
         frame = self.listing.load(reader.option("lineSep", separator) if separator else reader, [file])
         first = frame.where("_metadata.file_block_start = 0")
         cut = f"substr(CAST(value AS BINARY), 1, {_LONG_HEAD_BYTES})"
-        pieces = [
-            bytes(row[0]) for row in first.selectExpr(cut).limit(1000 if separator == "," else 300).collect()
-        ]
+        count = 1000 if separator == "," else 300 + (self.listing.options.skip_rows or 0)
+        pieces = [bytes(row[0]) for row in first.selectExpr(cut).limit(count).collect()]
         end = (separator or "\n").encode()
         return (end.join(pieces) + (b"" if separator else end))[:_LONG_HEAD_BYTES]
 
@@ -118,7 +118,7 @@ class Sampler:
         encoding = encoding or detect_encoding(head.data, stated, complete=head.complete)
         text = encoding.decode(head.data)
         kind = next((kind for mark, kind in _SIGNATURES.items() if head.data.startswith(mark)), None)
-        if kind or text[:200].count("\0") > 2:
+        if kind or text[:200].partition("\n")[0].count("\0") > 2:
             raise RunError(
                 f"{head.file.path} is {kind or f'not {encoding} text'}",
                 self.listing.address.where,
@@ -127,7 +127,7 @@ class Sampler:
         return text, encoding
 
 
-def _compression(file: File) -> str:
+def compression(file: File) -> str:
     ending = file.path.rpartition(".")[2]
     return ending if ending in COMPRESSIONS else ""
 

@@ -58,6 +58,7 @@ class Listing:
     def reader(self, format: str) -> DataFrameReader:
         # A recursive look-up also turns off Spark's own reading of partition folders.
         reader = self.spark.read.format(format).option("recursiveFileLookup", "true")
+        reader = reader.options(ignoreCorruptFiles="false", ignoreMissingFiles="false")
         return reader.options(**self.options.engine_options)
 
     def load(self, reader: DataFrameReader, files: Iterable[File]) -> DataFrame:
