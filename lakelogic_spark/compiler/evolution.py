@@ -29,7 +29,7 @@ def evolve(ours: Columns, stored: Columns | None, spec: TargetSpec, table: str) 
         found = find(name, stored or {}) or name
         theirs = (stored or {}).get(found, kind)
         joined = _holding_both(kind, theirs)
-        if joined is None and spec.evolution == "compatible" and kind.is_numeric and _widens(theirs, kind):
+        if joined is None and spec.evolution == "compatible" and kind.is_numeric and widens(theirs, kind):
             joined = widened[found] = kind
         if joined is None:
             hint = "Give the field that type in the model. To change the table, use evolution 'compatible' for a wider number, or overwrite it with evolution 'overwrite'."
@@ -61,7 +61,7 @@ def evolve(ours: Columns, stored: Columns | None, spec: TargetSpec, table: str) 
 
 def _holding_both(ours: DataType, theirs: DataType) -> DataType | None:
     """The table's type, with any new struct fields, if it can hold every value of ours."""
-    if ours == theirs or _widens(ours, theirs) or (theirs.kind == "string" and ours.kind != "binary"):
+    if ours == theirs or widens(ours, theirs) or (theirs.kind == "string" and ours.kind != "binary"):
         return theirs
     if ours.kind != theirs.kind or not ours.children:
         return None
@@ -75,7 +75,7 @@ def _holding_both(ours: DataType, theirs: DataType) -> DataType | None:
     return DataType(theirs.kind, children=tuple(children.items()))
 
 
-def _widens(narrow: DataType, wide: DataType) -> bool:
+def widens(narrow: DataType, wide: DataType) -> bool:
     digits = INTEGER_DIGITS.get(narrow.kind, narrow.precision - narrow.scale)
     if wide.is_integer:
         return narrow.is_integer and digits <= INTEGER_DIGITS[wide.kind]

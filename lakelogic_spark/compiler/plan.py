@@ -45,10 +45,10 @@ def compile_contract(
     contract: Contract, catalog: Catalog, source: Relation, links: Mapping[str, Relation], run: Run
 ) -> ContractPlan:
     """Define every view in `catalog`. A `SpecError` lists all the mistakes that could be told apart."""
-    return _Planner(contract, Flow(catalog, source, utc=run.utc), run).build(links)
+    return Planner(contract, Flow(catalog, source, utc=run.utc), run).build(links)
 
 
-class _Planner:
+class Planner:
     def __init__(self, contract: Contract, flow: Flow, run: Run) -> None:
         self.contract, self.flow, self.run = contract, flow, run
         self.effects = Effects(contract)
@@ -58,6 +58,8 @@ class _Planner:
         self.generated = output.generated_columns(contract)
         self.fields = [field for field in contract.fields if field.name.lower() not in self.generated]
         self.rules = [rule for rule in contract.row_rules if not names_in(rule) & self.generated]
+        self.created: set[str] = set()
+        self.source_columns = flow.rows.columns
         self.problems: list[Problem] = []
         self.measures: list[Measure] = []
 
@@ -72,7 +74,7 @@ class _Planner:
 
         for step in self.pre:
             self.apply(step)
-        created = self.created_by_post_steps()
+        created = self.created = self.created_by_post_steps()
         self.judge("pre", created)
         flow.settle()
         self.measure("pre")
@@ -355,4 +357,6 @@ class _Planner:
             masks,
             self.effects.masks if masks else lambda gate: {},
             {step.number: fingerprint(step) for step in contract.steps},
+            self.source_columns,
+            tuple(sorted(self.created)),
         )

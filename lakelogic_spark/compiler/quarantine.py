@@ -12,7 +12,7 @@ from lakelogic_spark.compiler.gates import Gate
 from lakelogic_spark.compiler.masking import REDACTED, masked
 from lakelogic_spark.compiler.relation import Relation, select_list
 from lakelogic_spark.compiler.scope import Run
-from lakelogic_spark.datatypes import STRING
+from lakelogic_spark.datatypes import STRING, Columns
 from lakelogic_spark.spec.model import Field
 from lakelogic_spark.sql import identifier, literal, literals
 
@@ -24,6 +24,8 @@ CONTRACT = "_lakelogic_contract"
 FAILED_RULES = "_lakelogic_failed_rules"
 GATE = "_lakelogic_gate"
 REPLAY = "_lakelogic_replay"
+REPLAY_ID = "_lakelogic_replay_id"
+REPLAY_NOTE = "_lakelogic_replay_note"
 ROW_ID = "_lakelogic_row_id"
 RAW = "_lakelogic_raw"
 STATE = "quarantine_state"
@@ -31,7 +33,7 @@ REPROCESSED = "quarantine_reprocessed"
 OWN_COLUMNS = (
     "_lakelogic_errors", "_lakelogic_categories", FAILED_RULES, "_lakelogic_phase", GATE, ROW_ID, RUN_ID, CONTRACT,
     "_lakelogic_contract_name", "_lakelogic_source", "_lakelogic_processed_at", "_lakelogic_domain",
-    "_lakelogic_system", RAW, REPLAY, STATE, REPROCESSED,
+    "_lakelogic_system", RAW, REPLAY, REPLAY_ID, REPLAY_NOTE, STATE, REPROCESSED,
 )  # fmt: skip
 
 
@@ -39,7 +41,8 @@ OWN_COLUMNS = (
 class Origin:
     """Whose rows these are. `name` and the run id identify a batch; `title` is for people.
 
-    `masks` gives a gate's columns to hide. `steps` identifies each step by its number, for replay.
+    `masks` gives a gate's columns to hide. `steps` identifies each step by its number, for replay,
+    which also needs the source's `columns` and those that the post steps have `created`.
     """
 
     name: str
@@ -50,6 +53,8 @@ class Origin:
     hide_lines: bool = False
     masks: Callable[[Gate], Mapping[str, Field]] = lambda gate: {}
     steps: Mapping[int, str] | None = None
+    columns: Columns | None = None
+    created: tuple[str, ...] = ()
 
 
 def stored_name(column: str) -> str:
@@ -84,12 +89,14 @@ def quarantine_view(flow: Flow, origin: Origin, run: Run) -> Relation:
 
     def for_replay(gate: Gate) -> str:
         applied = [origin.steps[number] for number in gate.applied] if origin.steps else []
-        types = {column: str(kind) for column, kind in gate.columns.items()}
-        return literal(
-            json.dumps(
-                {"types": types, "masked": list(masks[gate.number]), "applied": applied}, ensure_ascii=False
-            )
-        )
+        columns = (origin.columns or {}) if gate.name == "read" else gate.columns
+        record = {
+            "types": {column: str(kind.replacing("void", STRING)) for column, kind in columns.items()},
+            "masked": {column: field.masking for column, field in masks[gate.number].items()},
+            "applied": applied,
+            "created": origin.created if gate.phase == "post" else (),
+        }
+        return literal(json.dumps(record, ensure_ascii=False))
 
     reading = [gate.number for gate in gates if gate.name == "read"]
     errors = per_failure([check.message for check in checks])
@@ -116,6 +123,8 @@ def quarantine_view(flow: Flow, origin: Origin, run: Run) -> Relation:
             dict.fromkeys(reading, literal(REDACTED) if origin.hide_lines else f"{hidden.VALUES}[0]")
         ),
         REPLAY: by_gate({gate.number: for_replay(gate) for gate in gates}),
+        REPLAY_ID: "CAST(NULL AS STRING)",
+        REPLAY_NOTE: "CAST(NULL AS STRING)",
         STATE: "'active'",
         REPROCESSED: "FALSE",
     }

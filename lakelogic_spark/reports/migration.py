@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 from lakelogic_spark.errors import Problem, scrub
+from lakelogic_spark.reports.evidence import Evidence
 from lakelogic_spark.reports.ledger import Ledger, RowRuleResult, StepCount
 from lakelogic_spark.reports.run import REPORT_VERSION, aligned, now, plain
 from lakelogic_spark.reports.validation import ValidationResult
@@ -38,12 +39,13 @@ class MigrationReport:
     started_at: datetime.datetime = field(default_factory=now)
     finished_at: datetime.datetime | None = None
     timings: dict[str, float] = field(default_factory=dict)
+    _evidence: Evidence = field(default_factory=Evidence, repr=False, compare=False)
 
     def warn(self, problems: Iterable[Problem]) -> None:
         self.warnings = list(dict.fromkeys([*self.warnings, *(problem.brief() for problem in problems)]))
 
     def to_dict(self) -> dict[str, Any]:
-        values = {item.name: getattr(self, item.name) for item in fields(self)}
+        values = {item.name: getattr(self, item.name) for item in fields(self) if item.name[0] != "_"}
         values |= {name: [asdict(item) for item in values[name]] for name in ("steps", "row_rules")}
         values["rows"] = asdict(self.rows) if self.rows else None
         values["validation"] = None if self.validation is None else self.validation.to_dict()

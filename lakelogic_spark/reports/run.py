@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from lakelogic_spark.errors import Problem, scrub
+from lakelogic_spark.reports.evidence import Evidence
 from lakelogic_spark.reports.ledger import DatasetRuleResult, Ledger, RowRuleResult, StepCount
 
 REPORT_VERSION = 1
@@ -38,6 +39,7 @@ class RunReport:
     started_at: datetime.datetime = field(default_factory=now)
     finished_at: datetime.datetime | None = None
     timings: dict[str, float] = field(default_factory=dict)
+    _evidence: Evidence = field(default_factory=Evidence, repr=False, compare=False)
 
     def warn(self, problems: Iterable[Problem]) -> None:
         self.warnings = list(dict.fromkeys([*self.warnings, *(problem.brief() for problem in problems)]))

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass
+from decimal import Decimal
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from lakelogic_spark.compiler import hidden, quarantine
+from lakelogic_spark.compiler import dataset_rules, hidden, quarantine
 from lakelogic_spark.compiler.flow import Count, Plan
+from lakelogic_spark.compiler.plan import ContractPlan
 from lakelogic_spark.errors import DataError
-from lakelogic_spark.reports.ledger import Ledger, RowRuleResult, StepCount
+from lakelogic_spark.reports.ledger import DatasetRuleResult, Ledger, RowRuleResult, StepCount
 from lakelogic_spark.runtime.progress import stage
 from lakelogic_spark.runtime.staging import Staging
 from lakelogic_spark.runtime.views import Views
@@ -67,6 +69,28 @@ def count(views: Views, plan: Plan) -> Counts:
         for what, total in views.spark.sql(" UNION ALL ".join(queries)).collect():
             found[what] += total
     return Counts({name: found[-1 - position] for position, name in enumerate(counted)}, found)
+
+
+def measure(views: Views, planned: ContractPlan) -> list[DatasetRuleResult]:
+    """Evaluate the dataset rules."""
+    results = []
+    for item in planned.measures:
+        with stage("checking dataset rules"), views.running(f"evaluate {item.rule.label}"):
+            rows = views.frame(item.view).limit(1).collect()
+        rule, value = item.rule, rows[0][0] if rows else None
+        passed = dataset_rules.passes(rule, value)
+        if views.discreet and not isinstance(value, int | float | Decimal | None):
+            value = "***"
+        results.append(
+            DatasetRuleResult(
+                rule.name,
+                rule.check,
+                passed,
+                float(value) if isinstance(value, Decimal) else value,
+                rule.severity,
+            )
+        )
+    return results
 
 
 def tally(rejected: DataFrame | None) -> Tally:

@@ -14,7 +14,7 @@ from lakelogic_spark.compiler.text import as_text, sortable
 from lakelogic_spark.errors import DataError, SpecError, warning
 from lakelogic_spark.reports.ledger import Ledger, StepCount
 from lakelogic_spark.reports.migration import MigrationReport
-from lakelogic_spark.runtime import judgement
+from lakelogic_spark.runtime import evidence, judgement
 from lakelogic_spark.runtime.batch import Batch
 from lakelogic_spark.runtime.progress import stage
 from lakelogic_spark.runtime.quarantine import Quarantine
@@ -132,6 +132,8 @@ class Load:
         with views.running("count the rows"):
             tally = judgement.Tally(Counter(), Counter()) if rejected is None else judgement.tally(rejected)
             entering = [views.spark.sql(query).collect()[0][0] for query in self.planned.counted.values()]
+            evidence.note_rows(report._evidence, rejected)
+        evidence.note_plan(report._evidence, views, plan)
         mapped, _, report.row_rules = judgement.account(plan, counts, tally)
         totals = [*entering, mapped.quarantined + mapped.accepted]
         report.steps = [

@@ -6,16 +6,13 @@ import os
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
-from decimal import Decimal
 
 from pyspark.sql import DataFrame, SparkSession
 
-from lakelogic_spark.compiler import dataset_rules
-from lakelogic_spark.compiler.plan import ContractPlan
 from lakelogic_spark.errors import DataError, LakelogicError, Problem, RunError, SpecError, warning
-from lakelogic_spark.reports.ledger import DatasetRuleResult, Ledger
+from lakelogic_spark.reports.ledger import Ledger
 from lakelogic_spark.reports.run import RunReport, now
-from lakelogic_spark.runtime import increments, inputs, judgement, publish, run_log
+from lakelogic_spark.runtime import evidence, increments, inputs, judgement, publish, run_log
 from lakelogic_spark.runtime.batch import Batch, standing
 from lakelogic_spark.runtime.destinations import Destinations, Place, destinations, no_target
 from lakelogic_spark.runtime.failures import explained, quiet_query_logs
@@ -224,6 +221,7 @@ class _Run:
             planned = inputs.plan(views, contract, source, links, run)
         plan = planned.plan
         report.warn(plan.warnings)
+        evidence.note_plan(report._evidence, views, plan)
         report.execution = {
             "mode": "staged" if plan.staged else "direct",
             "reason": "; ".join(dict.fromkeys(plan.staged.values()))
@@ -239,7 +237,7 @@ class _Run:
         staging.sweep()
         judgement.check_guards(views, plan)
         counts = judgement.count(views, plan)
-        report.dataset_rules = self.measure(views, planned)
+        report.dataset_rules = judgement.measure(views, planned)
         facts = self.state.plan(selection.position, source.files) if self.state and not report.dry_run else {}
 
         rejected: DataFrame | None = views.frame(planned.bad.view)
@@ -247,6 +245,7 @@ class _Run:
             if self.quarantine and rejected is not None and not report.dry_run:
                 rejected = self.quarantine.write(rejected) if plan.rejected or not self.batch.is_new else None
             tally = judgement.tally(rejected)
+            evidence.note_rows(report._evidence, rejected)
         report.rows, report.steps, report.row_rules = judgement.account(plan, counts, tally)
         self.apply_gates()
         if report.dry_run or (
@@ -259,26 +258,6 @@ class _Run:
             read.verify(self.spark)
         with stage("publishing"), views.running("write the target"):
             self.publish(views, views.frame(planned.good.view), run, facts)
-
-    def measure(self, views: Views, planned: ContractPlan) -> list[DatasetRuleResult]:
-        results = []
-        for measure in planned.measures:
-            with stage("checking dataset rules"), views.running(f"evaluate {measure.rule.label}"):
-                rows = views.frame(measure.view).limit(1).collect()
-            rule, value = measure.rule, rows[0][0] if rows else None
-            passed = dataset_rules.passes(rule, value)
-            if self.contract.masked and not isinstance(value, int | float | Decimal | None):
-                value = "***"
-            results.append(
-                DatasetRuleResult(
-                    rule.name,
-                    rule.check,
-                    passed,
-                    float(value) if isinstance(value, Decimal) else value,
-                    rule.severity,
-                )
-            )
-        return results
 
     def apply_gates(self) -> None:
         contract, rows, problems = self.contract, self.report.rows, []
