@@ -34,6 +34,7 @@ _SWITCHES = {
     "off": False,
     "n": False,
 }
+_SYNONYMS = {"upsert": "merge", "scd1": "merge", "replace": "overwrite", "insert": "append", "outer": "full"}
 _TYPE_WORDS = {
     "object": "a mapping of keys to values",
     "array": "a list",
@@ -193,7 +194,8 @@ def _explain(error: jsonschema.ValidationError, document: Map, root: Schema, tit
     elif error.validator == "enum":
         if not isinstance(value, Map | Seq) or "type" not in schema:
             words = [str(word) for word in bound]
-            hint = suggest(str(value), words)
+            meant = _SYNONYMS.get(str(value).lower())
+            hint = suggest(meant if meant in words else str(value), words)
             yield Problem(f"{name} cannot be '{value}'", place, hint)
     elif error.validator == "type":
         wanted = " or ".join(_TYPE_WORDS[kind] for kind in _types(schema) if kind != "null")

@@ -232,6 +232,8 @@ class _Builder:
         )
         place = self.place(error.context_mark if unfinished and error.context_mark else error.problem_mark)
         indent = place.text[: len(place.text) - len(place.text.lstrip())]
+        if "nesting depth" in what:  # Some builds of libyaml have a limit of their own.
+            return Problem(f"nested more than {MAX_DEPTH} levels deep", place, "Flatten it.")
         if "\t" in indent or "tab character" in what:
             hint = "Indent with spaces; YAML does not allow tabs."
         elif "\xa0" in place.text:

@@ -1,0 +1,132 @@
+"""The commands that need no Spark, and the layout that keeps it so."""
+
+import ast
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import jsonschema
+import pytest
+import yaml
+
+from lakelogic_spark.cli import main
+from lakelogic_spark.compiler.transforms import TRANSFORMS
+from lakelogic_spark.spec.schema import load_schema
+from lakelogic_spark.spec.steps import CLEANING, ENRICHING
+from tests.helpers import write
+
+ROOT = Path(__file__).parents[2]
+PACKAGE = ROOT / "lakelogic_spark"
+LAYERS = [
+    "cli",
+    "commands",
+    "runtime",
+    "reports",
+    "compiler",
+    "spec",
+    "datatypes",
+    "sql",
+    "errors",
+    "version",
+]
+
+
+def imports(path):
+    """The modules that a file imports, each with whether that happens when the file is loaded."""
+    tree = ast.parse(path.read_text(encoding="utf-8"))
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from ((alias.name, node in tree.body) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield node.module, node in tree.body
+
+
+def test_imports_point_one_way_and_only_the_runtime_needs_spark():
+    for path in PACKAGE.rglob("*.py"):
+        layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for module, at_load in imports(path) if layer in LAYERS else ():
+            top, *rest = module.split(".")
+            if top == "lakelogic_spark" and rest:
+                assert LAYERS.index(rest[0]) >= LAYERS.index(layer), f"{path} imports {module}"
+            if at_load and layer != "runtime":
+                assert top not in ("pyspark", "delta", "py4j", "chispa") and rest[:1] != ["runtime"], (
+                    f"{path} imports {module}"
+                )
+
+
+def without_spark(*arguments):
+    script = "import sys; sys.modules.update(pyspark=None, py4j=None); from lakelogic_spark.cli import console; console()"
+    return subprocess.run(
+        [sys.executable, "-c", script, *arguments], cwd=ROOT, capture_output=True, text=True
+    )
+
+
+def test_check_and_compile_work_without_pyspark():
+    checked = without_spark("check", "conf")
+    assert (checked.returncode, checked.stderr) == (
+        0,
+        "",
+    ) and "conf/contracts/customers.yaml: ok" in checked.stdout
+    compiled = without_spark("compile", "conf/contracts/customers.yaml").stdout
+    marks = [
+        "==== pre ====",
+        "step 6 (deduplicate), line",
+        "email LIKE '%_@_%'",
+        "==== post ====",
+        "step 7 (lookup)",
+    ]
+    assert sorted(marks, key=compiled.index) == marks
+
+
+def test_run_without_pyspark_says_how_to_get_it():
+    result = without_spark("run", "conf/contracts/customers.yaml")
+    assert (result.returncode, result.stdout) == (3, "") and 'pip install ".[spark]"' in result.stderr
+
+
+def test_a_wrong_contract_exits_2_with_a_report(tmp_path, capsys):
+    path = write(tmp_path / "bad.yaml", "modle: {}")
+    assert (
+        main(["check", str(path)])
+        == main(["run", str(path), "--run-id", "7", "--report", str(tmp_path / "r.json")])
+        == 2
+    )
+    report = json.loads((tmp_path / "r.json").read_text())
+    assert (report["status"], report["run_id"]) == ("failed", "7") and "Did you mean 'model'?" in report[
+        "error"
+    ]
+    assert capsys.readouterr().err.count("bad.yaml:1:1: error") == 2
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        [],
+        ["run"],
+        ["run", "a.yaml", "--var", "x"],
+        ["run", "a.yaml", "--run-id", "{{job.runid}}"],
+        ["check", "absent.yaml"],
+    ],
+)
+def test_a_wrong_command_exits_2(arguments):
+    assert main(arguments) == 2
+
+
+def test_a_cycle_is_named(tmp_path, capsys):
+    write(tmp_path / "a.yaml", "{info: {table_name: a}, source: {path: 'table:b'}}")
+    write(tmp_path / "b.yaml", "{info: {table_name: b}, source: {path: x.csv}, depends_on: a}")
+    assert main(["run", str(tmp_path)]) == 2
+    assert "wait for each other: a -> b -> a" in capsys.readouterr().err
+
+
+def test_every_transform_has_a_schema_a_phase_and_a_compiler():
+    in_schema = set(load_schema("contract")["properties"]["transformations"]["items"]["properties"])
+    assert set(TRANSFORMS) == {*CLEANING, *ENRICHING} == in_schema - {"phase", "name", "description"}
+
+
+def test_editors_can_use_the_schemas_as_they_are():
+    schemas = {path.name: json.loads(path.read_text()) for path in (PACKAGE / "schemas").glob("*.json")}
+    for schema in schemas.values():
+        jsonschema.Draft202012Validator.check_schema(schema)
+    example = (ROOT / "conf/contracts/customers.yaml").read_text().replace(" on:", ' "on":')
+    jsonschema.validate(yaml.safe_load(example), schemas["contract.schema.json"])
