@@ -285,3 +285,13 @@ def test_rows_that_change_between_the_scans_give_no_verdict(spark, hashes_decide
 def test_mistakes_are_errors_not_verdicts(spark, target, arguments, message):
     with pytest.raises(SpecError, match=message):
         compare(spark.sql("SELECT 1 AS id, 1 AS total"), spark.sql(f"SELECT {target}"), **arguments)
+
+
+def test_a_null_that_moves_between_far_columns_of_a_wide_table(spark, hashes_decide):
+    source, target = (
+        spark.range(2).selectExpr(
+            "id", *(f"IF(id = 1 AND {n} = {null}, NULL, 1) AS v{n}" for n in range(110))
+        )
+        for null in (3, 96)
+    )
+    assert compare(source, target, ["id"], sample=0).columns == {"v3": 1, "v96": 1}
