@@ -17,10 +17,14 @@ from lakelogic_spark.version import VERSION
 # Each is a module of `commands` with `configure(parser)` and `execute(arguments) -> int`.
 COMMANDS = {
     "run": "Run a contract, or a folder of them in dependency order.",
-    "check": "Check contracts and migrations, without Spark.",
+    "check": "Check contracts, migrations and tests, without Spark.",
     "compile": "Print the SQL of each view, by phase.",
     "migrate": "Load a migration's target, then validate it.",
     "validate": "Validate a migration's target, whoever loaded it.",
+    "replay": "Judge quarantined rows again, and publish those that now pass.",
+    "diff": "Show what a change to a contract does.",
+    "test": "Run given/expect tests of contracts.",
+    "init": "Print a first contract for a file or a table.",
 }
 
 

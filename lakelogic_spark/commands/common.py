@@ -11,8 +11,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
+from lakelogic_spark.compiler.offline import load_contract
 from lakelogic_spark.errors import LakelogicError, RunError, SpecError
+from lakelogic_spark.reports import html
 from lakelogic_spark.spec import project, yaml
+from lakelogic_spark.spec.contract import Contract
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -90,11 +93,15 @@ def add_run_id(parser: argparse.ArgumentParser) -> None:
 def spark_for(arguments: argparse.Namespace, packages: Sequence[str] = ()) -> Iterator[SparkSession]:
     """The active session, or one of our own for the length of the block."""
     try:
+        from lakelogic_spark.runtime import evidence
         from lakelogic_spark.runtime.session import spark_session
     except ModuleNotFoundError as error:
         hint = 'Use spark-submit, or install this package with its extra: pip install ".[spark]"'
         raise RunError(f"this command needs Spark, and {error.name} is not installed", hint=hint) from error
-    with spark_session(arguments.warehouse, verbose=arguments.verbose, packages=packages) as spark:
+    with (
+        spark_session(arguments.warehouse, verbose=arguments.verbose, packages=packages) as spark,
+        evidence.wanted(any(map(_is_html, getattr(arguments, "report", ())))),
+    ):
         yield spark
 
 
@@ -109,15 +116,24 @@ def as_our_error(error: Exception) -> LakelogicError:
 
 def write_reports(report: Report, files: Iterable[str]) -> None:
     for name in files:
-        text = json.dumps(report.to_dict(), indent=2, ensure_ascii=False) + "\n"
-        try:
-            Path(name).parent.mkdir(parents=True, exist_ok=True)
-            Path(name).write_text(text, encoding="utf-8")
-        except OSError as error:
-            raise RunError(
-                f"cannot write the report {name}: {error.strerror}",
-                hint="Give --report a file in a writable folder.",
-            ) from error
+        if _is_html(name):
+            write_text(name, html.render(report))
+        else:
+            write_text(name, json.dumps(report.to_dict(), indent=2, ensure_ascii=False) + "\n")
+
+
+def _is_html(name: str) -> bool:
+    return name.lower().endswith((".html", ".htm"))
+
+
+def write_text(name: str, text: str) -> None:
+    try:
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise RunError(
+            f"cannot write the report {name}: {error.strerror}", hint="Name a file in a writable folder."
+        ) from error
 
 
 def require_writable(files: Iterable[str]) -> None:
@@ -151,6 +167,14 @@ def yaml_files(path: str) -> list[str]:
     if not found:
         raise SpecError(f"there is no YAML file in {path}", hint="Name a file, or a folder of *.yaml files.")
     return found
+
+
+def contract_at(path: str, arguments: argparse.Namespace) -> Contract:
+    if kind_of(path) != "contract":
+        raise SpecError(
+            f"{path} is not a contract", hint="Use 'migrate' for a migration, and 'test' for tests."
+        )
+    return load_contract(path, variables=dict(arguments.var), env=arguments.env)
 
 
 def kind_of(path: str) -> str:

@@ -62,11 +62,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def _run_file(path: str, arguments: argparse.Namespace) -> int:
-    if common.kind_of(path) != "contract":
-        raise SpecError(
-            f"{path} is not a contract", hint="Use 'migrate' for a migration, and 'test' for tests."
-        )
-    contract = load_contract(path, variables=dict(arguments.var), env=arguments.env)
+    contract = common.contract_at(path, arguments)
     with common.spark_for(arguments) as spark:
         report = _run(contract, spark, arguments, arguments.run_id, dict(arguments.link))
         common.write_reports(report, arguments.report)

@@ -1,0 +1,59 @@
+"""`diff`: what a change to a contract does, read from the files and, if asked, measured on data."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+
+from lakelogic_spark.commands import common
+from lakelogic_spark.compiler.changes import changes
+from lakelogic_spark.errors import DataError, SpecError
+from lakelogic_spark.reports.diff import DiffReport
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("old", metavar="OLD")
+    parser.add_argument("new", metavar="NEW")
+    parser.add_argument(
+        "--data", action="store_true", help="also run both on their source; no table is written"
+    )
+    parser.add_argument("--source", metavar="LOCATION", help="also run both on this data")
+    common.add_pairs(parser, "--link", "NAME=LOCATION", "read this instead of a link")
+    parser.add_argument(
+        "--key", action="append", default=[], metavar="COLUMN", help="pair accepted rows by this; repeatable"
+    )
+    parser.add_argument("--markdown", action="store_true", help="print Markdown, for a pull request")
+    parser.add_argument("--fail-on-breaking", action="store_true", help="exit with 1 if a change is breaking")
+    common.add_variables(parser)
+    common.add_reports(parser)
+    common.add_warehouse(parser)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    common.require_writable(arguments.report)
+    report = DiffReport(arguments.old, arguments.new)
+    try:
+        _fill(report, arguments)
+    except Exception as error:
+        report.error = "\n".join(problem.brief() for problem in common.as_our_error(error).problems)
+        raise
+    finally:
+        common.write_reports(report, arguments.report)
+    for text in report.warnings:
+        print(f"warning: {text}", file=sys.stderr)
+    print(report.markdown() if arguments.markdown else report)
+    return DataError.exit_code if arguments.fail_on_breaking and report.breaking else 0
+
+
+def _fill(report: DiffReport, arguments: argparse.Namespace) -> None:
+    with_data = arguments.data or arguments.source
+    if not with_data and (arguments.link or arguments.key):
+        raise SpecError("--link and --key apply only with data", hint="Add --data or --source.")
+    old, new = (common.contract_at(path, arguments) for path in (arguments.old, arguments.new))
+    report.changes, report.warnings = changes(old, new), [problem.brief() for problem in new.warnings]
+    if with_data:
+        with common.spark_for(arguments) as spark:
+            from lakelogic_spark.runtime.diff import measure_impact
+
+            links = dict(arguments.link)
+            measure_impact(spark, old, new, report, source=arguments.source, links=links, key=arguments.key)

@@ -1,0 +1,59 @@
+"""`replay`: judge quarantined rows again, and publish those that now pass."""
+
+from __future__ import annotations
+
+import argparse
+
+from lakelogic_spark.commands import common
+from lakelogic_spark.reports.replay import ReplayReport
+from lakelogic_spark.reports.run import now
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    common.add_file(parser, "contract")
+    for flag, metavar, about in (
+        ("--run-id", "ID", "of this run"),
+        ("--rule", "NAME", "that failed this rule"),
+    ):
+        parser.add_argument(
+            flag, action="append", default=[], metavar=metavar, help=f"only rows {about}; repeatable"
+        )
+    common.add_pairs(parser, "--link", "NAME=LOCATION", "read this instead of a link")
+    parser.add_argument("--target", metavar="LOCATION", help="the target that the runs were given")
+    parser.add_argument("--quarantine", metavar="LOCATION", help="the quarantine that the runs were given")
+    common.add_variables(parser)
+    common.add_reports(parser)
+    parser.add_argument("--dry-run", action="store_true", help="judge and report, but change no table")
+    common.add_warehouse(parser)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    path = common.the_file(arguments)
+    common.require_writable(arguments.report)
+    try:
+        contract = common.contract_at(path, arguments)
+        with common.spark_for(arguments) as spark:
+            from lakelogic_spark.runtime.replay import replay_contract
+
+            report = replay_contract(
+                contract,
+                spark,
+                links=dict(arguments.link),
+                target=arguments.target,
+                quarantine=arguments.quarantine,
+                run_ids=arguments.run_id,
+                rules=arguments.rule,
+                dry_run=arguments.dry_run,
+            )
+    except Exception as error:
+        failure = common.as_our_error(error)
+        if failure.report:
+            common.show(failure.report)
+        said = "\n".join(problem.brief() for problem in failure.problems)
+        common.write_reports(
+            failure.report or ReplayReport(path, "", error=said, finished_at=now()), arguments.report
+        )
+        raise
+    common.show(report)
+    common.write_reports(report, arguments.report)
+    return 0

@@ -1,0 +1,43 @@
+"""The report of a replay."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from lakelogic_spark.errors import scrub
+from lakelogic_spark.reports.run import RunReport, aligned
+
+
+@dataclass(frozen=True)
+class Held:
+    """Rows that were not judged or not published, since that would be unsound."""
+
+    reason: str
+    rows: int
+
+
+@dataclass
+class ReplayReport(RunReport):
+    """Each selected row (`rows.read`) has `returned`, was removed, `failed` again or is `held`."""
+
+    returned: int = 0
+    failed: int = 0
+    held: list[Held] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        rows, outcome = self.rows, f"{'dry run of ' * self.dry_run}replay {self.status}"
+        head = f"{self.contract}: {outcome} in {self.timings.get('total', 0):.1f} s (replay id {self.run_id})"
+        if self.status == "failed":
+            return head
+        grown = f" as {rows.accepted:,} rows" if rows.added else ""
+        failures = ", ".join(f"{rule.name} {rule.failed:,}" for rule in self.row_rules if rule.failed)
+        ledger = [
+            ("selected", rows.read, self.quarantine.get("location", "")),
+            ("returned", self.returned, f"{self.target['location']}{grown}{' (not written)' * self.dry_run}"),
+            ("removed", rows.removed, "by a later step, or for a newer row" if rows.removed else ""),
+            ("failed again", self.failed, failures),
+            *(("held", held.rows, held.reason) for held in self.held),
+        ]
+        return scrub(
+            "\n".join([head, *aligned([(name, f"{count:,}", note) for name, count, note in ledger])])
+        )

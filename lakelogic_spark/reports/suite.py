@@ -1,0 +1,64 @@
+"""The results of contract tests, as text and as JUnit XML."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from xml.etree import ElementTree
+
+from lakelogic_spark.errors import Location, scrub
+
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+@dataclass(frozen=True)
+class CaseResult:
+    """`outcome` is passed, failed, or error for a test that could not be judged."""
+
+    name: str
+    location: Location
+    outcome: str
+    detail: str
+    seconds: float
+
+    def __str__(self) -> str:
+        if self.outcome == "passed":
+            return f"passed  {self.location.file}: {self.name}"
+        head = f"{self.outcome.upper():<6}  {self.location.file}:{self.location.line}: {self.name}"
+        return scrub(f"{head}\n{textwrap.indent(self.detail, '    ')}")
+
+
+def summary(results: Sequence[CaseResult]) -> str:
+    words = {"passed": "passed", "failed": "failed", "error": "could not run"}
+    counts = {word: sum(result.outcome == outcome for result in results) for outcome, word in words.items()}
+    return ", ".join(f"{count} {word}" for word, count in counts.items() if count)
+
+
+def junit(results: Sequence[CaseResult]) -> str:
+    def clean(text: str) -> str:
+        return _NOT_XML.sub("\ufffd", scrub(text))
+
+    def totals(cases: Sequence[CaseResult]) -> dict[str, str]:
+        return {
+            "tests": str(len(cases)),
+            "failures": str(sum(case.outcome == "failed" for case in cases)),
+            "errors": str(sum(case.outcome == "error" for case in cases)),
+            "time": f"{sum(case.seconds for case in cases):.3f}",
+        }
+
+    root = ElementTree.Element("testsuites", totals(results))
+    for file in dict.fromkeys(result.location.file for result in results):
+        cases, name = [result for result in results if result.location.file == file], clean(file)
+        suite = ElementTree.SubElement(root, "testsuite", {"name": name, **totals(cases)})
+        for case in cases:
+            place = {"classname": name, "file": name, "line": str(case.location.line)}
+            element = ElementTree.SubElement(
+                suite, "testcase", place, name=clean(case.name), time=f"{case.seconds:.3f}"
+            )
+            if case.outcome != "passed":
+                tag, detail = "failure" if case.outcome == "failed" else "error", clean(case.detail)
+                ElementTree.SubElement(element, tag, message=detail.partition("\n")[0]).text = detail
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
