@@ -147,11 +147,11 @@ class JsonReader:
             f"stack(1, IF(cause IS NULL, {json_sql.elements(unmarked)}, NULL)) AS parts",
         )
         whole_parts = "try_element_at(parts, -1) = array('end') AND NOT exists(parts, part -> part IS NULL)"
-        elements = opened.selectExpr(
-            f"IF({whole_parts}, NULL, coalesce(cause, {broken})) AS cause",
-            hidden.FILE,
-            f"explode(IF({whole_parts}, flatten(slice(parts, 1, size(parts) - 1)), array(start))) AS element",
-        )
+        # Settled before the explosion: whatever is used after it is copied into each record's row.
+        cause = f"IF({whole_parts}, NULL, coalesce(cause, {broken}))"
+        texts = f"IF({whole_parts}, flatten(slice(parts, 1, size(parts) - 1)), array(start))"
+        judged = opened.selectExpr(hidden.FILE, f"stack(1, {cause}, {texts}) AS (cause, texts)")
+        elements = judged.selectExpr("cause", hidden.FILE, "explode(texts) AS element")
         return elements.selectExpr(
             f"stack(1, {json_sql.element_text('element')}) AS text", "cause", hidden.FILE
         )
