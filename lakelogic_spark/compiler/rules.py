@@ -75,7 +75,8 @@ def _not_null(rule: Rule, scope: Scope, column: str, slot: str) -> _Condition:
 
 def _not_empty(rule: Rule, scope: Scope, column: str, slot: str) -> _Condition:
     return _Condition(
-        f"{identifier(column)} != ''", f"{column} != '', since a partition would store it as NULL"
+        f"{identifier(column)} IS DISTINCT FROM ''",
+        f"{column} != '', since a partition would store it as NULL",
     )
 
 

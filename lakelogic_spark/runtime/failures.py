@@ -40,6 +40,8 @@ _SAFE_FORMS = {
 
 def _innermost(error: BaseException) -> tuple[str, str]:
     text = str(error)
+    if pattern := re.search("PatternSyntaxException: (.*)", text):
+        return "INVALID_PARAMETER_VALUE.PATTERN", pattern[1]
     found = [(match[1], match[2]) for match in _CONDITION.finditer(text)]
     telling = [entry for entry in found if not entry[0].startswith(_WRAPPERS)]
     if telling:

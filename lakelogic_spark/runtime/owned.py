@@ -43,8 +43,9 @@ class OwnedTable:
         A first attempt only appends, which conflicts with no other run. Delta skips that append for a
         batch that it has seen, and then the earlier rows are replaced.
         """
+        may_have_rows = self.exists() and not batch.is_new
         self.append(rows, {**once(batch.key), "userMetadata": batch.mark()})
-        if not batch.is_new and not batch.own_commit(self.table):
+        if may_have_rows and not batch.own_commit(self.table):
             self.replace(rows, condition, batch.mark())
 
     def replace(self, rows: DataFrame, condition: str, mark: str = "") -> None:

@@ -31,9 +31,20 @@ class Quarantine:
         """Replace this batch's rows, and return them as stored; None if there is neither a row nor a table."""
         if not self.owned.exists() and bad.isEmpty():
             return None
-        condition = self.of_runs([self.batch.run_id])
-        self.owned.put(bad, self.batch, condition)
-        return self.table.read().where(condition)
+        self.put(bad)
+        return self._stored()
+
+    def put(self, bad: DataFrame) -> None:
+        """Replace this batch's rows."""
+        self.owned.put(bad, self.batch, self.of_runs([self.batch.run_id]))
+
+    def clear(self) -> None:
+        """This attempt has no bad rows; remove those of an earlier one."""
+        if not self.batch.is_new and self.owned.exists() and not self._stored().isEmpty():
+            self.owned.replace(self._stored().limit(0), self.of_runs([self.batch.run_id]), self.batch.mark())
+
+    def _stored(self) -> DataFrame:
+        return self.table.read().where(self.of_runs([self.batch.run_id]))
 
     def undo(self) -> None:
         """Put back the rows that this batch had before `write`."""

@@ -29,6 +29,8 @@ from lakelogic_spark.runtime.views import Views
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.sources import moved
 
+_SMALL_BATCH = 200_000
+
 
 def run_contract(
     contract: Contract,
@@ -234,19 +236,17 @@ class _Run:
                 )
 
         judgement.stabilise(views, plan, staging)
-        staging.sweep()
         judgement.check_guards(views, plan)
         counts = judgement.count(views, plan)
         report.dataset_rules = judgement.measure(views, planned)
         facts = self.state.plan(selection.position, source.files) if self.state and not report.dry_run else {}
 
-        rejected: DataFrame | None = views.frame(planned.bad.view)
         with stage("quarantining"), views.running("write the quarantine"):
-            if self.quarantine and rejected is not None and not report.dry_run:
-                rejected = self.quarantine.write(rejected) if plan.rejected or not self.batch.is_new else None
-            tally = judgement.tally(rejected)
-            evidence.note_rows(report._evidence, rejected)
+            tally = self.set_aside(views.frame(planned.bad.view) if plan.rejected else None, counts)
         report.rows, report.steps, report.row_rules = judgement.account(plan, counts, tally)
+        if report.dry_run:
+            with stage("trying the output"), views.running("evaluate the output"):
+                views.frame(planned.good.view).write.format("noop").mode("overwrite").save()
         self.apply_gates()
         if report.dry_run or (
             report.rows.read == 0 and contract.source.empty_behavior == "skip" and not self.state
@@ -258,6 +258,19 @@ class _Run:
             read.verify(self.spark)
         with stage("publishing"), views.running("write the target"):
             self.publish(views, views.frame(planned.good.view), run, facts)
+
+    def set_aside(self, bad: DataFrame | None, counts: judgement.Counts) -> judgement.Tally:
+        """Write the quarantine, and tally its rows: a large batch's from the table, which saves a scan."""
+        quarantine = None if self.report.dry_run else self.quarantine
+        if quarantine and bad is not None and max(counts.rows.values()) > _SMALL_BATCH:
+            bad, quarantine = quarantine.write(bad), None
+        tally = judgement.tally(bad)
+        if quarantine and bad is not None and tally.by_gate:
+            quarantine.put(bad)
+        elif quarantine:
+            quarantine.clear()
+        evidence.note_rows(self.report._evidence, bad)
+        return tally
 
     def apply_gates(self) -> None:
         contract, rows, problems = self.contract, self.report.rows, []

@@ -31,7 +31,7 @@ class Target:
         self.table, self.spec, self.batch = table, spec, batch
         self.exists = table.exists()
         self.evolution: Evolution | None = None
-        self._replaces_schema = False
+        self._replaces_schema = self._was_empty = False
 
     @cached_property
     def history(self) -> list[Commit]:
@@ -58,7 +58,8 @@ class Target:
             if rows.isEmpty() and not spec.is_keyed:
                 self.evolution = Evolution(stored or {}, {})
             elif spec.evolution != "strict" and self.table.read().isEmpty():
-                self._replaces_schema, self.evolution = True, evolve(columns, None, spec, str(self.table))
+                self._replaces_schema = self._was_empty = True
+                self.evolution = evolve(columns, None, spec, str(self.table))
             else:
                 raise
         return self.evolution
@@ -167,6 +168,10 @@ class Target:
                 location=spec.location,
             )
             return
+        if self._was_empty and not table.read().isEmpty():
+            raise RunError(
+                f"another run filled {table} while its schema was being replaced", hint="Run again."
+            )
         wanted = dict(spec.properties)
         if needs_column_mapping(columns) and (self.evolution.adds_columns or self._replaces_schema):
             wanted.setdefault("delta.columnMapping.mode", "name")

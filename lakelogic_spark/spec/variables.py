@@ -52,6 +52,8 @@ def expand_environment(text: str, where: Location | None = None, *, secret: bool
         name = match[1]
         if name not in os.environ:
             raise SpecError(f"environment variable {name} is not set", where, f"Set it: export {name}=...")
-        return keep_secret(os.environ[name]) if secret or _SECRET_NAME.search(name) else os.environ[name]
+        found = os.environ[name]
+        # A short value under such a name, like PARTITION_KEY=id, would blot out ordinary words.
+        return keep_secret(found) if secret or (_SECRET_NAME.search(name) and len(found) >= 6) else found
 
     return _ENVIRONMENT.sub(value, text)

@@ -370,8 +370,8 @@ EDGES = [
     case(
         "explode JSON text",
         "{explode: {field: a}}",
-        ("a string", [('[1, "b"]',), ("nope",)]),
-        ("a string", [("1",), ("b",), (None,)]),
+        ("a string", [('[1.10, "b"]',), ("nope",)]),
+        ("a string", [("1.10",), ("b",), (None,)]),
     ),
     case(
         "keep blank keys, lowest first",

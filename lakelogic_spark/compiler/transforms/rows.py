@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from lakelogic_spark.compiler import hidden
 from lakelogic_spark.compiler.gates import Check, Conversion
+from lakelogic_spark.compiler.json_sql import opened
 from lakelogic_spark.compiler.scope import Scope
 from lakelogic_spark.compiler.text import is_blank, sortable
 from lakelogic_spark.compiler.transforms.registry import transform
@@ -113,7 +114,7 @@ def explode(spec: Map, scope: Scope) -> None:
     name = scope.name(spec, "field")
     value, kind = scope.operand(name)
     if kind == STRING:
-        elements = f"from_json({value}, {literal(array_of(STRING).sql)})"
+        elements = opened(value, array_of(STRING))
         readable = f"({value} IS NULL OR {elements} IS NOT NULL OR {is_blank(value)})"
         message = f"{name} is not a JSON array"
         scope.flow.judge(

@@ -7,6 +7,7 @@ import re
 from lakelogic_spark.compiler.casts import Cast
 from lakelogic_spark.compiler.constants import Constant, unify
 from lakelogic_spark.compiler.gates import Conversion
+from lakelogic_spark.compiler.json_sql import opened
 from lakelogic_spark.compiler.scope import Scope
 from lakelogic_spark.compiler.text import as_text
 from lakelogic_spark.compiler.transforms.registry import transform
@@ -16,6 +17,7 @@ from lakelogic_spark.spec.yaml import Map
 from lakelogic_spark.sql import all_of, calls, literal
 
 _OPERATORS = {"lt": "<", "lte": "<=", "gt": ">", "gte": ">=", "eq": "="}
+_OBJECT = DataType("map", children=(("key", STRING), ("value", STRING)))
 _GENERATORS = {
     f"{name}{outer}" for name in ("explode", "posexplode", "inline") for outer in ("", "_outer")
 } | {"stack"}
@@ -147,10 +149,10 @@ def json_extract(spec: Map, scope: Scope) -> None:
         value = source
         for part in parts:
             if part["index"]:
-                value = f"get(from_json({value}, 'ARRAY<STRING>'), {int(part['index'])})"
+                value = f"get({opened(value, array_of(STRING))}, {int(part['index'])})"
             else:
                 key = part["plain"] or part["double"] or part["quoted"] or ""
-                value = f"try_element_at(from_json({value}, 'MAP<STRING,STRING>'), {literal(key)})"
+                value = f"try_element_at({opened(value, _OBJECT)}, {literal(key)})"
     kind = scope.type(spec, "cast") if "cast" in spec else STRING
     converted = scope.cast(field, kind, spec.at("cast"), (value, STRING)) if "cast" in spec else Cast(value)
     scope.writes(field)
