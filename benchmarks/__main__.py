@@ -1,0 +1,194 @@
+"""Time this project against hand-written Spark, in one JVM, and print the ratios."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import platform
+import shutil
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from pyspark.sql import SparkSession
+
+from benchmarks import contracts, validation
+from lakelogic_spark import load_contract, run_contract
+from lakelogic_spark.runtime import session
+
+
+@dataclass(frozen=True)
+class Bench:
+    spark: SparkSession
+    folder: str
+    rows: int
+    turns: int
+
+    def race(
+        self, title: str, contenders: Mapping[str, Callable[[int], object]], turns: int | None = None
+    ) -> dict[str, float]:
+        """Median seconds. Contenders take turns, and turn 0 only warms the JVM. The first is the baseline."""
+        times: dict[str, list[float]] = {name: [] for name in contenders}
+        for turn in range((turns or self.turns) + 1):
+            for name in list(contenders)[:: -1 if turn % 2 else 1]:
+                start = time.perf_counter()
+                contenders[name](turn)
+                times[name].append(time.perf_counter() - start)
+        medians = {name: statistics.median(taken[1:]) for name, taken in times.items()}
+        baseline = next(iter(medians.values()))
+        for name, median in medians.items():
+            each = " ".join(f"{taken:.1f}" for taken in times[name][1:]) if len(times[name]) < 8 else ""
+            print(f"{title:18}{name:26}{median:7.2f} s {median / baseline:6.2f}x   {each}", flush=True)
+        return medians
+
+
+def contract(bench: Bench, format: str, *, merge: bool = False) -> None:
+    """Each turn writes new tables. For a merge they start as a copy of half as many rows, with the same keys."""
+    job = contracts.build(bench.spark, bench.folder, bench.rows, format, merge=merge)
+    root = tempfile.mkdtemp(dir=bench.folder)
+    if merge:
+        contracts.by_hand(
+            contracts.build(bench.spark, bench.folder, bench.rows // 2, format, merge=True), f"{root}/seed"
+        )
+
+    def run(contender: Callable[[contracts.Job, str], None], turn: int) -> None:
+        target = f"{root}/{contender.__name__}{turn}"
+        if merge:
+            shutil.copytree(f"{root}/seed", target, copy_function=os.link)
+        contender(job, target)
+
+    bench.race(
+        "merge" if merge else format,
+        {c.__name__: partial(run, c) for c in (contracts.by_hand, contracts.ours)},
+    )
+    theirs, ours = (contracts.fingerprint(bench.spark, f"{root}/{name}1") for name in ("by_hand", "ours"))
+    if theirs != ours:
+        raise SystemExit(f"the contenders wrote different rows:\n{theirs}\n{ours}")
+    shutil.rmtree(root)
+
+
+def small(bench: Bench) -> None:
+    job = contracts.build(bench.spark, bench.folder, 1000, "parquet")
+    ways = (contracts.two_plain_writes, contracts.by_hand, contracts.ours)
+    bench.race(
+        "1,000 rows",
+        {w.__name__: lambda turn, w=w: w(job, f"{bench.folder}/small_{w.__name__}") for w in ways},
+        turns=15,
+    )
+    if len({contracts.fingerprint(bench.spark, f"{bench.folder}/small_{w.__name__}") for w in ways[1:]}) > 1:
+        raise SystemExit("the contenders wrote different rows")
+
+
+def validate(bench: Bench, *, everything: bool) -> None:
+    differing = bench.rows if everything else 100
+    sides = validation.build(bench.spark, bench.folder, bench.rows, differing=differing)
+    known, shuffled = validation.contenders(), {}
+
+    def run(name: str, turn: int) -> None:
+        result = validation.measure(known[name], *sides)
+        if result.differing not in (None, differing):
+            raise SystemExit(f"{name} found {result.differing} differing rows, not {differing}")
+        shuffled[name] = result.shuffled_bytes
+
+    names = (
+        ["full_join", "full_join_by_column", "ours"]
+        if everything
+        else ["bare_scan", "ours", "ours_with_medium_sample"]
+    )
+    bench.race(
+        "all rows differ" if everything else "100 rows differ", {name: partial(run, name) for name in names}
+    )
+    if not everything:
+        for name in (name for name in ("except_all", "datacompy") if name in known):
+            start = time.perf_counter()
+            run(name, 0)
+            print(f"{'100 rows differ':18}{name + ', once':26}{time.perf_counter() - start:7.2f} s")
+        for name, size in shuffled.items():
+            print(
+                f"{'shuffled':18}{name:26}{size / 1e6:7.1f} MB {size / shuffled['except_all']:6.2%}",
+                flush=True,
+            )
+
+
+def scale(bench: Bench) -> None:
+    """Ten times the rows, once, in the same heap."""
+    taken = {}
+    for rows in (bench.rows, bench.rows, bench.rows * 10):
+        job = contracts.build(bench.spark, bench.folder, rows, "parquet")
+        start = time.perf_counter()
+        contracts.ours(job, tempfile.mkdtemp(dir=bench.folder) + "/t")
+        taken["contract", rows] = time.perf_counter() - start
+        taken["validation", rows] = validation.measure(
+            validation.ours, *validation.build(bench.spark, bench.folder, rows)
+        ).seconds
+    for work in ("contract", "validation"):
+        few, many = taken[work, bench.rows], taken[work, bench.rows * 10]
+        print(f"{'10x the rows':18}{work:26}{many:7.2f} s {many / few:6.2f}x   {few:.1f}", flush=True)
+
+
+def wide(bench: Bench) -> None:
+    """With fallback off, generated code that is too large is an error."""
+    path = contracts.wide(bench.spark, bench.folder)
+    bench.spark.conf.set("spark.sql.codegen.fallback", "false")
+    bench.spark.conf.set("spark.sql.codegen.factoryMode", "CODEGEN_ONLY")
+    try:
+        report = run_contract(load_contract(path), bench.spark, target=f"{bench.folder}/wide_target")
+    finally:
+        bench.spark.conf.unset("spark.sql.codegen.fallback")
+        bench.spark.conf.unset("spark.sql.codegen.factoryMode")
+    if (report.rows.quarantined, report.rows.accepted) != (500, 9500):
+        raise SystemExit(f"the wide contract gave {report.rows}")
+    print(f"{'1,000 columns':18}500 rules: {report.timings}", flush=True)
+
+
+def skew(bench: Bench) -> None:
+    job = contracts.build(bench.spark, bench.folder, bench.rows, "parquet", merge=True, heavy_key=True)
+    start = time.perf_counter()
+    contracts.ours(job, f"{bench.folder}/skewed")
+    print(f"{'one heavy key':18}{'deduplicate and merge':26}{time.perf_counter() - start:7.2f} s")
+    result = validation.measure(
+        validation.ours, *validation.build(bench.spark, bench.folder, bench.rows, heavy_key=True)
+    )
+    print(f"{'one heavy key':18}{'validation':26}{result.seconds:7.2f} s", flush=True)
+
+
+WORKLOADS: dict[str, Callable[[Bench], None]] = {
+    "parquet": partial(contract, format="parquet"),
+    "delta": partial(contract, format="delta"),
+    "csv": partial(contract, format="csv"),
+    "merge": partial(contract, format="parquet", merge=True),
+    "validate": partial(validate, everything=False),
+    "validate-all": partial(validate, everything=True),
+    "small": small,
+    "wide": wide,
+    "skew": skew,
+    "scale": scale,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument(
+        "workloads", nargs="*", metavar="WORKLOAD", help=f"of {', '.join(WORKLOADS)}; default: all"
+    )
+    parser.add_argument("--rows", type=int, default=5_000_000)
+    parser.add_argument("--turns", type=int, default=3)
+    parser.add_argument("--memory", default="4g", help="the JVM's heap")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.workloads) - set(WORKLOADS):
+        parser.error(f"unknown workload {unknown.pop()}")
+    with tempfile.TemporaryDirectory() as folder:
+        spark = session.start(folder, settings={"spark.driver.memory": arguments.memory})
+        print(
+            f"Spark {spark.version}, {os.cpu_count()} cores ({platform.machine()}), heap {arguments.memory}, {arguments.rows:,} rows"
+        )
+        for name in arguments.workloads or WORKLOADS:
+            WORKLOADS[name](Bench(spark, folder, arguments.rows, arguments.turns))
+        spark.stop()
+
+
+if __name__ == "__main__":
+    main()
