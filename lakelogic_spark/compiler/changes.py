@@ -11,11 +11,13 @@ from typing import Any
 from lakelogic_spark.compiler.effects import Effects, fingerprint
 from lakelogic_spark.compiler.evolution import widens
 from lakelogic_spark.datatypes import DataType
-from lakelogic_spark.reports.diff import Change
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.rules import BOUNDS, Rule
 from lakelogic_spark.spec.steps import Step
 from lakelogic_spark.sql import scan
+
+Change = tuple[str, str, str, str, bool]
+"""The area, the name, the action, a detail, and whether it is breaking."""
 
 _COMPARED_APART = ("model", "transformations", "quality.row_rules", "quality.dataset_rules")
 _BEHAVIOUR = (
@@ -43,23 +45,23 @@ def changes(old: Contract, new: Contract) -> list[Change]:
 def _columns(old: Contract, new: Contract) -> Iterator[Change]:
     for field in old.fields:
         if not new.field(field.name):
-            yield Change("column", field.name, "removed", str(field.type), True)
+            yield ("column", field.name, "removed", str(field.type), True)
     for field in new.fields:
         before = old.field(field.name)
         if before is None:
-            yield Change("column", field.name, "added", str(field.type), False)
+            yield ("column", field.name, "added", str(field.type), False)
             continue
         if before.type != field.type:
             breaking = not _holds(before.type, field.type)
-            yield Change("column", field.name, "changed", f"{before.type} -> {field.type}", breaking)
+            yield ("column", field.name, "changed", f"{before.type} -> {field.type}", breaking)
         was, now = (_field_settings(contract, field.name) for contract in (old, new))
         if was != now:
-            yield Change("column", field.name, "changed", _differences(was, now), True)
+            yield ("column", field.name, "changed", _differences(was, now), True)
     kept = [
         [f.name.lower() for f in one.fields if other.field(f.name)] for one, other in ((old, new), (new, old))
     ]
     if kept[0] != kept[1]:
-        yield Change("column", "(all)", "moved", "the order differs", False)
+        yield ("column", "(all)", "moved", "the order differs", False)
 
 
 def _field_settings(contract: Contract, name: str) -> dict[str, Any]:
@@ -89,12 +91,10 @@ def _steps(old: Contract, new: Contract) -> Iterator[Change]:
             if before := next((other for other in gone if other.kind == step.kind), None):
                 gone.remove(before)
                 was, now = ({**s.settings, "phase": s.phase} for s in (before, step))
-                yield Change("step", _name(step), "changed", _differences(was, now), True)
+                yield ("step", _name(step), "changed", _differences(was, now), True)
             else:
-                yield Change(
-                    "step", _name(step), "added", _shown(step.settings), not _only_adds(step, old, new)
-                )
-        yield from (Change("step", _name(step), "removed", _shown(step.settings), True) for step in gone)
+                yield ("step", _name(step), "added", _shown(step.settings), not _only_adds(step, old, new))
+        yield from (("step", _name(step), "removed", _shown(step.settings), True) for step in gone)
 
 
 def _name(step: Step) -> str:
@@ -118,13 +118,13 @@ def _rules(area: str, old: Sequence[Rule], new: Sequence[Rule], *, can_reject: b
             if (was := _meaning(before[rule.name])) != now:
                 relaxed = all(_is_looser(key, was.get(key), now.get(key)) for key in was | now)
                 action = "relaxed" if relaxed else "changed"
-                yield Change(area, rule.name, action, _differences(was, now), rejects and not relaxed)
+                yield (area, rule.name, action, _differences(was, now), rejects and not relaxed)
         elif twin := next((other for other in gone if _meaning(other) == now), None):
             gone.remove(twin)
-            yield Change(area, rule.name, "renamed", f"it was {twin.name}", False)
+            yield (area, rule.name, "renamed", f"it was {twin.name}", False)
         else:
-            yield Change(area, rule.name, "added", _summary(rule), rejects)
-    yield from (Change(area, rule.name, "removed", _summary(rule), False) for rule in gone)
+            yield (area, rule.name, "added", _summary(rule), rejects)
+    yield from ((area, rule.name, "removed", _summary(rule), False) for rule in gone)
 
 
 def _meaning(rule: Rule) -> dict[str, Any]:
@@ -174,7 +174,7 @@ def _settings(old: Contract, new: Contract) -> Iterator[Change]:
             describes = path.endswith(".description") or ".x-" in path
             new_link = action == "added" and path.startswith("links.") and len(new.links) > len(old.links)
             new_link = new_link and path.split(".")[1] not in {link.name for link in old.links}
-            yield Change("setting", path, action, detail, acts and not describes and not new_link)
+            yield ("setting", path, action, detail, acts and not describes and not new_link)
 
 
 def _flattened(value: Any, path: str) -> Iterator[tuple[str, Any]]:

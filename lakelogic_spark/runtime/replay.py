@@ -116,8 +116,9 @@ class _Replay:
         with Staging(spark, self.table, batch.key) as staging, ExitStack() as stack:
             judging = Judging(contract, rows, holds, opened, target, staging, stack, report)
             good = judging.accepted(groups, runs.latest(claims.name))
-            outcomes = staging.stable(judging.outcomes(good))
-            self.account(outcomes, judging.phases)
+            with stage("counting rows"):
+                outcomes = staging.stable(judging.outcomes(good))
+                self.account(outcomes, judging.phases)
             failed = outcomes.select(ROW_ID, FAILED_RULES).where(f"{FAILED_RULES} IS NOT NULL")
             evidence.note_rows(report._evidence, rows.drop(FAILED_RULES).join(failed, ROW_ID))
             if not report.dry_run:
@@ -168,14 +169,14 @@ class _Replay:
         rows = self.quarantine.read(self.quarantine.version())
         rows = rows.where(f"{CONTRACT} = {literal(name)} AND {STATE} = 'active'")
         for what, wanted, values in (
-            ("run", self.run_ids, f"array({RUN_ID})"),
-            ("rule", self.rules, FAILED_RULES),
+            ("is of run", self.run_ids, f"array({RUN_ID})"),
+            ("has failed rule", self.rules, FAILED_RULES),
         ):
             if wanted:
                 present = rows.selectExpr(f"explode({values})").distinct().limit(MAX_RUNS).collect()
                 known = sorted(row[0] for row in present if row[0])
                 self.report.warn(
-                    warning(f"no active row is of {what} '{word}'", hint=suggest(word, known))
+                    warning(f"no active row {what} '{word}'", hint=suggest(word, known))
                     for word in wanted
                     if word not in known
                 )
@@ -195,7 +196,7 @@ class _Replay:
                 groups[unparsed, record] += count
         if len(found) > MAX_RUNS or len(groups) > MAX_PLANS:
             raise SpecError(
-                f"the rows come from over {MAX_RUNS:,} runs, or have over {MAX_PLANS} sets of gate and columns",
+                f"the rows are of over {MAX_RUNS:,} runs, or over {MAX_PLANS} sets of gate and columns",
                 hint="Replay them in parts, with --run-id or --rule.",
             )
         if found and rows.agg(F.count_distinct(ROW_ID)).collect()[0][0] != sum(row[-1] for row in found):

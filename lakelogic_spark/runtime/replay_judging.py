@@ -66,7 +66,7 @@ class Judging:
         planned = finish(contract, views, views.add_input("rows", self._undecided(passed)), self.run)
         self.report.warn(publish.prepare(self.target, contract, views.frame(planned.good.view).drop(ROW)))
         self._carry_out(views, planned)
-        with views.running("compare the rows with the target"):
+        with stage("comparing with the target"), views.running("compare the rows with the target"):
             good = self.staging.stable(views.frame(planned.good.view))
             later = len(self.verdicts) - bool(planned.plan.rejected)
             self._hold_clashes(good, *latest)
