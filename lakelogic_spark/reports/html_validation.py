@@ -53,7 +53,7 @@ def _buckets(result: ValidationResult) -> Html:
     differing, sample = sum(bucket.differs for bucket in result.buckets), result.sample
     legend = (
         "Rows are spread by their key's hash. Red buckets differ, green ones match, grey ones are empty. "
-        f"Of {sample.rows:,} sampled rows, {sample.differing:,} differ."
+        f"Rows sampled: {sample.rows:,}; differing: {sample.differing:,}."
     )
     return section(
         f"Buckets: {differing:,} of {len(result.buckets):,} differ",

@@ -42,7 +42,7 @@ class Tables:
 
 
 @pytest.fixture
-def tables(spark, tmp_path):
+def tables(spark, tmp_path, interpreted):
     return Tables(spark, tmp_path)
 
 

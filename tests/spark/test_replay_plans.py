@@ -7,7 +7,8 @@ import pytest
 from pyspark.sql import functions as F
 
 from lakelogic_spark import apply_contract
-from lakelogic_spark.compiler.replay import Entry, Unsound, resume, row_id
+from lakelogic_spark.compiler.replay import ROW, Entry, Unsound, resume, row_id
+from lakelogic_spark.compiler.replay_keys import clashes
 from lakelogic_spark.compiler.scope import Run
 from lakelogic_spark.runtime.views import Views
 from tests.helpers import contract_from, failures, frame, values
@@ -35,7 +36,8 @@ def again(spark, tmp_path):
 
 def test_values_of_every_type_come_back_as_they_were(spark, again):
     rows = spark.sql("""
-        SELECT 1 AS id, X'00ff' AS bytes, 0.1F AS single, 1e-300 AS tiny, 1.50 AS exact, '' AS `a.b`, ' x ' AS padded,
+        SELECT 1 AS id, X'00ff' AS bytes, 0.1F AS single, 1e-300 AS tiny, 1.50 AS exact,
+          '' AS `a.b`, ' x ' AS padded,
           TIMESTAMP '2024-03-01 09:00:00.123456' AS at, DATE '0999-01-02' AS day, array('', NULL) AS texts,
           map('k', 1) AS counts, named_struct('a b', X'01', 'at', TIMESTAMP '2024-03-01 09:00:00.5') AS nested
     """)
@@ -86,3 +88,16 @@ def test_a_row_keeps_its_identity_through_a_query(spark, again, items):
 def test_what_needs_the_batch_is_not_replayed(spark, again, definition, culprit):
     with pytest.raises(Unsound, match=f"{culprit} needs the rest"):
         again(NEVER, definition, frame(spark, "id int", [(1,)]))
+
+
+def test_a_key_that_may_have_been_deleted_is_not_revived(spark, tmp_path):
+    source = {"load_mode": "cdc", "cdc_op_field": "op", "cdc_timestamp_field": "at"}
+    hard = {"primary_key": ["id"], "source": source, "soft_deletes": {"enabled": False}}
+    contract = contract_from(tmp_path, hard)
+    with Views(spark) as views:
+        batch = frame(
+            spark, f"id int, at int, {ROW} string", [(1, 5, "newer"), (2, 5, "tied"), (3, 5, "gone")]
+        )
+        stored = views.add_input("stored", frame(spark, "id int, at int", [(1, 4), (2, 5)]))
+        queries = clashes(contract, views.add_input("batch", batch), stored, stored)
+        assert values(spark.sql(" UNION ALL ".join(queries)), ROW) == [("gone",), ("tied",)]
