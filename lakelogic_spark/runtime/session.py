@@ -81,7 +81,7 @@ def spark_session(
     warehouse: str | None = None, *, verbose: bool = False, packages: Sequence[str] = ()
 ) -> Iterator[SparkSession]:
     """The active session, left running; or one of our own, stopped afterwards."""
-    if active := SparkSession.getActiveSession():
+    if active := _existing():
         yield active
         return
     spark = start(warehouse, verbose=verbose, packages=packages)
@@ -89,6 +89,14 @@ def spark_session(
         yield spark
     finally:
         spark.stop()
+
+
+def _existing() -> SparkSession | None:
+    """Unlike getActiveSession, this also finds a session that another thread started."""
+    try:
+        return SparkSession.active()
+    except PySparkException:
+        return None
 
 
 def start(

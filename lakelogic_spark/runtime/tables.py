@@ -223,8 +223,17 @@ class Table:
             writer = writer.partitionBy(*map(identifier, partition_by))
         if self.path:
             writer.save(self.path)
-        else:
+            return
+        try:
             writer.saveAsTable(self.sql)
+        except AnalysisException as error:
+            # Later releases of Spark 3.5 refuse to overwrite a Delta 3.3 table by name, before they write.
+            if "does not support truncate" not in str(error):
+                raise
+            if self.exists():
+                writer.save(self.detail()["location"])
+            else:
+                writer.mode("errorifexists").saveAsTable(self.sql)
 
 
 def register_mentioned(spark: SparkSession, statements: Iterable[str]) -> None:

@@ -75,7 +75,7 @@ def test_odd_names_reach_both_tables_and_the_session_is_left_alone(spark, tmp_pa
     assert report["rows"] == {"read": 2, "removed": 0, "added": 0, "quarantined": 1, "accepted": 1}
     assert report["steps"] == [{"name": "sql", "phase": "post", "rows_in": 1, "rows_out": 1}]
     assert before == session_state(spark)
-    assert sorted(table.name for table in spark.catalog.listTables("odd_names")) == [
+    assert sorted(row.tableName for row in spark.sql("SHOW TABLES IN odd_names").collect()) == [
         "orders",
         "orders_quarantine",
     ]
