@@ -13,6 +13,10 @@ require() {
   exit 3
 }
 
+require_postgres() {
+  require 'command -v initdb || ls /usr/lib/postgresql/*/bin/initdb' postgresql postgresql
+}
+
 # environment FOLDER REQUIREMENT...: create the virtual environment, or update it if setup.cfg has changed.
 environment() {
   local folder=$1 stamp
@@ -20,7 +24,7 @@ environment() {
   stamp="$(cksum <setup.cfg) $*"
   if [ "$(cat "$folder/.installed" 2>/dev/null)" != "$stamp" ]; then
     echo "Installing into $folder; the first time takes a few minutes." >&2
-    python3 -m venv "$folder"
+    "${PYTHON:-python3}" -m venv "$folder"
     "$folder/bin/pip" install --quiet --disable-pip-version-check "$@" >&2
     echo "$stamp" >"$folder/.installed"
   fi

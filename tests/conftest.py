@@ -11,6 +11,19 @@ POSTGRES_DRIVER = "org.postgresql:postgresql:42.7.7"
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=512m"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--connect", action="store_true", help="run through a Spark Connect server (Spark 4)")
+    parser.addoption("--deployment", action="store_true", help="include the cluster and installation tests")
+
+
+def pytest_collection_modifyitems(config, items):
+    """A test marked `connect` or `deployment` runs only with the option of that name."""
+    off = [name for name in ("connect", "deployment") if not config.getoption(name)]
+    left_out = [item for item in items if any(map(item.get_closest_marker, off))]
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
+
+
 def without_cluster_defaults(folder):
     """Hide Hadoop's hundreds of YARN, MapReduce and HDFS defaults, which Spark serialises for every job."""
     for name in ("yarn", "mapred", "hdfs", "hdfs-rbf"):
@@ -19,7 +32,7 @@ def without_cluster_defaults(folder):
 
 
 @pytest.fixture(scope="session")
-def spark(tmp_path_factory):
+def spark(tmp_path_factory, pytestconfig):
     """A caller's session: Delta, an in-memory catalog, and none of our warehouse handling."""
     from lakelogic_spark.runtime import session
 
@@ -33,6 +46,18 @@ def spark(tmp_path_factory):
         "spark.sql.ui.explainMode": "simple",
         "spark.sql.codegen.cache.maxEntries": "2000",
     }
+    if pytestconfig.getoption("connect"):
+        from pyspark import __version__
+        from pyspark.sql import SparkSession
+
+        from tests.platforms.processes import connect_server
+
+        packages = [session.delta_package(__version__), POSTGRES_DRIVER]
+        with connect_server(tmp_path_factory.mktemp("server"), packages, settings) as url:
+            remote = SparkSession.builder.remote(url).getOrCreate()
+            yield remote
+            remote.stop()
+        return
     warehouse = str(tmp_path_factory.mktemp("warehouse"))
     started = session.start(warehouse, packages=[POSTGRES_DRIVER], settings=settings)
     started.conf.set(session.WAREHOUSE, "")
@@ -42,7 +67,7 @@ def spark(tmp_path_factory):
 
 @pytest.fixture
 def interpreted(spark):
-    """For tests of many Delta commits, where generating code for Delta's own queries takes a third of the time."""
+    """For tests of many Delta commits, where generating code for Delta's queries takes a third of the time."""
     settings = {"spark.sql.codegen.wholeStage": "false", "spark.sql.codegen.factoryMode": "NO_CODEGEN"}
     for name, value in settings.items():
         spark.conf.set(name, value)

@@ -20,7 +20,6 @@ def loader(spark, tmp_path, text, schema=ROWS):
     )
 
 
-@pytest.mark.main_path
 def test_the_newest_row_wins_in_a_batch_and_across_batches(spark, tmp_path):
     load = loader(spark, tmp_path, "materialization: {strategy: merge, sequence_by: seq}")
     assert ledger(load([(1, "b", 1), (1, "c", 2), (2, "x", 1), (2, "y", 2)])) == (4, 2, 0, 0, 2)

@@ -17,7 +17,6 @@ def migration(folder, text):
     return load_migration(folder / "m.yaml")
 
 
-@pytest.mark.main_path
 def test_the_example_loads_validates_and_is_safe_to_repeat(spark, tmp_path, capsys):
     target, report = str(tmp_path / "orders"), tmp_path / "report.json"
     command = ["migrate", str(EXAMPLES / "orders.yaml"), "--target", target, "--report", str(report)]
@@ -47,7 +46,6 @@ def test_the_example_loads_validates_and_is_safe_to_repeat(spark, tmp_path, caps
     assert spark.catalog.listTables() == views
 
 
-@pytest.mark.main_path
 def test_rows_that_cannot_be_converted_are_quarantined_once_and_missing(spark, tmp_path):
     (tmp_path / "in.csv").write_text("id,qty,secret\n1,7,s\n2,seven,s\n3,1,s,one too many\n4,8,t\n")
     loaded = migration(

@@ -1,0 +1,44 @@
+"""The scenario in the tests' session, which `--connect` makes a remote one."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from pyspark.errors import PySparkException
+
+from lakelogic_spark.runtime.session import spark_session
+from tests.platforms import scenario, serverless
+
+
+@pytest.mark.main_path
+def test_the_scenario_on_paths(spark, tmp_path):
+    scenario.play(spark, lambda name: str(tmp_path / name), tmp_path)
+
+
+@pytest.mark.connect
+def test_the_scenario_on_catalog_tables_under_serverless_rules(spark, tmp_path, monkeypatch):
+    serverless.impose(spark, monkeypatch)
+    for refused in (
+        lambda: spark.range(1).cache(),
+        lambda: spark.range(1).localCheckpoint(),
+        lambda: spark.sparkContext,
+        lambda: spark.conf.set("spark.databricks.delta.commitInfo.userMetadata", "x"),
+        lambda: spark.conf.get("spark.sql.warehouse.dir"),
+        lambda: spark.sql("SET spark.sql.caseSensitive = true"),
+    ):
+        with pytest.raises(PySparkException):
+            refused()
+
+    scenario.play(spark, lambda name: f"table:serverless.{name}", tmp_path)
+    tables = sorted(table.name for table in spark.catalog.listTables("serverless") if not table.isTemporary)
+    assert tables == ["migrated", "orders", "orders_quarantine"]
+
+
+@pytest.mark.main_path
+def test_another_thread_borrows_the_platforms_session_and_leaves_it_running(spark):
+    def borrow():
+        with spark_session() as found:
+            return found
+
+    with ThreadPoolExecutor(1) as thread:
+        assert thread.submit(borrow).result() is spark
+    assert spark.range(3).count() == 3
