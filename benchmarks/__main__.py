@@ -46,7 +46,7 @@ class Bench:
 
 
 def contract(bench: Bench, format: str, *, merge: bool = False) -> None:
-    """Each turn writes new tables. For a merge they start as a copy of half as many rows, with the same keys."""
+    """Each turn writes new tables. A merge's target starts with half of the batch's keys."""
     job = contracts.build(bench.spark, bench.folder, bench.rows, format, merge=merge)
     root = tempfile.mkdtemp(dir=bench.folder)
     if merge:
@@ -183,7 +183,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         spark = session.start(folder, settings={"spark.driver.memory": arguments.memory})
         print(
-            f"Spark {spark.version}, {os.cpu_count()} cores ({platform.machine()}), heap {arguments.memory}, {arguments.rows:,} rows"
+            f"Spark {spark.version}, {os.cpu_count()} cores ({platform.machine()}), "
+            f"heap {arguments.memory}, {arguments.rows:,} rows"
         )
         for name in arguments.workloads or WORKLOADS:
             WORKLOADS[name](Bench(spark, folder, arguments.rows, arguments.turns))

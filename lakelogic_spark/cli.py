@@ -47,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def console() -> None:
-    """The console script. It returns on success, since a Databricks task takes any SystemExit for a failure."""
+    """The console script. It returns on success: a Databricks task can fail on any SystemExit."""
     if status := main():
         sys.exit(status)
 

@@ -20,7 +20,8 @@ PAGES = {
 }
 _PREFACE = (
     "Written by `scripts/reference.py` from `lakelogic_spark/schemas/`, which editors can use too. "
-    "Keys in **bold** are required, and keys that start with `x-` are yours. Where a list is expected, one value will do."
+    "Keys in **bold** are required, and keys that start with `x-` are yours. "
+    "Where a list is expected, one value will do."
 )
 _WORDS = {
     "object": "mapping",
@@ -39,7 +40,7 @@ def page(schemas: dict[str, str]) -> str:
 
 
 def sections(path: str, schema: dict[str, Any], seen: dict[str, str]) -> Iterator[str]:
-    """A table of this mapping's keys, then one for each mapping inside it. `seen` keeps a shape from appearing twice."""
+    """A table of this mapping's keys, then of each mapping inside it that is not yet in `seen`."""
     properties, rows, nested = schema["properties"], [], []
     inert: dict[str, list[str]] = {}
     for key, child in properties.items():
@@ -58,7 +59,8 @@ def sections(path: str, schema: dict[str, Any], seen: dict[str, str]) -> Iterato
             elif inner:
                 nested.append((where, inner))
             rows.append(
-                f"| {' or '.join([name, *aliases])} | {_kind(child)} | {default} | {about.strip().replace('|', '&#124;')} |"
+                f"| {' or '.join([name, *aliases])} | {_kind(child)} | {default} | "
+                f"{about.strip().replace('|', '&#124;')} |"
             )
     if path:
         yield f"{'###' if '.' in path else '##'} `{path}`"

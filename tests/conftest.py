@@ -67,7 +67,7 @@ def spark(tmp_path_factory, pytestconfig):
 
 @pytest.fixture
 def interpreted(spark):
-    """For tests of many Delta commits, where generating code for Delta's queries takes a third of the time."""
+    """For tests of many Delta commits, where generating code for Delta's queries takes a third of a test."""
     settings = {"spark.sql.codegen.wholeStage": "false", "spark.sql.codegen.factoryMode": "NO_CODEGEN"}
     for name, value in settings.items():
         spark.conf.set(name, value)
@@ -82,3 +82,13 @@ def shared_data():
     if not SHARED.is_dir():
         pytest.skip("the folder ../shared, which holds the public test data, is absent")
     return SHARED / "data"
+
+
+@pytest.fixture
+def warehouse(spark, tmp_path):
+    """The session as if we had started it, with this --warehouse."""
+    from lakelogic_spark.runtime.session import WAREHOUSE
+
+    spark.conf.set(WAREHOUSE, str(tmp_path / "lakehouse"))
+    yield tmp_path / "lakehouse"
+    spark.conf.set(WAREHOUSE, "")

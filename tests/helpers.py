@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import re
 import textwrap
 from decimal import Decimal
 
@@ -79,3 +80,8 @@ def ledger(report):
     rows = report.to_dict()["rows"]
     assert rows["read"] - rows["removed"] + rows["added"] == rows["quarantined"] + rows["accepted"]
     return tuple(rows[name] for name in ("read", "removed", "added", "quarantined", "accepted"))
+
+
+def blocks(page):
+    """The fenced examples of a Markdown file, as (language, text)."""
+    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)

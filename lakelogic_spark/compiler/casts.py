@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 
 from lakelogic_spark.compiler import dates, json_sql
-from lakelogic_spark.compiler.text import as_text, is_blank, let, stripped
+from lakelogic_spark.compiler.text import as_text, ends_in_digit, is_blank, let, stripped
 from lakelogic_spark.datatypes import INTEGER_DIGITS, STRING, DataType, find
 from lakelogic_spark.spec.values import ValueFormat
 from lakelogic_spark.sql import all_of, identifier, literal, literals
@@ -14,7 +14,6 @@ from lakelogic_spark.sql import all_of, identifier, literal, literals
 PLAIN = ValueFormat()
 
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?\z"
-_SHORT_NUMBER = r"^-?\d{1,18}(\.\d{1,18})?\z"
 _NOT_A_NUMBER = r"(?i)^(nan|[+-]?inf(inity)?)\z"
 _ZERO = r"^[+-]?[0.]*([eE]|\z)"
 
@@ -38,9 +37,10 @@ class Cast:
 
     def ok(self, converted: str | None = None) -> str:
         """True where nothing was lost. Pass the column that holds `value`, to compute it only once."""
-        return (
-            "TRUE" if self.excused is None else f"({converted or self.value} IS NOT NULL OR {self.excused})"
-        )
+        if self.excused is None:
+            return "TRUE"
+        # Not OR: Spark computes a repeated operand of OR in advance, for every row.
+        return f"IF({converted or self.value} IS NOT NULL, TRUE, {self.excused})"
 
 
 def cast(
@@ -78,9 +78,7 @@ class _Caster:
         if source.kind == "string":
             return self.parse(value, target, depth)
         if target.kind == "variant":
-            return Cast(
-                f"{'to_variant_object' if source.is_nested else 'CAST'}({value}{'' if source.is_nested else ' AS VARIANT'})"
-            )
+            return Cast(f"to_variant_object({value})" if source.is_nested else f"CAST({value} AS VARIANT)")
         if source.is_nested and (
             source.kind == target.kind or (source.kind, target.kind) == ("struct", "map")
         ):
@@ -155,7 +153,13 @@ class _Caster:
         values = self.values
         quick = f"try_cast({text} AS {target.sql})"
         if target.is_float:
-            quick = f"CASE WHEN {text} RLIKE {literal(_SHORT_NUMBER)} THEN {quick} END"
+            # Java also reads 12d, 0x1p3 and 1e400.
+            plain = [
+                ends_in_digit(text),
+                f"octet_length({text}) < 38",
+                *(f"NOT contains({text}, '{c}')" for c in "eExX"),
+            ]
+            quick = f"CASE WHEN {' AND '.join(plain)} THEN {quick} END"
         respelt = let(stripped(text), self.plain_number)
         if values.implied_decimals:
             whole = literal(r"^([+-]?[0-9]+)$")
@@ -173,7 +177,8 @@ class _Caster:
         if values.thousands or values.decimal_comma is not None:
             separator = re.escape(values.thousands or ("." if comma else ","))
             separator = r"\h" if values.thousands == " " else separator
-            grouped = rf"[1-9]\d{{0,2}}((?:{separator})\d{{2,3}})*(?:{separator})\d{{3}}({',' if comma else '[.]'}\d*)?"
+            mark = "," if comma else "[.]"
+            grouped = rf"[1-9]\d{{0,2}}({separator}\d{{2,3}})*{separator}\d{{3}}({mark}\d*)?"
         else:
             # Unstated, commas are separators only where they cannot be a decimal mark: 1,234.5 or 1,234,567.
             separator, grouped = ",", r"[1-9]\d{0,2}((,\d{3})+\.\d*|(,\d{3}){2,})"

@@ -32,9 +32,15 @@ def measure(rule: Rule, scope: Scope, phase: str) -> Measure:
     elif rule.kind == "unique":
         present = all_of(f"{identifier(name)} IS NOT NULL" for name in names)
         key = ", ".join(sortable(*scope.operand(name)) for name in names)
-        sql = f"SELECT coalesce(sum(copies - 1), 0) AS repeats\nFROM (SELECT count(*) AS copies FROM {rows.sql} WHERE {present} GROUP BY {key})"
+        sql = (
+            "SELECT coalesce(sum(copies - 1), 0) AS repeats\nFROM (SELECT count(*) "
+            f"AS copies FROM {rows.sql} WHERE {present} GROUP BY {key})"
+        )
     elif rule.kind == "null_ratio":
-        sql = f"SELECT (count(*) - count({identifier(names[0])})) / greatest(count(*), 1) AS ratio FROM {rows.sql}"
+        sql = (
+            f"SELECT (count(*) - count({identifier(names[0])})) / greatest(count(*), "
+            f"1) AS ratio FROM {rows.sql}"
+        )
     else:
         sql = f"SELECT count(*) AS total FROM {rows.sql}"
     return Measure(rule, flow.view(sql).view)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lakelogic_spark.compiler.text import let, stripped
+from lakelogic_spark.compiler.text import ends_in_digit, let, stripped
 from lakelogic_spark.datatypes import DataType
 from lakelogic_spark.spec.values import DateFormat, ValueFormat
 from lakelogic_spark.sql import literal
@@ -49,8 +49,23 @@ def parse(text: str, target: DataType, values: ValueFormat, *, utc: bool) -> str
     # With formats stated, day and month stand where they say: 03/25/2024 does not fit dd/MM/yyyy.
     respelt = _as_iso(stripped(text), by_position=not formats)
     other = let(respelt, lambda spelt: f"CASE {if_iso(spelt)} END")
-    parsed = f"CASE {if_iso(text)} WHEN {text} IS NOT NULL THEN {other} END"
+    parsed = f"CASE {_usual(text, target, utc)} {if_iso(text)} WHEN {text} IS NOT NULL THEN {other} END"
     return f"coalesce({let(stripped(text), by_formats)}, {parsed})" if formats else parsed
+
+
+def _usual(text: str, target: DataType, utc: bool) -> str:
+    """A branch for the commonest spellings, told by their punctuation, which is cheaper than a regex."""
+
+    def has(marks: dict[int, str]) -> str:
+        return " AND ".join(f"substr({text}, {position}, 1) = '{mark}'" for position, mark in marks.items())
+
+    size, day = f"octet_length({text})", {5: "-", 8: "-"}
+    if target.kind == "date":
+        return f"WHEN {size} = 10 AND {has(day)} AND {ends_in_digit(text)} THEN try_cast({text} AS DATE)"
+    length = f"{size} = 19 AND {ends_in_digit(text)}"
+    if target.kind == "timestamp":
+        length += f" OR endswith({text}, 'Z') AND ({size} = 20 OR {size} IN (24, 27) AND {has({20: '.'})})"
+    return f"WHEN ({length}) AND {has(day | {14: ':', 17: ':'})} THEN {_from_iso(text, target, utc)}"
 
 
 def is_ambiguous(text: str) -> str:
@@ -67,7 +82,8 @@ def _by_pattern(text: str, form: DateFormat, target: DataType) -> str:
         f"unix_micros({instant})",
         lambda micros: (
             "TIMESTAMP_NTZ '1970-01-01 00:00:00' + "
-            f"make_dt_interval(CAST({micros} div 86400000000 AS INT), 0, 0, CAST({micros} % 86400000000 AS DECIMAL(12,0)) / 1000000)"
+            f"make_dt_interval(CAST({micros} div 86400000000 AS INT), 0, "
+            f"0, CAST({micros} % 86400000000 AS DECIMAL(12,0)) / 1000000)"
         ),
     )
     if target.kind != "timestamp":
@@ -89,7 +105,10 @@ def _from_iso(text: str, target: DataType, utc: bool) -> str:
         return value
     # Spark moves a local time that the clocks skipped an hour on.
     zoned = literal(r":\d\d(\.\d+)? ?[ZUG+-]")
-    return f"CASE WHEN {text} RLIKE {zoned} OR CAST({value} AS TIMESTAMP_NTZ) = try_cast({text} AS TIMESTAMP_NTZ) THEN {value} END"
+    return (
+        f"CASE WHEN {text} RLIKE {zoned} OR CAST({value} "
+        f"AS TIMESTAMP_NTZ) = try_cast({text} AS TIMESTAMP_NTZ) THEN {value} END"
+    )
 
 
 def _on_24_hours(text: str) -> str:
@@ -105,5 +124,8 @@ def _as_iso(text: str, *, by_position: bool) -> str:
         text = f"regexp_replace({text}, {literal(pattern)}, {literal(replacement)})"
     # A month's name, now between dashes, gives its number by its place in this text.
     name = literal(f"(?i)-{_MONTH}-")
-    number = "CAST(instr('..janfebmaraprmayjunjulaugsepoctnovdec', lower(left(regexp_extract({}, {}), 3))) div 3 AS STRING)"
+    number = (
+        "CAST(instr('..janfebmaraprmayjunjulaugsepoctnovdec', "
+        "lower(left(regexp_extract({}, {}), 3))) div 3 AS STRING)"
+    )
     return let(text, lambda t: f"regexp_replace({t}, {name}, concat('-', {number.format(t, name)}, '-'))")

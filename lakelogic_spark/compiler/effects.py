@@ -16,6 +16,8 @@ from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.model import Field
 from lakelogic_spark.spec.steps import Step
 
+_PASS_VALUES_ON = ("rename", "trim", "lower", "upper", "cast", "lookup", "join")
+
 
 def fingerprint(step: Step) -> str:
     """Identifies a step by what it does, wherever it stands in the list."""
@@ -53,7 +55,7 @@ class Effects:
         )
 
     def masks(self, gate: Gate) -> Mapping[str, Field]:
-        """The columns at a gate that hold a masked field's value: it may have come, or go on, under another name."""
+        """The columns at a gate that hold a masked field's value, under whatever name."""
         hidden = {field.name.lower(): field for field in self.contract.masked}
         present = {column.lower() for column in gate.columns}
         for step in reversed(self.contract.steps):
@@ -62,17 +64,8 @@ class Effects:
                 continue
             for name, field in list(hidden.items()):
                 origins = {old for old, new in effect.renames.items() if new.lower() == name}
-                if step.kind == "sql" and name not in present:
-                    origins = effect.reads
-                elif name in effect.writes and step.kind not in (
-                    "rename",
-                    "trim",
-                    "lower",
-                    "upper",
-                    "cast",
-                    "lookup",
-                    "join",
-                ):
+                computed = name in effect.writes and step.kind not in _PASS_VALUES_ON
+                if computed or (step.kind == "sql" and name not in present):
                     origins = effect.reads
                 # A column that the model lists unmasked is in the target as it is.
                 listed = {

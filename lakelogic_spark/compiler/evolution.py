@@ -32,7 +32,10 @@ def evolve(ours: Columns, stored: Columns | None, spec: TargetSpec, table: str) 
         if joined is None and spec.evolution == "compatible" and kind.is_numeric and widens(theirs, kind):
             joined = widened[found] = kind
         if joined is None:
-            hint = "Give the field that type in the model. To change the table, use evolution 'compatible' for a wider number, or overwrite it with evolution 'overwrite'."
+            hint = (
+                "Give the field that type in the model. To change the table, "
+                "use evolution 'compatible' for a wider number, or overwrite it with evolution 'overwrite'."
+            )
             conflicts.append(
                 Problem(f"column '{name}' is {kind} here and {theirs} in {table}", spec.where, hint)
             )

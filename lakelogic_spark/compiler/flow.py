@@ -28,7 +28,7 @@ class Count:
 
 @dataclass(frozen=True)
 class Guard:
-    """The run fails if `view` has a row. `problem` words that, given the first few values of its one column."""
+    """The run fails if `view` has a row. `problem` words that, from the first values of its column."""
 
     view: str
     problem: Callable[[list[str]], Problem]
@@ -159,7 +159,10 @@ class Flow:
             for name, sql in expressions.items()
         }
         guess |= {find(name, guess) or name: kind for name, kind in (types or {}).items()}
-        sql = f"{self.bindings(written)}{select_list(expressions, carried, more=rows.open and not closed)}\n{clauses}"
+        sql = (
+            f"{self.bindings(written)}{select_list(expressions, carried, more=rows.open and not closed)}\n"
+            f"{clauses}"
+        )
         like = replace(rows, open=False) if closed else rows
         self.rows = self.view(sql, guess | dict.fromkeys(carried, STRING), role=role, parts=parts, like=like)
         for reason in filter(None, map(instability, written)):
@@ -173,7 +176,8 @@ class Flow:
         """A WITH clause that defines the names which this SQL may use as tables."""
         used = {name for sql in user_sql if whole_query or sees_other_rows(sql) for name in mentions(sql)}
         bound = [
-            f"{identifier(name)} AS (SELECT {'*' if rows.open else identifiers(rows.columns)} FROM {rows.sql})"
+            f"{identifier(name)} "
+            f"AS (SELECT {'*' if rows.open else identifiers(rows.columns)} FROM {rows.sql})"
             for name, rows in (self.names | dict.fromkeys(self.aliases, self.rows)).items()
             if name.lower() in used
         ]

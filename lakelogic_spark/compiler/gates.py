@@ -63,8 +63,10 @@ class Conversion:
             return [Check(rule, ok, message, severity=self.severity, location=self.location)]
         doubt = self.cast.doubt
         return [
-            Check(rule, f"({ok} OR {doubt})", message, severity=self.severity, location=self.location),
-            Check(rule, f"({ok} OR NOT {doubt})", f"{message}; {self.cast.advice}", severity=self.severity),
+            Check(rule, f"IF({ok}, TRUE, {doubt})", message, severity=self.severity, location=self.location),
+            Check(
+                rule, f"IF({ok}, TRUE, NOT {doubt})", f"{message}; {self.cast.advice}", severity=self.severity
+            ),
         ]
 
 
@@ -128,7 +130,10 @@ def judged_sql(gate: Gate, rows: Relation, kept: Sequence[str], was: Mapping[str
     listed = select_list(
         rows.expressions() | marks, [name for name in kept if name not in marks], more=rows.open
     )
-    return f"{listed}\nFROM (SELECT *, {alive} AND NOT {all_of(map(verdict, errors))} AS {_REJECTED} FROM {rows.sql})"
+    return (
+        f"{listed}\nFROM (SELECT *, {alive} "
+        f"AND NOT {all_of(map(verdict, errors))} AS {_REJECTED} FROM {rows.sql})"
+    )
 
 
 def fenced(rows: Relation, condition: str) -> str:

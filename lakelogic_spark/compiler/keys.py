@@ -14,7 +14,7 @@ _PLACE, _VARIANT, _COPY, _AGREES = (hidden.PREFIX + name for name in ("place", "
 
 
 def one_row_per_key(scope: Scope, *, already_unique: bool) -> None:
-    """Older rows and identical copies are removed. Newest rows that disagree are quarantined, unless told to pick."""
+    """Remove older rows and copies. Newest rows that disagree are quarantined, unless told to pick one."""
     flow, target = scope.flow, scope.contract.target
     where = scope.contract.document.key_at("primary_key")
     flow.at("post", "the keys", where)
@@ -55,7 +55,10 @@ def one_row_per_key(scope: Scope, *, already_unique: bool) -> None:
     else:
         place = f"rank() OVER ({partition} ORDER BY {', '.join(newest)})" if newest else "1"
         latest = f"SELECT * FROM (SELECT *, {place} AS {_PLACE} FROM {rows.sql}) WHERE {_PLACE} = 1"
-        ranked = f"SELECT *, {copy}, dense_rank() OVER ({partition} ORDER BY {', '.join(content or ['1'])}) AS {_VARIANT} FROM ({latest})"
+        ranked = (
+            f"SELECT *, {copy}, dense_rank() OVER ({partition} ORDER BY {', '.join(content or ['1'])}) "
+            f"AS {_VARIANT} FROM ({latest})"
+        )
         agreed = f"SELECT *, max({_VARIANT}) OVER ({partition}) = 1 AS {_AGREES} FROM ({ranked})"
         flow.query(
             rows.expressions(),

@@ -26,7 +26,10 @@ def define_links(flow: Flow, links: tuple[Link, ...], inputs: Mapping[str, Relat
         flow.at("links", f"link {link.name}", settings.location)
         rows = flow.stable(flow.storable(rows))
         if hidden.RAW in rows.hidden:
-            lines = f"SELECT concat({hidden.FILE}, ': ', {hidden.CAUSE}) AS line FROM {rows.sql} WHERE {hidden.RAW} IS NOT NULL"
+            lines = (
+                f"SELECT concat({hidden.FILE}, ': ', {hidden.CAUSE}) "
+                f"AS line FROM {rows.sql} WHERE {hidden.RAW} IS NOT NULL"
+            )
             flow.plan.guards.append(
                 Guard(
                     flow.view(lines, role="lines", like=rows).view,
@@ -78,7 +81,7 @@ def _unparsed(link: Link, found: list[str]) -> Problem:
 
 
 def key_pair(scope: Scope, column: str, link: Relation, spec: Map, key: str) -> tuple[str, str]:
-    """Our key and the link's, of one type. Text is read as the other's type; if it is not, it matches nothing."""
+    """Our key and the link's, of one type. Text that is not of the other's type matches nothing."""
     name = link.resolve(spec[key], spec.at(key), f"link '{spec['reference']}'")
     (ours, our_type), theirs, their_type = scope.operand(column), identifier(name), link.type_of(name)
     field = scope.model_field(column)

@@ -19,7 +19,10 @@ def masked(value: str, kind: DataType, field: Field, salt: str) -> str:
     text = as_text(value, kind)
     if field.masking == "hash":
         # A hash from an earlier layer is left alone, so that layers agree.
-        hidden = f"CASE WHEN {text} RLIKE '^[0-9a-f]{{64}}\\\\z' THEN {text} ELSE sha2(concat({salt}, {text}), 256) END"
+        hidden = (
+            f"CASE WHEN {text} RLIKE '^[0-9a-f]{{64}}\\\\z' "
+            f"THEN {text} ELSE sha2(concat({salt}, {text}), 256) END"
+        )
     elif field.masking == "partial":
         hidden = _from_template(text, field.masking_format) if field.masking_format else _partial(text)
     else:
@@ -30,7 +33,8 @@ def masked(value: str, kind: DataType, field: Field, salt: str) -> str:
 def _partial(text: str) -> str:
     """A value so short that its ends would be all of it shows nothing."""
     return (
-        f"CASE WHEN {text} LIKE '_%@_%' THEN concat(left({text}, 1), '***@', substring_index({text}, '@', -1)) "
+        f"CASE WHEN {text} LIKE '_%@_%' THEN concat(left({text}, "
+        f"1), '***@', substring_index({text}, '@', -1)) "
         f"WHEN length({text}) > 2 THEN concat(left({text}, 1), '***', right({text}, 1)) ELSE '***' END"
     )
 

@@ -29,7 +29,10 @@ def soft_delete_columns(contract: Contract) -> Columns:
 
 
 def is_delete(deletes: Deletes, table: str = "") -> str:
-    return f"coalesce(CAST({table}{identifier(deletes.op_field)} AS STRING) IN ({literals(deletes.values)}), FALSE)"
+    return (
+        f"coalesce(CAST({table}{identifier(deletes.op_field)} "
+        f"AS STRING) IN ({literals(deletes.values)}), FALSE)"
+    )
 
 
 def soft_delete_values(contract: Contract, batch: Columns, run: Run) -> dict[str, str]:
@@ -39,7 +42,8 @@ def soft_delete_values(contract: Contract, batch: Columns, run: Run) -> dict[str
         return {}
     when = literal(run.time.replace(microsecond=0))
     if changed_at := find(contract.document.section("source").get("cdc_timestamp_field", ""), batch):
-        when = f"coalesce({cast(identifier(changed_at), batch[changed_at], TIMESTAMP, utc=run.utc).value}, {when})"
+        changed = cast(identifier(changed_at), batch[changed_at], TIMESTAMP, utc=run.utc)
+        when = f"coalesce({changed.value}, {when})"
     alive = literal(not deletes.flag_value) if isinstance(deletes.flag_value, bool) else "NULL"
     values = {
         deletes.flag: (literal(deletes.flag_value), alive),
@@ -47,7 +51,10 @@ def soft_delete_values(contract: Contract, batch: Columns, run: Run) -> dict[str
         deletes.reason_column: (literal(DELETE_REASON), "NULL"),
     }
     return {
-        name: f"CASE WHEN {is_delete(deletes)} THEN try_cast({values[name][0]} AS {kind.sql}) ELSE CAST({values[name][1]} AS {kind.sql}) END"
+        name: (
+            f"CASE WHEN {is_delete(deletes)} THEN try_cast({values[name][0]} "
+            f"AS {kind.sql}) ELSE CAST({values[name][1]} AS {kind.sql}) END"
+        )
         for name, kind in columns.items()
     }
 

@@ -155,7 +155,7 @@ class Planner:
         )
 
     def defer(self, step: Step, columns: list[str], name: str) -> bool:
-        """Let the phase's gate reject NULL keys, beside the row's other failures, if the keys get that far."""
+        """Let the phase's gate reject NULL keys, with the row's other failures, if the keys get there."""
         later = [other for other in self.effects.after(step) if other.phase == step.phase]
         if not self.effects.untouched(columns, later):
             return False
@@ -258,7 +258,7 @@ class Planner:
 
         def belongs(rule: Rule) -> bool:
             own = rule.phase or ("post" if names_in(rule) & created else "pre")
-            # The model describes the output, so its constraints hold after steps that may have changed anything.
+            # The model describes the output, so it is checked again after steps that may change anything.
             changed = reshaped or any(name not in columns for name in names_in(rule))
             return own == phase or (phase == "post" and rule.from_model and changed)
 

@@ -31,8 +31,8 @@ RAW = "_lakelogic_raw"
 STATE = "quarantine_state"
 REPROCESSED = "quarantine_reprocessed"
 OWN_COLUMNS = (
-    "_lakelogic_errors", "_lakelogic_categories", FAILED_RULES, "_lakelogic_phase", GATE, ROW_ID, RUN_ID, CONTRACT,
-    "_lakelogic_contract_name", "_lakelogic_source", "_lakelogic_processed_at", "_lakelogic_domain",
+    "_lakelogic_errors", "_lakelogic_categories", FAILED_RULES, "_lakelogic_phase", GATE, ROW_ID, RUN_ID,
+    CONTRACT, "_lakelogic_contract_name", "_lakelogic_source", "_lakelogic_processed_at", "_lakelogic_domain",
     "_lakelogic_system", RAW, REPLAY, REPLAY_ID, REPLAY_NOTE, STATE, REPROCESSED,
 )  # fmt: skip
 
@@ -101,7 +101,10 @@ def quarantine_view(flow: Flow, origin: Origin, run: Run) -> Relation:
     reading = [gate.number for gate in gates if gate.name == "read"]
     errors = per_failure([check.message for check in checks])
     for number in reading:
-        errors = f"CASE WHEN {hidden.GATE} = {number} THEN array(concat_ws(': ', 'Unreadable line', {hidden.VALUES}[1])) ELSE {errors} END"
+        errors = (
+            f"CASE WHEN {hidden.GATE} = {number} THEN array(concat_ws(': "
+            f"', 'Unreadable line', {hidden.VALUES}[1])) ELSE {errors} END"
+        )
     reasons = {
         "_lakelogic_errors": errors,
         "_lakelogic_categories": per_failure([check.category for check in checks]),
@@ -128,7 +131,10 @@ def quarantine_view(flow: Flow, origin: Origin, run: Run) -> Relation:
         STATE: "'active'",
         REPROCESSED: "FALSE",
     }
-    nothing = f"SELECT 0 AS {hidden.GATE}, '0' AS {hidden.FAILED}, array('') AS {hidden.VALUES}, '' AS {hidden.FILE} WHERE FALSE"
+    nothing = (
+        f"SELECT 0 AS {hidden.GATE}, '0' AS {hidden.FAILED}, "
+        f"array('') AS {hidden.VALUES}, '' AS {hidden.FILE} WHERE FALSE"
+    )
     rejected = "\nUNION ALL ".join(f"SELECT * FROM {identifier(view)}" for view in plan.rejected) or nothing
     flow.at("output", "the quarantine", None)
     data = {name: by_gate(choices) for name, choices in values.items()}

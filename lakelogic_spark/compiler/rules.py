@@ -165,13 +165,23 @@ def _lifecycle_window(rule: Rule, scope: Scope, column: str, slot: str) -> _Cond
     whole_day = (
         "TRUE" if link.type_of(end) == DATE else f"NOT contains(CAST({identifier(end)} AS STRING), ':')"
     )
-    last_moment = f"{ends.value} + CASE WHEN {whole_day} THEN INTERVAL '86399.999999' SECOND ELSE INTERVAL '0' SECOND END"
+    last_moment = (
+        f"{ends.value} + CASE WHEN {whole_day} "
+        "THEN INTERVAL '86399.999999' SECOND ELSE INTERVAL '0' SECOND END"
+    )
     written = settings.get("end_default", "9999-12-31")
     open_end = Constant(written, written, settings.at("end_default")).compared_with(end, TIMESTAMP)
-    latest_end = f"max(CASE WHEN {ends.excused or f'{identifier(end)} IS NULL'} THEN {open_end} ELSE {last_moment} END)"
-    windows = f"SELECT {theirs} AS {slot}, max({begins.value}) AS {slot}_start, {latest_end} AS {slot}_end FROM {link.sql} GROUP BY 1"
+    latest_end = (
+        f"max(CASE WHEN {ends.excused or f'{identifier(end)} IS NULL'} "
+        f"THEN {open_end} ELSE {last_moment} END)"
+    )
+    windows = (
+        f"SELECT {theirs} AS {slot}, max({begins.value}) AS {slot}_start, "
+        f"{latest_end} AS {slot}_end FROM {link.sql} GROUP BY 1"
+    )
     return _Condition(
-        f"CASE WHEN {identifier(column)} IS NOT NULL AND {identifier(event)} IS NOT NULL THEN coalesce({time} BETWEEN {slot}_start AND {slot}_end, FALSE) END",
+        f"CASE WHEN {identifier(column)} IS NOT NULL AND {identifier(event)} IS NOT NULL "
+        f"THEN coalesce({time} BETWEEN {slot}_start AND {slot}_end, FALSE) END",
         f"{event} BETWEEN {settings['reference']}.{start} AND {settings['reference']}.{end}",
         f"LEFT JOIN ({windows}) ON {ours} = {slot}",
     )

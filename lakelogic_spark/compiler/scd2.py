@@ -68,7 +68,7 @@ class Timeline:
     run: Run
 
     def changes(self, batch: str, stored: str, *, first_load: bool) -> str:
-        """A query for the versions to insert, update or delete. `stored` may be any relation with `columns`."""
+        """A query for the versions to insert, update or delete. `stored` is a relation with `columns`."""
         history, generated = self.history, self._generated(first_load)
         is_new = f"NOT {_STORED} OR NOT ({_OLD} <=> {self._period(generated)})"
         kept = select_list(
@@ -81,7 +81,8 @@ class Timeline:
         )
         query = (
             f"WITH entries AS ({self._entries(batch, stored)})\n"
-            f"SELECT {identifiers([*self.columns, _GONE, _REPLACES])} FROM (\n{kept} FROM entries WHERE {_KEPT}\n"
+            f"SELECT {identifiers([*self.columns, _GONE, _REPLACES])} "
+            f"FROM (\n{kept} FROM entries WHERE {_KEPT}\n"
             f"UNION ALL {gone} FROM entries WHERE NOT {_KEPT} AND {_REPLACES} IS NOT NULL\n) WHERE {_DIFFERS}"
         )
         if history.unknown_member is None:
@@ -91,7 +92,10 @@ class Timeline:
 
     def statement(self, table: str, changes: str) -> str:
         """The MERGE that applies `changes`. Reading the table inside it lets Delta see a concurrent write."""
-        on = f"{same_key(self.contract.target, self.columns)} AND {self._time('stored.', stored=True)} = batch.{_REPLACES} AND NOT {self._is_unknown_member('stored.')}"
+        on = (
+            f"{same_key(self.contract.target, self.columns)} AND {self._time('stored.', stored=True)} = "
+            f"batch.{_REPLACES} AND NOT {self._is_unknown_member('stored.')}"
+        )
         return (
             f"MERGE INTO {table} AS stored\nUSING ({changes}) AS batch ON {on}\n"
             f"WHEN MATCHED AND batch.{_GONE} THEN DELETE\nWHEN MATCHED THEN {update(list(self.columns))}\n"
@@ -132,10 +136,11 @@ class Timeline:
 
     def _period(self, values: dict[str, str] | None = None) -> str:
         names = [self._name(name) for name in self.history.generated]
-        return f"named_struct({', '.join(f'{literal(n)}, {(values or {}).get(n, identifier(n))}' for n in names)})"
+        fields = (f"{literal(name)}, {(values or {}).get(name, identifier(name))}" for name in names)
+        return f"named_struct({', '.join(fields)})"
 
     def _entries(self, batch: str, stored: str) -> str:
-        """The timeline. `_KEPT` marks the entries that are versions; `_REPLACES` is the time of the stored one."""
+        """The timeline. `_KEPT` marks the versions; `_REPLACES` is the time of the stored one, if any."""
         history, spec = self.history, self.contract.target
         blank = {
             name: identifier(name) if name in self.arriving else f"CAST(NULL AS {kind.sql})"
@@ -149,7 +154,10 @@ class Timeline:
             | {_TIME: self._time(stored=True), _BEGINS: self._begins(stored=True), _STORED: "TRUE"}
         )
         touched = f"{stored} AS stored LEFT SEMI JOIN {batch} AS batch ON {same_key(spec, self.columns)}"
-        both = f"{arrivals} FROM {batch}\nUNION ALL {versions} FROM (SELECT * FROM {touched}) WHERE NOT {self._is_unknown_member()}"
+        both = (
+            f"{arrivals} FROM {batch}\nUNION ALL {versions} FROM (SELECT * "
+            f"FROM {touched}) WHERE NOT {self._is_unknown_member()}"
+        )
         stamps = [*self.contract.lineage.columns.values(), *history.generated]
         compared = history.track or [name for name in self.arriving if not find(name, stamps)]
         content = f"struct({', '.join(map(self._sortable, compared))})"
@@ -169,8 +177,14 @@ class Timeline:
         history, over = self.history, f"OVER ({self._window()})"
         start_type, end_type = self._type(history.start), self._type(history.end)
         is_first = f"row_number() {over} = 1"
-        start = f"CASE WHEN {is_first} THEN CAST({literal(history.first_start)} AS {start_type.sql}) ELSE {_BEGINS} END"
-        end = f"coalesce(CAST(lead({_BEGINS}) {over} AS {end_type.sql}), CAST({literal(history.last_end)} AS {end_type.sql}))"
+        start = (
+            f"CASE WHEN {is_first} THEN CAST({literal(history.first_start)} "
+            f"AS {start_type.sql}) ELSE {_BEGINS} END"
+        )
+        end = (
+            f"coalesce(CAST(lead({_BEGINS}) {over} AS {end_type.sql}), "
+            f"CAST({literal(history.last_end)} AS {end_type.sql}))"
+        )
         values: dict[str | None, str] = {
             history.start: start,
             history.end: end,
@@ -179,12 +193,16 @@ class Timeline:
         }
         if history.reason:
             differs = [
-                f"CASE WHEN NOT ({self._sortable(n)} <=> lag({self._sortable(n)}) {over}) THEN {literal(n)} END"
+                f"CASE WHEN NOT ({self._sortable(n)} <=> lag({self._sortable(n)}) {over}) "
+                f"THEN {literal(n)} END"
                 for n in history.track
             ]
             old = f"{_OLD}.{identifier(self._name(history.reason))}"
             whole_key = f"OVER ({self._window().partition(' ORDER BY ')[0]})"
-            opening = f"coalesce(max(CASE WHEN {old} IN ('initial', 'initial_load') THEN {old} END) {whole_key}, {literal('initial' if first_load else 'initial_load')})"
+            opening = (
+                f"coalesce(max(CASE WHEN {old} IN ('initial', 'initial_load') "
+                f"THEN {old} END) {whole_key}, {literal('initial' if first_load else 'initial_load')})"
+            )
             later = f"concat_ws(',', {', '.join(differs)})" if differs else "'all'"
             values[history.reason] = f"CASE WHEN {is_first} THEN {opening} ELSE {later} END"
         if history.surrogate:

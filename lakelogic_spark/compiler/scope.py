@@ -19,7 +19,7 @@ from lakelogic_spark.sql import embed, fault, identifier, mentions
 
 @dataclass(frozen=True)
 class Run:
-    """What is fixed once per run. `salt` is a SQL expression, so that the secret itself is in no view's text."""
+    """What is fixed once per run. `salt` is a SQL expression, so that no view's text holds the secret."""
 
     run_id: str = "<run id>"
     time: datetime.datetime = datetime.datetime(2000, 1, 1, tzinfo=datetime.timezone.utc)

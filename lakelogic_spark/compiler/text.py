@@ -28,10 +28,9 @@ def trimmed(text: str, side: str = "both") -> str:
     }[side]
     # Trimming by a set of characters is slow, so it is kept for values that plain spaces do not settle.
     quick = f"{function}({text})"
-    ends = {"both": (1, -1), "left": (1,), "right": (-1,)}[side]
-    settled = " AND ".join(
-        f"substr(CAST({quick} AS BINARY), {end}, 1) BETWEEN X'21' AND X'7E'" for end in ends
-    )
+    last = f"substr(CAST({quick} AS BINARY), -1)"
+    starts_well, ends_well = f"{quick} >= '!' AND {quick} < '~'", f"{last} > X'20' AND {last} < X'7F'"
+    settled = {"both": f"{starts_well} AND {ends_well}", "left": starts_well, "right": ends_well}[side]
     return f"CASE WHEN {settled} THEN {quick} ELSE trim({keyword} {_ESCAPED_WHITESPACE} FROM {text}) END"
 
 
@@ -53,9 +52,15 @@ def let(value: str, body: Callable[[str], str]) -> str:
     return f"get(transform(array({value}), `a value` -> {body('`a value`')}), 0)"
 
 
+def ends_in_digit(text: str) -> str:
+    """Far cheaper than a regular expression."""
+    last = f"substr(CAST({text} AS BINARY), -1)"
+    return f"{last} >= X'30' AND {last} <= X'39'"
+
+
 def is_blank(text: str) -> str:
     """True for text that is empty or all whitespace; NULL for NULL."""
-    return f"({text} RLIKE {literal(_BLANK)})"
+    return f"IF({text} >= '!' AND {text} < '~', FALSE, {text} RLIKE {literal(_BLANK)})"
 
 
 def as_json(value: str) -> str:

@@ -12,7 +12,7 @@ from lakelogic_spark.reports.run import REPORT_VERSION, RunReport, aligned, now,
 
 @dataclass
 class FolderReport:
-    """`contracts` are in the order they ran. One that waited for a failed contract is `skipped`, with an `error`."""
+    """`contracts` are in the order they ran. One that waited for a failure is `skipped`, with an `error`."""
 
     run_id: str
     contracts: list[RunReport] = field(default_factory=list)

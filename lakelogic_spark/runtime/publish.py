@@ -43,9 +43,17 @@ def prepare(
 
 
 def publish(
-    target: Target, contract: Contract, views: Views, good: DataFrame, run: Run, accepted: int, facts: Mapping[str, Any],
-    *, afresh: bool = False, key: str = "",
-) -> Published | None:  # fmt: skip
+    target: Target,
+    contract: Contract,
+    views: Views,
+    good: DataFrame,
+    run: Run,
+    accepted: int,
+    facts: Mapping[str, Any],
+    *,
+    afresh: bool = False,
+    key: str = "",
+) -> Published | None:
     """Commit `good`, with `facts` in its mark. None means that Delta already had a write for `key`.
 
     With `afresh`, the result is as if the target had been empty.
@@ -81,7 +89,8 @@ def _history(
     batch = views.add_input("batch", target.converted(good))
     timeline = Timeline(contract, contract.target.history, columns, tuple(batch.columns), run)
     if afresh:
-        nothing = f"(SELECT {', '.join(f'CAST(NULL AS {kind.sql}) AS {identifier(name)}' for name, kind in columns.items())} WHERE FALSE)"
+        nulls = (f"CAST(NULL AS {kind.sql}) AS {identifier(name)}" for name, kind in columns.items())
+        nothing = f"(SELECT {', '.join(nulls)} WHERE FALSE)"
         commit = target.write(
             views.spark.sql(timeline.changes(batch.sql, nothing, first_load=True)), facts, overwrite=True
         )

@@ -28,7 +28,7 @@ class Quarantine:
         return f"{RUN_ID} IN ({literals(run_ids)}) AND {CONTRACT} = {literal(self.batch.name)}"
 
     def write(self, bad: DataFrame) -> DataFrame | None:
-        """Replace this batch's rows, and return them as stored; None if there is neither a row nor a table."""
+        """Replace this batch's rows and return them as stored; None if there is no row and no table."""
         if not self.owned.exists() and bad.isEmpty():
             return None
         self.put(bad)
@@ -60,5 +60,8 @@ class Quarantine:
     def supersede_all_but(self, run_id: str) -> None:
         """After a fresh start, earlier rows stay as a record but are no longer to be replayed."""
         if self.owned.exists():
-            earlier = f"{CONTRACT} = {literal(self.batch.name)} AND {RUN_ID} != {literal(run_id)} AND {STATE} = 'active'"
+            earlier = (
+                f"{CONTRACT} = {literal(self.batch.name)} "
+                f"AND {RUN_ID} != {literal(run_id)} AND {STATE} = 'active'"
+            )
             self.table.execute(f"UPDATE {self.table.sql} SET {STATE} = 'superseded' WHERE {earlier}")

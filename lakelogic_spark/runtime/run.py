@@ -9,22 +9,23 @@ from dataclasses import asdict, dataclass, replace
 
 from pyspark.sql import DataFrame, SparkSession
 
-from lakelogic_spark.errors import DataError, LakelogicError, Problem, RunError, SpecError, warning
+from lakelogic_spark.errors import LakelogicError, RunError, SpecError, warning
 from lakelogic_spark.reports.ledger import Ledger
 from lakelogic_spark.reports.run import RunReport, now
 from lakelogic_spark.runtime import evidence, increments, inputs, judgement, publish, run_log
 from lakelogic_spark.runtime.batch import Batch, standing
 from lakelogic_spark.runtime.destinations import Destinations, Place, destinations, no_target
 from lakelogic_spark.runtime.failures import explained, quiet_query_logs
-from lakelogic_spark.runtime.increments import Selection
 from lakelogic_spark.runtime.progress import stage, timed
 from lakelogic_spark.runtime.quarantine import Quarantine
-from lakelogic_spark.runtime.readers import MissingInput, Source
+from lakelogic_spark.runtime.readers import Source
+from lakelogic_spark.runtime.selection import Selection
 from lakelogic_spark.runtime.session import spark_session
 from lakelogic_spark.runtime.staging import Staging
 from lakelogic_spark.runtime.state import State
 from lakelogic_spark.runtime.tables import Commit
 from lakelogic_spark.runtime.target import Target
+from lakelogic_spark.runtime.verdict import apply_gates
 from lakelogic_spark.runtime.views import Views
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.sources import moved
@@ -44,7 +45,7 @@ def run_contract(
     dry_run: bool = False,
     full_refresh: bool = False,
 ) -> RunReport:
-    """Run a contract and return its report. A failure raises a `LakelogicError` whose `.report` is the report.
+    """Run a contract and return its report. A failure raises a `LakelogicError` with it as `.report`.
 
     `source` and each of `links` is a DataFrame or a location. Without `spark`, the active session is
     used, or one is started and stopped again.
@@ -201,7 +202,8 @@ class _Run:
                 report.warn(
                     [
                         warning(
-                            f"run id {report.run_id} was used for {report.source['location']}, so {data} was not read",
+                            f"run id {report.run_id} was used for {report.source['location']}, "
+                            f"so {data} was not read",
                             hint="Give each batch its own run id.",
                         )
                     ]
@@ -247,7 +249,7 @@ class _Run:
         if report.dry_run:
             with stage("trying the output"), views.running("evaluate the output"):
                 views.frame(planned.good.view).write.format("noop").mode("overwrite").save()
-        self.apply_gates()
+        apply_gates(contract, report, afresh=self.afresh)
         if report.dry_run or (
             report.rows.read == 0 and contract.source.empty_behavior == "skip" and not self.state
         ):
@@ -271,62 +273,6 @@ class _Run:
             quarantine.clear()
         evidence.note_rows(self.report._evidence, bad)
         return tally
-
-    def apply_gates(self) -> None:
-        contract, rows, problems = self.contract, self.report.rows, []
-        settings, where = contract.quarantine, contract.document.key_at("quarantine")
-        judged = rows.quarantined + rows.accepted
-        see = f"The target is untouched; the reasons are in {self.report.quarantine.get('location', 'the quarantine')}."
-        if rows.quarantined and settings.refused_by:
-            problems.append(
-                Problem(
-                    f"{rows.quarantined:,} of {judged:,} rows are bad, and {settings.refused_by}", where, see
-                )
-            )
-        if settings.max_ratio is not None and judged and rows.quarantined / judged > settings.max_ratio:
-            problems.append(
-                Problem(
-                    f"{rows.quarantined:,} of {judged:,} rows are bad, above quarantine.max_ratio {settings.max_ratio}",
-                    where,
-                    see,
-                )
-            )
-        if (
-            (contract.target.strategy == "overwrite" or self.afresh)
-            and rows.quarantined
-            and not rows.accepted
-        ):
-            problems.append(
-                Problem(
-                    "every row was quarantined, so the overwrite would empty the target",
-                    contract.target.where,
-                    see,
-                )
-            )
-        rules = {rule.name: rule for rule in contract.dataset_rules}
-        for result in (result for result in self.report.dataset_rules if not result.passed):
-            message, location = (
-                f"dataset rule '{result.name}' failed, with the value {result.value}",
-                rules[result.name].location,
-            )
-            if contract.fail_on_dataset_error and result.severity == "error":
-                problems.append(Problem(message, location, "The target is untouched."))
-            else:
-                self.report.warn([warning(message, location)])
-        if problems:
-            raise DataError(problems)
-        if not rows.read and contract.source.empty_behavior == "fail":
-            raise MissingInput("the source has no rows, and empty_behavior is fail", contract.source.location)
-        if not rows.read and contract.target.strategy == "overwrite" and not contract.source.empty_behavior:
-            self.report.warn(
-                [
-                    warning(
-                        "the source has no rows, so the overwrite empties the target",
-                        contract.source.location,
-                        "To keep it, set 'empty_behavior: skip'.",
-                    )
-                ]
-            )
 
     def publish(self, views: Views, good: DataFrame, run: inputs.Run, facts: Mapping[str, object]) -> None:
         contract, report, state = self.contract, self.report, self.state

@@ -17,7 +17,7 @@ FORMAT = 1
 
 
 def record(table: Table, batch: Batch, report: RunReport) -> None:
-    """A retry replaces its run's row. One that finds the batch published writes the row only if a crash left it out."""
+    """A retry replaces its run's row. A skipped one writes it only if a crash left it out."""
     log = OwnedTable(table, "run log", FORMAT)
     this_run = f"contract = {literal(batch.name)} AND run_id = {literal(batch.run_id)}"
     status = report.status

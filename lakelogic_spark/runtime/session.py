@@ -184,7 +184,7 @@ def _jvm_output(*, hidden: bool) -> Iterator[None]:
             cause = next((line for line in lines if "Exception" in line or "Error" in line), str(error))
             raise RunError(
                 f"Spark did not start: {cause.strip()}",
-                hint="It needs Java 17 or 21, and Maven Central on the first run. --verbose shows its output.",
+                hint="It needs Java 17 or 21, and Maven Central on the first run. Try --verbose.",
             ) from error
         finally:
             for descriptor, original in saved.items():

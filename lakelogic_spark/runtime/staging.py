@@ -27,6 +27,8 @@ from lakelogic_spark.sql import identifier, literal
 MAX_AGE_SECONDS = 2 * 24 * 3600
 """Staging this old is taken to be a leftover, whoever made it."""
 
+# Files that are read whole, and soon deleted, gain nothing from dictionaries or statistics.
+_READ_ONCE = {"parquet.enable.dictionary": "false", "parquet.column.statistics.enabled": "false"}
 _NAME = re.compile(
     r"lakelogic_staging_(?P<batch>\w{10})_(?P<host>\w{6})_(?P<process>\d+)_(?P<time>\d+)_\w{6}"
 )
@@ -49,7 +51,8 @@ class Staging:
         self.spark, self.target = spark, target
         self.warnings: list[Problem] = []
         self._batch = _digest(f"{target and target.sql}/{batch}", 10)
-        self.name = f"lakelogic_staging_{self._batch}_{_host()}_{os.getpid()}_{int(time.time())}_{uuid.uuid4().hex[:6]}"
+        maker = f"{_host()}_{os.getpid()}_{int(time.time())}_{uuid.uuid4().hex[:6]}"
+        self.name = f"lakelogic_staging_{self._batch}_{maker}"
         self._stem: str | None = None
         self._count = 0
 
@@ -75,7 +78,7 @@ class Staging:
         numbered = rows.toDF(*(f"c{position}" for position in range(len(rows.columns))))
         if self._stem:
             path = f"{self._stem}{self.name}/{self._count}"
-            numbered.write.parquet(path)
+            numbered.write.options(**_READ_ONCE).parquet(path)
             stored = (
                 self.spark.read.schema(numbered.schema)
                 .option("ignoreMissingFiles", "false")
@@ -105,7 +108,7 @@ class Staging:
         return None
 
     def _claim_folder(self) -> str | None:
-        """Spark deletes a folder only as the location of a schema, so a folder needs the right to create one."""
+        """Spark deletes a folder only as the location of a schema, so we need the right to create one."""
         stem = self._folder_stem()
         try:
             if stem:

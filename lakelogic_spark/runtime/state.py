@@ -29,7 +29,7 @@ from lakelogic_spark.sql import literal
 FORMAT = 1
 _FILES = "ARRAY<STRUCT<path: STRING, size: BIGINT, modified: BIGINT>>"
 _RECENT = 2000
-_START_AGAIN = "Run with --full-refresh to load everything again."
+START_AGAIN = "Run with --full-refresh to load everything again."
 
 
 @dataclass(frozen=True)
@@ -67,15 +67,16 @@ class State:
                 return record
             if record.version is None and record.base_version + 1 < oldest and not self.afresh:
                 raise RunError(
-                    f"the history of {self.target.table} no longer shows whether run {record.run_id} was committed",
-                    hint=_START_AGAIN,
+                    f"the history of {self.target.table} no longer shows whether run {record.run_id} "
+                    "was committed",
+                    hint=START_AGAIN,
                 )
         if not self.afresh and any(
             c.note.get("contract") == self.batch.name and "epoch" in c.note for c in marked.values()
         ):
             raise RunError(
                 f"{self.target.table} holds increments that {self.owned.table} has no record of",
-                hint=f"Restore that table. Or: {_START_AGAIN}",
+                hint=f"Restore that table. Or: {START_AGAIN}",
             )
         return None
 

@@ -251,7 +251,7 @@ def register_mentioned(spark: SparkSession, statements: Iterable[str]) -> None:
 
 
 def _warehouse_folder(spark: SparkSession, parts: tuple[str, ...]) -> str | None:
-    """`catalog.schema.table` lives in `<warehouse>/catalog/schema.db/table`; shorter names as Spark puts them."""
+    """`catalog.schema.table` is at `<warehouse>/catalog/schema.db/table`; others as Spark puts them."""
     warehouse = setting(spark, WAREHOUSE)
     *catalog, schema, name = [part.lower() for part in (parts if len(parts) > 1 else ("default", *parts))]
     if catalog == ["spark_catalog"]:

@@ -67,7 +67,7 @@ class Target:
     def write(
         self, rows: DataFrame, facts: Mapping[str, Any], *, overwrite: bool = False, key: str = ""
     ) -> Commit | None:
-        """Append or overwrite. None means that Delta had already committed a write for `key`, by default the batch."""
+        """Append or overwrite. None means that Delta already has a write for `key` (or the batch)."""
         assert self.evolution is not None
         spec, overwrite = self.spec, overwrite or self._replaces_schema
         plain = self.table.path and not (
@@ -143,7 +143,10 @@ class Target:
         if self.table.version() != commit.version:
             raise RunError(
                 reason,
-                hint=f"Version {commit.version} of {self.table} is suspect, and later commits follow it; inspect it.",
+                hint=(
+                    f"Version {commit.version} of {self.table} is suspect, "
+                    "and later commits follow it; inspect it."
+                ),
             )
         if commit.version:
             self.table.execute(f"RESTORE TABLE {self.table.sql} TO VERSION AS OF {commit.version - 1}")
@@ -191,7 +194,8 @@ class Target:
         stored = self.table.partition_columns()
         if _folded(stored) != _folded(self.spec.partition_by):
             raise SpecError(
-                f"{self.table} is partitioned by [{', '.join(stored)}], not by [{', '.join(self.spec.partition_by)}]",
+                f"{self.table} is partitioned by [{', '.join(stored)}], "
+                f"not by [{', '.join(self.spec.partition_by)}]",
                 self.spec.where,
                 "To change that, overwrite it with 'schema_policy: {evolution: overwrite}'.",
             )

@@ -154,7 +154,7 @@ class Views:
         problems = []
         for part in view.parts:
             try:
-                self.spark.sql(part.sql).columns
+                columns_of(self.spark.sql(part.sql))
             except AnalysisException as own:
                 problems += _not_analysed(part, own).problems
         return SpecError(problems) if problems else _not_analysed(view, error)
@@ -179,7 +179,10 @@ class Views:
             return SpecError(
                 f"{culprit.label} has a pattern that Spark refuses: {said}", culprit.location, "Correct it."
             )
-        hint = f"Use {remedy}, or keep such rows away with an earlier rule. Before the pre rules, a text file's columns are text."
+        hint = (
+            f"Use {remedy}, or keep such rows away with an earlier rule. "
+            "Before the pre rules, a text file's columns are text."
+        )
         return DataError(
             f"{culprit.label} raised on a row: {said}",
             culprit.location,

@@ -30,6 +30,8 @@ from lakelogic_spark.spec.values import ValueFormat
 from lakelogic_spark.spec.variables import substitute
 from lakelogic_spark.spec.yaml import Map, Seq
 
+_RUN_METADATA = ("run_log_table", "state_table", "run_log_dir", "run_log_path")
+
 
 @dataclass(frozen=True)
 class Contract:
@@ -136,20 +138,10 @@ def _build(
         **server.section("schema_policy"),
     }
     for key in metadata:
-        if key not in (
-            "run_log_table",
-            "state_table",
-            "run_log_dir",
-            "run_log_path",
-        ) and key.lower().startswith(("run", "state_t")):
-            if meant := nearest(key, ("run_log_table", "state_table")):
-                problems.append(
-                    warning(
-                        f"metadata.{key} is only descriptive",
-                        metadata.key_at(key),
-                        f"Did you mean '{meant}'?",
-                    )
-                )
+        meant = nearest(key, _RUN_METADATA) if key.lower().startswith(("run", "state_t")) else None
+        if meant and key not in _RUN_METADATA:
+            hint = f"Did you mean '{meant}'?"
+            problems.append(warning(f"metadata.{key} is only descriptive", metadata.key_at(key), hint))
     source = build_source(document.section("source"), problems)
     options = document.section("source").section("options")
     sound = not any(problem.severity == "error" for problem in problems)

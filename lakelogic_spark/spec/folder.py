@@ -14,7 +14,7 @@ from lakelogic_spark.sql import name_parts, table_references
 
 
 def dependencies(contracts: Sequence[Contract]) -> dict[int, set[int]]:
-    """For each contract, by position, those that it reads from or names in `depends_on`; in an order to run them."""
+    """For each contract, by position and in running order, those that it reads or `depends_on`."""
     problems: list[Problem] = []
     known: dict[str, set[int]] = {}
     writers: dict[str, set[int]] = {}
@@ -26,7 +26,10 @@ def dependencies(contracts: Sequence[Contract]) -> dict[int, set[int]]:
         if address := contract.target.address:
             for other in writers.get(_place(address), ()):
                 if contracts[other].name == contract.name:
-                    message = f"this contract and {contracts[other].location.file} have one file name and one target"
+                    message = (
+                        f"this contract and {contracts[other].location.file} have one file name and "
+                        "one target"
+                    )
                     problems.append(
                         Problem(
                             message,

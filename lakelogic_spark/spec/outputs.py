@@ -20,8 +20,8 @@ _LINEAGE = {
     },
 }
 _ONLY_FOR = {
-    "sequence_by": ("merge", "scd2"), "merge_dedup_guard": ("merge", "scd2"), "scd1": ("merge",), "scd2": ("scd2",),
-    "unknown_member": ("scd2",), "soft_delete_column": ("merge",),
+    "sequence_by": ("merge", "scd2"), "merge_dedup_guard": ("merge", "scd2"), "scd1": ("merge",),
+    "scd2": ("scd2",), "unknown_member": ("scd2",), "soft_delete_column": ("merge",),
 }  # fmt: skip
 
 

@@ -10,8 +10,9 @@ _STRFTIME = {
     "M": "mm", "S": "ss", "f": "SSSSSS", "p": "a", "z": "XX", "j": "D",
 }  # fmt: skip
 _LETTERS = {
-    "yyyy": r"\d{4}", "yy": r"\d\d", "M": r"\d\d?", "MM": r"\d\d", "MMM": "[A-Za-z]{3}", "MMMM": "[A-Za-z]{3,9}",
-    "d": r"\d\d?", "dd": r"\d\d", "D": r"\d{1,3}", "DDD": r"\d{3}", "H": r"\d\d?", "HH": r"\d\d", "h": r"\d\d?",
+    "yyyy": r"\d{4}", "yy": r"\d\d", "M": r"\d\d?", "MM": r"\d\d", "MMM": "[A-Za-z]{3}",
+    "MMMM": "[A-Za-z]{3,9}", "d": r"\d\d?", "dd": r"\d\d", "D": r"\d{1,3}", "DDD": r"\d{3}",
+    "H": r"\d\d?", "HH": r"\d\d", "h": r"\d\d?",
     "hh": r"\d\d", "m": r"\d\d?", "mm": r"\d\d", "s": r"\d\d?", "ss": r"\d\d", "a": "[AaPp][Mm]",
     **{"S" * width: rf"\d{{1,{width}}}" for width in range(1, 7)},
     **dict.fromkeys(["X", "XX", "XXX", "Z"], r"(Z|[+-]\d\d(:?\d\d)?)"),

@@ -251,5 +251,8 @@ class _Builder:
         elif re.search(r""":\s+([{\[*&`%@]|(['"]).*\2\s*[^\s#])""", place.text) or place.text.count(": ") > 1:
             hint = "Put the whole value in quotes."
         else:
-            hint = "Check the indentation: a block's lines go further right than its key, and ':' needs a space after it."
+            hint = (
+                "Check the indentation: a block's lines go further right than its key, "
+                "and ':' needs a space after it."
+            )
         return Problem(f"not valid YAML: {what}", place, hint)

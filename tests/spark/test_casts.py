@@ -2,7 +2,7 @@
 
 import pytest
 
-from lakelogic_spark.compiler.casts import cast, from_text
+from lakelogic_spark.compiler.casts import PLAIN, cast, from_text
 from lakelogic_spark.compiler.text import as_text
 from lakelogic_spark.datatypes import STRING, parse_type
 from lakelogic_spark.spec.values import ValueFormat, date_format
@@ -35,6 +35,7 @@ FROM_TEXT = {
         "2024-01-05 09:00:00": "2024-01-05 09:00:00", "2024-01-05T09:00-05:00": "2024-01-05 14:00:00",
         "2024-01-05": "2024-01-05 00:00:00", "2024-01-05T09:00:00.123456000Z": "2024-01-05 09:00:00.123456",
         "Jan 5, 2024, 3:05 PM": "2024-01-05 15:05:00", "12/25/2024 12:10:09 AM": "2024-12-25 00:10:09",
+        "2024-01-05T09:00:00.250Z": "2024-01-05 09:00:00.25", "2024-01-05 09:00:61": BAD,
         "2024-01-05T09:00:00.123456789": BAD, "12:30": BAD, "2024": BAD, "1704445200": BAD,
     },
     "timestamp_ntz": {"2024-03-10 02:30:00": "2024-03-10 02:30:00", "2024-01-05T23:30:00-05:00": BAD},
@@ -87,7 +88,7 @@ TYPED = [
 ]
 
 
-def converted(spark, source, target, inputs, values=ValueFormat(), utc=True):
+def converted(spark, source, target, inputs, values=PLAIN, utc=True):
     kind = parse_type(target)
     result = cast("v", parse_type(source), kind, values, utc=utc)
     rows = frame(spark, f"n int, v {source}", list(enumerate(inputs)))

@@ -8,20 +8,11 @@ from pathlib import Path
 import pytest
 
 from lakelogic_spark.cli import main
-from lakelogic_spark.runtime.session import WAREHOUSE
 from tests.helpers import delta, values, write
 
 pytestmark = pytest.mark.usefixtures("interpreted")
 
 CONF = Path(__file__).parents[2] / "conf"
-
-
-@pytest.fixture
-def warehouse(spark, tmp_path):
-    """The session as if we had started it, with this --warehouse."""
-    spark.conf.set(WAREHOUSE, str(tmp_path / "lakehouse"))
-    yield tmp_path / "lakehouse"
-    spark.conf.set(WAREHOUSE, "")
 
 
 def run(folder, *flags):

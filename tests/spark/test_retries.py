@@ -54,16 +54,19 @@ def contents(spark, folder):
 def stop_after(monkeypatch, limit):
     """Count the writes to tables, and die after the one numbered `limit`."""
     done = []
-    for name in ("write", "execute"):
 
-        def counted(table, *arguments, original=getattr(Table, name)):
+    def counted(original):
+        def write(table, *arguments):
             result = original(table, *arguments)
             done.append(table)
             if len(done) == limit:
                 raise Killed
             return result
 
-        monkeypatch.setattr(Table, name, counted)
+        return write
+
+    for name in ("write", "execute"):
+        monkeypatch.setattr(Table, name, counted(getattr(Table, name)))
     return done
 
 

@@ -9,7 +9,7 @@ from lakelogic_spark.compiler.links import broadcast_hint, key_pair
 from lakelogic_spark.compiler.scope import Scope
 from lakelogic_spark.compiler.text import sortable
 from lakelogic_spark.compiler.transforms.registry import transform
-from lakelogic_spark.datatypes import find
+from lakelogic_spark.datatypes import Columns, find
 from lakelogic_spark.errors import Location, Problem, SpecError, suggest
 from lakelogic_spark.spec.yaml import Map
 from lakelogic_spark.sql import identifier
@@ -55,23 +55,14 @@ def _fetch(spec: Map, scope: Scope, wanted: dict[str, tuple[str, Location, Const
     listed = ", ".join(f"{identifier(name)} AS {slot}" for name, slot in zip(sources, slots, strict=True))
     matches = f"SELECT {theirs} AS {_KEY}, {listed} FROM {link.sql}"
     if not many:
-        content = ", ".join(
-            sortable(slot, link.type_of(name)) for name, slot in zip(sources, slots, strict=True)
-        )
-        conflicts = f"SELECT CAST({_KEY} AS STRING) AS key FROM ({matches}) WHERE {_KEY} IS NOT NULL GROUP BY {_KEY} HAVING min(struct({content})) != max(struct({content})) ORDER BY {_KEY}"
+        keyless = f" UNION ALL SELECT * FROM ({matches}) WHERE {_KEY} IS NULL"
+        types = {slot: link.type_of(name) for name, slot in zip(sources, slots, strict=True)}
+        matches = _distinct(matches, types)
+        repeated = f"FROM ({matches}) GROUP BY {_KEY} HAVING count(*) > 1 ORDER BY {_KEY}"
+        conflicts = flow.view(f"SELECT CAST({_KEY} AS STRING) AS key {repeated}", role="conflicts", like=link)
         masked = bool((field := scope.model_field(on)) and field.masking)
-        flow.plan.guards.append(
-            Guard(
-                flow.view(conflicts, role="conflicts", like=link).view,
-                lambda keys: _conflict(spec, keys, masked),
-            )
-        )
-        unique = f"SELECT {_KEY}, {', '.join(f'first({slot}) AS {slot}' for slot in slots)} FROM ({matches}) WHERE {_KEY} IS NOT NULL GROUP BY {_KEY}"
-        matches = (
-            f"{unique} UNION ALL SELECT * FROM ({matches}) WHERE {_KEY} IS NULL"
-            if kind in ("right", "full")
-            else unique
-        )
+        flow.plan.guards.append(Guard(conflicts.view, lambda keys: _conflict(spec, keys, masked)))
+        matches += keyless if kind in ("right", "full") else ""
     changes = {}
     for (output, (_, _, default)), name, slot in zip(wanted.items(), sources, slots, strict=True):
         changes[output] = (
@@ -86,6 +77,16 @@ def _fetch(spec: Map, scope: Scope, wanted: dict[str, tuple[str, Location, Const
     if not keeps_count:
         flow.unsettle(f"{flow.label} may shuffle the rows")
         flow.recount("join")
+
+
+def _distinct(matches: str, types: Columns) -> str:
+    """The link's rows that have a key, without repeats."""
+    groups = {slot: sortable(slot, kind) for slot, kind in types.items()}
+    values = ", ".join(
+        slot if group == slot else f"first({slot}) AS {slot}" for slot, group in groups.items()
+    )
+    grouping = ", ".join([_KEY, *groups.values()])
+    return f"SELECT {_KEY}, {values} FROM ({matches}) WHERE {_KEY} IS NOT NULL GROUP BY {grouping}"
 
 
 def _conflict(spec: Map, keys: list[str], masked: bool) -> Problem:

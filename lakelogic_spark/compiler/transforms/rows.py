@@ -148,7 +148,10 @@ def date_range_explode(spec: Map, scope: Scope) -> None:
         f"{spec['output']}_date_range",
         all_of(conversion.cast.ok() for conversion in conversions),
     )
-    message = f"[{scope.flow.phase}] Rule failed: {rule} ({names[0]} is not NULL or after {' or '.join([*names[1:], 'today'])})"
+    message = (
+        f"[{scope.flow.phase}] Rule failed: "
+        f"{rule} ({names[0]} is not NULL or after {' or '.join([*names[1:], 'today'])})"
+    )
     ordered = Check(
         rule,
         f"(coalesce({start} <= {end}, FALSE) OR NOT {readable})",

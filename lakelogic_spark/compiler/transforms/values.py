@@ -107,10 +107,10 @@ def bucket(spec: Map, scope: Scope) -> None:
         (value,), kind = read_as(scope, spec, [name], DOUBLE), DOUBLE
     default = Constant.at(spec, "default") if "default" in spec else Constant(None, "")
     otherwise, *labels = unify([], [default, *(label for _, label in bins)])
-    branches = [
-        f"WHEN {all_of(f'{value} {operator} {bound.compared_with(name, kind)}' for operator, bound in bounds.items())} THEN {label}"
-        for (bounds, _), label in zip(bins, labels, strict=True)
-    ]
+    branches = []
+    for (bounds, _), label in zip(bins, labels, strict=True):
+        within = (f"{value} {sign} {bound.compared_with(name, kind)}" for sign, bound in bounds.items())
+        branches.append(f"WHEN {all_of(within)} THEN {label}")
     not_a_number = f" WHEN isnan({value}) THEN {otherwise}" if kind.is_float else ""
     scope.assign(
         {
