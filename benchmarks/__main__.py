@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import importlib.util
 import os
 import platform
 import shutil
@@ -64,10 +65,39 @@ def contract(bench: Bench, format: str, *, merge: bool = False) -> None:
         "merge" if merge else format,
         {c.__name__: partial(run, c) for c in (contracts.by_hand, contracts.ours)},
     )
-    theirs, ours = (contracts.fingerprint(bench.spark, f"{root}/{name}1") for name in ("by_hand", "ours"))
-    if theirs != ours:
-        raise SystemExit(f"the contenders wrote different rows:\n{theirs}\n{ours}")
+    require_same_rows(bench, [f"{root}/by_hand1", f"{root}/ours1"])
     shutil.rmtree(root)
+
+
+def peers(bench: Bench) -> None:
+    """Against whichever of LakeLogic and datacompy are installed."""
+    if importlib.util.find_spec("lakelogic"):
+        job, root = (
+            contracts.build(bench.spark, bench.folder, bench.rows, "parquet"),
+            tempfile.mkdtemp(dir=bench.folder),
+        )
+        ways = (contracts.by_hand, contracts.ours, contracts.lakelogic)
+        bench.race(
+            "peers",
+            {w.__name__: lambda turn, w=w: w(job, f"{root}/{w.__name__}{turn}") for w in ways},
+            turns=1,
+        )
+        require_same_rows(bench, [f"{root}/{way.__name__}1" for way in ways])
+    if importlib.util.find_spec("datacompy"):
+        sides, known = validation.build(bench.spark, bench.folder, bench.rows), validation.contenders()
+        found: dict[str, int | None] = {}
+        names = ("bare_scan", "ours", "datacompy")
+        bench.race(
+            "peers", {n: lambda turn, n=n: found.update({n: known[n](*sides)}) for n in names}, turns=1
+        )
+        if found["ours"] != found["datacompy"]:
+            raise SystemExit(f"the contenders found different rows: {found}")
+
+
+def require_same_rows(bench: Bench, targets: list[str]) -> None:
+    found = {target: contracts.fingerprint(bench.spark, target) for target in targets}
+    if len(set(found.values())) > 1:
+        raise SystemExit(f"the contenders wrote different rows: {found}")
 
 
 def small(bench: Bench) -> None:
@@ -78,8 +108,7 @@ def small(bench: Bench) -> None:
         {w.__name__: lambda turn, w=w: w(job, f"{bench.folder}/small_{w.__name__}") for w in ways},
         turns=15,
     )
-    if len({contracts.fingerprint(bench.spark, f"{bench.folder}/small_{w.__name__}") for w in ways[1:]}) > 1:
-        raise SystemExit("the contenders wrote different rows")
+    require_same_rows(bench, [f"{bench.folder}/small_{way.__name__}" for way in ways[1:]])
 
 
 def validate(bench: Bench, *, everything: bool) -> None:
@@ -102,10 +131,7 @@ def validate(bench: Bench, *, everything: bool) -> None:
         "all rows differ" if everything else "100 rows differ", {name: partial(run, name) for name in names}
     )
     if not everything:
-        for name in (name for name in ("except_all", "datacompy") if name in known):
-            start = time.perf_counter()
-            run(name, 0)
-            print(f"{'100 rows differ':18}{name + ', once':26}{time.perf_counter() - start:7.2f} s")
+        run("except_all", 0)
         for name, size in shuffled.items():
             print(
                 f"{'shuffled':18}{name:26}{size / 1e6:7.1f} MB {size / shuffled['except_all']:6.2%}",
@@ -166,6 +192,7 @@ WORKLOADS: dict[str, Callable[[Bench], None]] = {
     "wide": wide,
     "skew": skew,
     "scale": scale,
+    "peers": peers,
 }
 
 

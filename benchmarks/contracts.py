@@ -146,6 +146,17 @@ def by_hand(job: Job, target: str) -> None:
         good.write.format("delta").save(target, mode="append")
 
 
+def lakelogic(job: Job, target: str) -> None:
+    """The peer judges the same contract; its two DataFrames are then written as in `by_hand`."""
+    from lakelogic import DataProcessor
+
+    path = Path(f"{target}.yaml")
+    path.write_text(yaml.safe_dump({"info": {"title": "orders"}, **definition(job)}))
+    result = DataProcessor(str(path), engine="spark").run(job.spark.read.parquet(job.source))
+    result.bad.write.format("delta").save(f"{target}_quarantine", mode="append")
+    result.good.write.format("delta").save(target, mode="append")
+
+
 def two_plain_writes(job: Job, target: str) -> None:
     rows = job.spark.read.format(job.format).load(job.source)
     rows.where("order_id % 50 = 0").write.format("delta").save(f"{target}_quarantine", mode="append")
