@@ -1,5 +1,8 @@
 """The scenario in the tests' session, which `--connect` makes a remote one."""
 
+import json
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -42,3 +45,12 @@ def test_another_thread_borrows_the_platforms_session_and_leaves_it_running(spar
     with ThreadPoolExecutor(1) as thread:
         assert thread.submit(borrow).result() is spark
     assert spark.range(3).count() == 3
+
+
+@pytest.mark.connect
+def test_the_command_follows_spark_remote(spark, tmp_path):
+    command = [sys.executable, "-m", "lakelogic_spark", "run", "conf/contracts/customers.yaml", "--dry-run"]
+    # Without Java, the command cannot have started a Spark of its own.
+    variables = {"SPARK_REMOTE": f"sc://{spark.client._builder.endpoint}", "JAVA_HOME": str(tmp_path)}
+    subprocess.run([*command, "--report", tmp_path / "r.json"], cwd=scenario.ROOT, env=variables, check=True)
+    assert scenario.outcome(json.loads((tmp_path / "r.json").read_text())) == ("succeeded", 8, 1, 0, 4, 3)
