@@ -219,21 +219,20 @@ class Table:
         self, rows: DataFrame, mode: str, options: Mapping[str, str], partition_by: Sequence[str] = ()
     ) -> None:
         writer = rows.write.format("delta").mode(mode).options(**options)
-        if partition_by:
-            writer = writer.partitionBy(*map(identifier, partition_by))
-        if self.path:
-            writer.save(self.path)
-            return
-        try:
-            writer.saveAsTable(self.sql)
-        except AnalysisException as error:
-            # Later releases of Spark 3.5 refuse to overwrite a Delta 3.3 table by name, before they write.
-            if "does not support truncate" not in str(error):
-                raise
-            if self.exists():
-                writer.save(self.detail()["location"])
-            else:
-                writer.mode("errorifexists").saveAsTable(self.sql)
+        path = self.path
+        if not path:
+            # saveAsTable parses the names of partition columns, and save takes them as they are.
+            named = writer.partitionBy(*map(identifier, partition_by)) if partition_by else writer
+            try:
+                return named.saveAsTable(self.sql)
+            except AnalysisException as error:
+                # Later releases of Spark 3.5 refuse to overwrite a Delta table by name, before they write.
+                if "does not support truncate" not in str(error):
+                    raise
+            if not self.exists():
+                return named.mode("errorifexists").saveAsTable(self.sql)
+            path = self.detail()["location"]
+        (writer.partitionBy(*partition_by) if partition_by else writer).save(path)
 
 
 def register_mentioned(spark: SparkSession, statements: Iterable[str]) -> None:

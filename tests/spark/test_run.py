@@ -195,6 +195,15 @@ def test_overwrite_replaces_every_partition(spark, tmp_path):
     assert (detail.partitionColumns, detail.properties["team"]) == (["region"], "sales")
 
 
+@pytest.mark.main_path
+def test_a_new_table_at_a_path_is_partitioned(spark, tmp_path):
+    contract = contract_from(tmp_path, "materialization: {strategy: append, partition_by: region}")
+    rows = frame(spark, "id int, region string", [(1, "N"), (2, "S")])
+    run_contract(contract, spark, source=rows, target=tmp_path / "t")
+    assert values(delta(spark, tmp_path / "t")) == [(1, "N"), (2, "S")]
+    assert sorted(folder.name for folder in tmp_path.glob("t/region=*")) == ["region=N", "region=S"]
+
+
 def test_a_batch_is_published_once_unless_a_restore_undid_it(spark, tmp_path, target):
     def run(name, run_id, number):
         return run_contract(
