@@ -15,6 +15,7 @@ from lakelogic_spark.errors import Problem, SpecError
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.model import Field
 from lakelogic_spark.spec.steps import Step
+from lakelogic_spark.sql import Token, code
 
 _PASS_VALUES_ON = ("rename", "trim", "lower", "upper", "cast", "lookup", "join")
 
@@ -60,21 +61,49 @@ class Effects:
         present = {column.lower() for column in gate.columns}
         for step in reversed(self.contract.steps):
             effect = self.by_number[step.number]
-            if step.number in gate.applied and step.kind in ("rename", "lookup", "join", "sql"):
-                continue
+            applied = step.number in gate.applied
             for name, field in list(hidden.items()):
                 origins = {old for old, new in effect.renames.items() if new.lower() == name}
-                computed = name in effect.writes and step.kind not in _PASS_VALUES_ON
-                if computed or (step.kind == "sql" and name not in present):
+                if step.kind == "sql":
+                    # A query still to come that does not show the value's origin may take it from any column.
+                    unknown = set() if applied or name in present else effect.reads
+                    origins = _selected_into(step.settings["sql"], name) or unknown
+                elif name in effect.writes and step.kind not in _PASS_VALUES_ON:
                     origins = effect.reads
                 # A column that the model lists unmasked is in the target as it is.
                 listed = {
-                    origin
-                    for origin in origins
-                    if self.contract.field(origin) and origin not in effect.renames
+                    o for o in origins if self.contract.field(o) and (applied or o not in effect.renames)
                 }
                 hidden = dict.fromkeys(origins - listed, field) | hidden
         return {column: hidden[column.lower()] for column in gate.columns if column.lower() in hidden}
+
+
+def _selected_into(query: str, column: str) -> set[str]:
+    """The names in the select items that end in `column`, and in those that these come from."""
+    items: dict[str, set[str]] = {}
+    levels: list[list[str]] = [[]]
+    for token in [*code(query), Token("symbol", ",", 0)]:
+        if token.text == "(":
+            levels.append([])
+        elif token.text in (",", ")") or (token.kind == "word" and token.name in ("select", "from")):
+            item = levels[-1]
+            if item and item[-1]:
+                items.setdefault(item[-1], set()).update(item[:-1])
+            if len(levels) > 1:
+                levels[-2] += item
+            levels[-1] = []
+            if token.text == ")" and len(levels) > 1:
+                levels.pop()
+                levels[-1].append("")
+        elif token.text != "*":
+            levels[-1].append(token.name)
+    found: set[str] = set()
+    pending = [column]
+    while pending:
+        new = items.get(pending.pop(), set()) - found - {"", "as"}
+        found |= new
+        pending += new
+    return found
 
 
 def _effect(step: Step, contract: Contract, problems: list[Problem]) -> Effect:

@@ -220,11 +220,10 @@ class Flow:
         clauses = f"FROM {rows.sql}"
         if hidden.GATE in marked:
             file = hidden.FILE if hidden.FILE in rows.hidden else f"CAST(NULL AS STRING) AS {hidden.FILE}"
-            rejected = (
-                f"SELECT {', '.join(gates.MARKS)}, {file}\n{gates.fenced(rows, f'{hidden.GATE} IS NOT NULL')}"
-            )
-            self.plan.rejected.append(self.view(rejected, role="bad").view)
-            clauses = gates.fenced(rows, f"{hidden.GATE} IS NULL")
+            marks = f"{gates.VERDICT} AS {hidden.GATE}, {hidden.FAILED}, {hidden.VALUES}, {file}"
+            rejected = self.view(f"SELECT {marks}\n{gates.fenced(rows, rejected=True)}", role="bad")
+            self.plan.rejected.append(rejected.view)
+            clauses = gates.fenced(rows, rejected=False)
         if marked:
             self.query(
                 rows.expressions(), clauses, carried=[n for n in rows.hidden if n not in marked], role="good"
@@ -332,6 +331,11 @@ class Flow:
             alone = f"{self.bindings([check.user_sql])}SELECT {verdicts[name]} {source} {check.join}"
             parts.append(Part(f"rule '{check.rule}'", check.location, alone))
         joins = [check.join for check in checks.values() if check.join]
+        if joins:
+            shielded = gates.opaque(
+                f"(SELECT *, 0 AS {hidden.PREFIX}zero FROM {rows.sql})", f"{hidden.PREFIX}zero"
+            )
+            source = f"FROM (SELECT * FROM {shielded}) AS {alias}"
         self.query(
             rows.expressions() | verdicts,
             "\n".join([source, *joins]),

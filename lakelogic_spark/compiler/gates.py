@@ -19,7 +19,7 @@ from lakelogic_spark.sql import all_of, identifier
 
 MARKS = (hidden.GATE, hidden.FAILED, hidden.VALUES)
 _REJECTED = hidden.PREFIX + "rejected"
-_FENCE = hidden.PREFIX + "fence"
+VERDICT = hidden.PREFIX + "verdict"
 
 
 @dataclass(frozen=True)
@@ -136,14 +136,20 @@ def judged_sql(gate: Gate, rows: Relation, kept: Sequence[str], was: Mapping[str
     )
 
 
-def fenced(rows: Relation, condition: str) -> str:
-    """FROM and WHERE for the rows that meet `condition`, such that Spark moves no filter across them.
+def opaque(table: str, column: str) -> str:
+    """`table` with `column` renamed to `VERDICT`, in a way that Spark's optimiser cannot see through.
 
-    Pushed down, this filter would repeat every cast once per rule, and a later step's filter would
-    run, and could raise, on rejected rows. Spark leaves both alone next to a value that it takes to
-    be nondeterministic.
+    A filter on that column is not pushed down, which would repeat every cast once per rule. And
+    Spark derives no constraints from the projections beneath, which takes minutes for a wide table.
     """
-    return (
-        f"FROM (SELECT *, spark_partition_id() AS {_FENCE} FROM {rows.sql})\n"
-        f"WHERE {condition} AND {_FENCE} + spark_partition_id() >= 0"
-    )
+    return f"{table} UNPIVOT INCLUDE NULLS ({VERDICT} FOR {VERDICT}_name IN ({column}))"
+
+
+def fenced(rows: Relation, *, rejected: bool) -> str:
+    """FROM and WHERE for the rejected rows, or the good ones.
+
+    The last condition is always true, but nondeterministic to Spark. That keeps a later step's filter
+    from being merged with this one, where it would run, and could raise, on rejected rows.
+    """
+    condition = f"{VERDICT} IS {'NOT ' if rejected else ''}NULL AND spark_partition_id() >= 0"
+    return f"FROM {opaque(rows.sql, hidden.GATE)}\nWHERE {condition}"

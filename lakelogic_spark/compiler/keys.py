@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from lakelogic_spark.compiler import hidden
 from lakelogic_spark.compiler.gates import Check, Conversion
+from lakelogic_spark.compiler.merge import is_delete
+from lakelogic_spark.compiler.ordering import in_order
+from lakelogic_spark.compiler.output import generated_columns, unknown_columns
+from lakelogic_spark.compiler.relation import Relation
 from lakelogic_spark.compiler.scope import Scope
 from lakelogic_spark.compiler.text import sortable
-from lakelogic_spark.datatypes import STRING, TIMESTAMP
+from lakelogic_spark.datatypes import STRING, TIMESTAMP, find
 from lakelogic_spark.errors import warning
-from lakelogic_spark.sql import identifier
+from lakelogic_spark.sql import identifier, identifiers
 
 _PLACE, _VARIANT, _COPY, _AGREES = (hidden.PREFIX + name for name in ("place", "variant", "copy", "agrees"))
+_LAST = hidden.PREFIX + "last"
 
 
 def one_row_per_key(scope: Scope, *, already_unique: bool) -> None:
@@ -45,11 +50,19 @@ def one_row_per_key(scope: Scope, *, already_unique: bool) -> None:
         return
     rows = flow.checkpoint()
     partition = f"PARTITION BY {', '.join(groups)}"
-    newest = [f"{identifier(name)} DESC NULLS LAST" for name in sequence]
-    content = [*newest, *(f"{sortable(*scope.operand(name))} DESC NULLS LAST" for name in rows.columns)]
-    copy = (
-        f"row_number() OVER ({partition} ORDER BY {', '.join([*content, *rows.hidden] or ['1'])}) AS {_COPY}"
-    )
+    ordering = [in_order(*scope.operand(n), scope.model_field(n), utc=scope.run.utc) for n in sequence]
+    newest = [f"{value} DESC NULLS LAST" for value in ordering]
+    if target.deletes and target.deletes.flag and ordering:
+        rows = _with_last_values(scope, partition, ordering, [*keys, *sequence])
+    # Rows are copies if they would be published alike, whichever files they came from.
+    unpublished = generated_columns(scope.contract)
+    if scope.contract.unknown_fields == "drop":
+        unpublished |= set(map(str.lower, unknown_columns(scope.contract, rows.columns)))
+    rest = [name for name in rows.columns if name.lower() in unpublished or name.startswith("_lakelogic_")]
+    order = {name: f"{sortable(*scope.operand(name))} DESC NULLS LAST" for name in rows.columns}
+    content = [*newest, *(sql for name, sql in order.items() if name not in rest)]
+    whole = ", ".join([*content, *(order[name] for name in rest), *rows.hidden] or ["1"])
+    copy = f"row_number() OVER ({partition} ORDER BY {whole}) AS {_COPY}"
     if target.pick_one:
         flow.query(rows.expressions(), f"FROM (SELECT *, {copy} FROM {rows.sql}) WHERE {_COPY} = 1")
     else:
@@ -72,3 +85,18 @@ def one_row_per_key(scope: Scope, *, already_unique: bool) -> None:
         advice = "set materialization.sequence_by, or merge_dedup_guard: true"
         message = f"[post] Rule failed: {rule} (rows with one key disagree and none is newer; {advice})"
         flow.judge("keys", checks=[Check(rule, _AGREES, message, "uniqueness", location=where)])
+
+
+def _with_last_values(scope: Scope, partition: str, ordering: list[str], own: list[str]) -> Relation:
+    """A soft delete takes the values of the batch's last row before it, which it is about to displace."""
+    rows, deletes = scope.rows, scope.contract.target.deletes
+    assert deletes is not None
+    names = [name for name in rows.columns if not find(name, [*own, deletes.op_field])]
+    if not names or not find(deletes.op_field, rows.columns):
+        return rows
+    order = ", ".join([*ordering, is_delete(deletes), *(sortable(*scope.operand(name)) for name in names)])
+    alive = f"CASE WHEN NOT {is_delete(deletes)} THEN struct({identifiers(names)}) END"
+    last = f"last({alive}, TRUE) OVER ({partition} ORDER BY {order} ROWS UNBOUNDED PRECEDING) AS {_LAST}"
+    filled = {name: f"IF({_LAST} IS NULL, {identifier(name)}, {_LAST}.{identifier(name)})" for name in names}
+    scope.flow.query(rows.expressions(filled), f"FROM (SELECT *, {last} FROM {rows.sql})", role="deletes")
+    return scope.rows

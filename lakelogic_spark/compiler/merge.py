@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from lakelogic_spark.compiler.casts import cast
+from lakelogic_spark.compiler.ordering import in_order
 from lakelogic_spark.compiler.scope import Run
 from lakelogic_spark.compiler.text import sortable
 from lakelogic_spark.datatypes import BOOLEAN, STRING, TIMESTAMP, Columns, find
@@ -66,6 +67,15 @@ def same_key(spec: TargetSpec, columns: Columns) -> str:
     return all_of(f"{key('stored', name)} = {key('batch', name)}" for name in spec.key)
 
 
+def sequence(contract: Contract, table: str, columns: Columns, names: tuple[str, ...]) -> str:
+    """A row's values of `names` as a struct, in which NULL compares lowest."""
+    values = (
+        in_order(f"{table}.{identifier(name)}", columns[find(name, columns) or name], contract.field(name))
+        for name in names
+    )
+    return f"struct({', '.join(f'{value} AS c{n}' for n, value in enumerate(values))})"
+
+
 def insert(columns: Columns) -> str:
     names = list(map(identifier, columns))
     return f"INSERT ({', '.join(names)}) VALUES ({', '.join(f'batch.{name}' for name in names)})"
@@ -82,11 +92,7 @@ def merge_statement(contract: Contract, table: str, view: str, columns: Columns)
     spec, lineage, deletes = contract.target, contract.lineage.columns, contract.target.deletes
     not_older = "TRUE"
     if spec.sequence_by:
-        # Compared as structs, where NULL is lowest.
-        ours, theirs = (
-            f"struct({', '.join(f'{side}.{identifier(name)}' for name in spec.sequence_by)})"
-            for side in ("batch", "stored")
-        )
+        ours, theirs = (sequence(contract, side, columns, spec.sequence_by) for side in ("batch", "stored"))
         not_older = f"{ours} >= {theirs}"
     first_written = [lineage[fact] for fact in ("created_at", "created_by") if fact in lineage]
     changing = [name for name in columns if not find(name, first_written)]

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from lakelogic_spark.compiler import hidden
+from lakelogic_spark.compiler.effects import Effects
+from lakelogic_spark.compiler.gates import Gate
 from lakelogic_spark.compiler.masking import masked
 from lakelogic_spark.compiler.merge import soft_delete_values
 from lakelogic_spark.compiler.scope import Scope
@@ -65,7 +67,7 @@ def preserve_upstream(scope: Scope) -> None:
         scope.flow.query(kept, f"FROM {rows.sql}", role="upstream")
 
 
-def publishable(scope: Scope) -> None:
+def publishable(scope: Scope, effects: Effects) -> None:
     flow, rows, contract, run = scope.flow, scope.rows, scope.contract, scope.run
     flow.at("output", "the target", contract.target.where)
     generated, unknown = generated_columns(contract), unknown_columns(contract, rows.columns)
@@ -75,9 +77,12 @@ def publishable(scope: Scope) -> None:
         outputs[field.name] = masked(value, kind, field, run.salt) if field.masking else value
     placed = {*map(str.lower, outputs), *generated, *map(str.lower, unknown)}
     ours = [name for name in rows.columns if name.lower() not in placed]
-    outputs |= {
-        name: identifier(name) for name in [*([] if contract.unknown_fields == "drop" else unknown), *ours]
-    }
+    kept = [*([] if contract.unknown_fields == "drop" else unknown), *ours]
+    outputs |= {name: identifier(name) for name in kept} | _masked_origins(scope, effects, kept)
+    for name in rows.columns:
+        if name.lower() in generated and not name.startswith("_lakelogic_") and not rows.open:
+            message = f"column '{name}' is replaced by the generated column of that name"
+            flow.plan.warnings.append(warning(message, contract.target.where, "To keep it, rename it."))
     _require_target_columns(scope, outputs, generated)
     if surrogate := contract.target.surrogate_key:
         keys = [find(name, outputs) or name for name in contract.target.key]
@@ -105,6 +110,18 @@ def publishable(scope: Scope) -> None:
         carried=(),
         closed=bool(contract.fields) and contract.unknown_fields == "drop",
     )
+
+
+def _masked_origins(scope: Scope, effects: Effects, kept: list[str]) -> dict[str, str]:
+    """Mask the columns outside the model that a masked field was made from."""
+    rows, target = scope.rows, scope.contract.target
+    needed = [*target.key, *target.sequence_by, *target.partition_by]
+    columns = {name: rows.columns[name] for name in kept if not find(name, needed)}
+    origins = effects.masks(Gate(0, "output", "post", columns, applied=tuple(effects.by_number)))
+    for name, field in origins.items() if not rows.open else ():
+        message = f"column '{name}' is masked too, as '{field.name}' is made from it"
+        scope.flow.plan.warnings.append(warning(message, field.location, "Drop it, or list it in the model."))
+    return {name: masked(*scope.operand(name), field, scope.run.salt) for name, field in origins.items()}
 
 
 def _require_target_columns(scope: Scope, outputs: dict[str, str], generated: set[str]) -> None:

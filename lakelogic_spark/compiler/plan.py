@@ -57,7 +57,7 @@ class Planner:
         )
         self.generated = output.generated_columns(contract)
         self.fields = [field for field in contract.fields if field.name.lower() not in self.generated]
-        self.rules = [rule for rule in contract.row_rules if not names_in(rule) & self.generated]
+        self.rules = [rule for rule in contract.row_rules if not self.is_skipped(rule)]
         self.created: set[str] = set()
         self.source_columns = flow.rows.columns
         self.problems: list[Problem] = []
@@ -91,12 +91,23 @@ class Planner:
         self.measure("post")
 
         with self.collecting():
-            output.publishable(self.scope())
+            output.publishable(self.scope(), self.effects)
         if self.problems:
             raise SpecError(dict.fromkeys(self.problems))
         return ContractPlan(
             flow.plan, flow.rows, quarantine_view(flow, self.origin(), self.run), tuple(self.measures)
         )
+
+    def is_skipped(self, rule: Rule) -> bool:
+        """Rules run before we add our columns, so one about those cannot be evaluated."""
+        named = names_in(rule)
+        # Beside a link, such a name may be the link's column; if it is not, Spark says so.
+        uses_link = rule.kind == "sql" and any(link.name.lower() in named for link in self.contract.links)
+        ours = [] if uses_link else sorted(named & self.generated)
+        if ours and not rule.from_model:
+            message = f"{rule.label} is skipped, as '{ours[0]}' is added after the rules have run"
+            self.flow.plan.warnings.append(warning(message, rule.location, "Check it in a later contract."))
+        return bool(ours)
 
     def scope(self, flow: Flow | None = None, later: Sequence[Step] = ()) -> Scope:
         return Scope(
@@ -337,9 +348,7 @@ class Planner:
     def measure(self, phase: str) -> None:
         flow = self.flow
         for rule in self.contract.dataset_rules:
-            if (rule.phase or "post") == phase and not {
-                name.lower() for name in rule.columns
-            } & self.generated:
+            if (rule.phase or "post") == phase and not self.is_skipped(rule):
                 flow.checkpoint()
                 flow.rows = flow.stable(flow.rows)
                 with self.collecting():

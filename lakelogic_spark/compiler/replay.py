@@ -103,7 +103,8 @@ def finish(contract: Contract, catalog: Catalog, rows: Relation, run: Run) -> Co
     flow = Flow(catalog, rows, utc=run.utc)
     # Without an order, picking by content could pick the older of two runs' rows.
     target = replace(contract.target, pick_one=contract.target.pick_one and bool(contract.target.sequence_by))
-    scope = Planner(replace(contract, target=target), flow, run).scope()
+    planner = Planner(replace(contract, target=target), flow, run)
+    scope = planner.scope()
     if target.is_keyed:
         keys.one_row_per_key(scope, already_unique=False)
     flow.checkpoint()
@@ -111,7 +112,7 @@ def finish(contract: Contract, catalog: Catalog, rows: Relation, run: Run) -> Co
     source = f"substr({hidden.FILE}, instr({hidden.FILE}, '\\n') + 1)"
     parted = flow.rows.expressions({ROW: row_id(hidden.FILE)}) | {hidden.FILE: source}
     flow.query(parted, f"FROM {flow.rows.sql}", carried=())
-    output.publishable(scope)
+    output.publishable(scope, planner.effects)
     return _planned(flow, contract, run)
 
 

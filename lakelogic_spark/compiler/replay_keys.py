@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from lakelogic_spark.compiler.effects import Effects
-from lakelogic_spark.compiler.merge import same_key
+from lakelogic_spark.compiler.merge import same_key, sequence
 from lakelogic_spark.compiler.relation import Relation
 from lakelogic_spark.compiler.replay import ROW, dedup_keys
 from lakelogic_spark.compiler.text import sortable
@@ -51,8 +51,7 @@ def clashes(contract: Contract, batch: Relation, stored: Relation, rewritten: Re
         rows(meeting(rewritten, same), reason)
     else:
         ours, theirs = (
-            f"struct({', '.join(f'{side}.{identifier(name)}' for name in _ordering(contract))})"
-            for side in ("batch", "stored")
+            sequence(contract, side, batch.columns, _ordering(contract)) for side in ("batch", "stored")
         )
         sign, what = (
             ("=", "a version of the same time") if spec.history else (">=", "a row that is as new or newer")

@@ -90,6 +90,11 @@ class Timeline:
         absent = f"(SELECT count(*) FROM {stored} AS stored WHERE {self._is_unknown_member('stored.')}) = 0"
         return f"{query}\nUNION ALL SELECT {', '.join(self._unknown_member())}, FALSE, NULL WHERE {absent}"
 
+    def check(self) -> None:
+        """Raise now for settings that do not fit the columns."""
+        if self.history.unknown_member is not None:
+            self._unknown_member()
+
     def statement(self, table: str, changes: str) -> str:
         """The MERGE that applies `changes`. Reading the table inside it lets Delta see a concurrent write."""
         on = (
@@ -181,6 +186,8 @@ class Timeline:
             f"CASE WHEN {is_first} THEN CAST({literal(history.first_start)} "
             f"AS {start_type.sql}) ELSE {_BEGINS} END"
         )
+        if (history.timestamp or "").lower() == history.start.lower():
+            start = _BEGINS  # It is the only record of when the first version arrived.
         end = (
             f"coalesce(CAST(lead({_BEGINS}) {over} AS {end_type.sql}), "
             f"CAST({literal(history.last_end)} AS {end_type.sql}))"

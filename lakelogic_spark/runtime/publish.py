@@ -37,9 +37,10 @@ def prepare(
 ) -> tuple[Problem, ...]:
     """Refuse, before any write, a batch that does not fit the target. Returns warnings."""
     columns = columns_of(good)
-    return target.prepare(
-        history_columns(contract, columns) if contract.target.history else columns, good, afresh=afresh
-    ).warnings
+    if history := contract.target.history:
+        columns = history_columns(contract, columns)
+        Timeline(contract, history, columns, (), Run()).check()
+    return target.prepare(columns, good, afresh=afresh).warnings
 
 
 def publish(

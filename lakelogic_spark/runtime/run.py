@@ -14,7 +14,7 @@ from lakelogic_spark.reports.ledger import Ledger
 from lakelogic_spark.reports.run import RunReport, now
 from lakelogic_spark.runtime import evidence, increments, inputs, judgement, publish, run_log
 from lakelogic_spark.runtime.batch import Batch, standing
-from lakelogic_spark.runtime.destinations import Destinations, Place, destinations, no_target
+from lakelogic_spark.runtime.destinations import Destinations, Place, destinations, no_target, require_apart
 from lakelogic_spark.runtime.failures import explained, quiet_query_logs
 from lakelogic_spark.runtime.progress import stage, timed
 from lakelogic_spark.runtime.quarantine import Quarantine
@@ -27,6 +27,7 @@ from lakelogic_spark.runtime.tables import Commit
 from lakelogic_spark.runtime.target import Target
 from lakelogic_spark.runtime.verdict import apply_gates
 from lakelogic_spark.runtime.views import Views
+from lakelogic_spark.spec.address import Address
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.sources import moved
 
@@ -130,6 +131,14 @@ class _Run:
         self.report.quarantine = {"location": str(places.quarantine)}
         self.quarantine = Quarantine(places.quarantine, self.batch, contract.quarantine.location)
         self.quarantine.owned.exists()
+        for table, location in (
+            (places.target, contract.target.location),
+            (places.quarantine, contract.quarantine.location),
+        ):
+            if location and table.path:
+                self.report.warn([warning(f"'location' is not used, as {table} is not in a metastore")])
+            elif location:
+                Address(location, contract.location).resolved()
         if contract.target.format != "delta":
             publish.require_plain_files(places.target, contract)
         else:
@@ -178,17 +187,8 @@ class _Run:
                 "the contract names no source", spec.location, "Set source.path, or pass --source."
             )
         self.report.source["location"] = source.address.text
-        address = source.address.resolved(reading=True)
-        if (
-            self.places
-            and address == self.places.target.address
-            and (self.contract.target.strategy != "overwrite" or not self.target)
-        ):
-            raise SpecError(
-                f"{address} is both the source and the target",
-                source.address.where,
-                "Write to another place.",
-            )
+        if self.places:
+            require_apart(self.contract, source.address, self.places.target)
         return increments.select(self.spark, self.contract, source, self.state)
 
     def skip(self, commit: Commit | None, data: inputs.Data | None = None) -> None:

@@ -20,6 +20,7 @@ def record(table: Table, batch: Batch, report: RunReport) -> None:
     """A retry replaces its run's row. A skipped one writes it only if a crash left it out."""
     log = OwnedTable(table, "run log", FORMAT)
     this_run = f"contract = {literal(batch.name)} AND run_id = {literal(batch.run_id)}"
+    this_run += f" AND target = {literal(report.to_dict()['target']['location'])}"
     status = report.status
     if status == "skipped":
         if log.exists() and not table.read().where(f"{this_run} AND status = 'succeeded'").isEmpty():

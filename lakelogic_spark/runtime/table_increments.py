@@ -9,8 +9,9 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from lakelogic_spark.compiler import hidden
-from lakelogic_spark.compiler.casts import cast, from_text
+from lakelogic_spark.compiler.casts import from_text
 from lakelogic_spark.compiler.offline import expected_columns
+from lakelogic_spark.compiler.ordering import in_order
 from lakelogic_spark.compiler.text import as_text, sortable
 from lakelogic_spark.datatypes import STRING, find
 from lakelogic_spark.errors import RunError, SpecError, suggest, warning
@@ -74,7 +75,7 @@ def from_table(spark: SparkSession, contract: Contract, source: Input, state: St
         f"If VACUUM has removed its old versions: {START_AGAIN}",
     ):
         selection = (
-            _by_version(table, whole, before, source)
+            _by_version(table, whole, before, source, appends=not contract.target.is_keyed)
             if by_version
             else _by_watermark(contract, whole, before)
         )
@@ -100,7 +101,7 @@ def _by_watermark(contract: Contract, whole: Source, before: dict[str, Any] | No
             "Use a column that may be stored as it is.",
         )
     kind = declared.type if declared and columns[name] == STRING else columns[name]
-    value = cast(identifier(name), columns[name], kind).value
+    value = in_order(identifier(name), columns[name], declared)
 
     def stored(text: str) -> str:
         return from_text(literal(text), kind).value
@@ -133,7 +134,9 @@ def _by_watermark(contract: Contract, whole: Source, before: dict[str, Any] | No
     )
 
 
-def _by_version(table: Table, whole: Source, before: dict[str, Any] | None, source: Input) -> Selection:
+def _by_version(
+    table: Table, whole: Source, before: dict[str, Any] | None, source: Input, *, appends: bool
+) -> Selection:
     """The rows that are in the table now and were not at the last run."""
     assert whole.version is not None
     position = {"version": whole.version}
@@ -156,8 +159,12 @@ def _by_version(table: Table, whole: Source, before: dict[str, Any] | None, sour
     if complete and not changes:
         return Selection(None)
     now_rows, notes = table.read(whole.version), []
-    appends = [c for c in commits if c.parameters.get("mode", c.parameters.get("outputMode")) == "Append"]
-    if complete and len(appends) == len(commits):
+    stamped = any(name.startswith("_lakelogic_") for name in now_rows.columns)
+    if appends and stamped and any(c.parameters.get("mode") == "Overwrite" for c in changes):
+        message = f"{source.address} was overwritten with fresh lineage, so every row would be appended again"
+        raise RunError(message, source.address.where, START_AGAIN)
+    only_added = [c for c in commits if c.parameters.get("mode", c.parameters.get("outputMode")) == "Append"]
+    if complete and len(only_added) == len(commits):
         added = sorted(
             {_base_name(path) for path in now_rows.inputFiles()}
             - {_base_name(path) for path in table.read(last).inputFiles()}

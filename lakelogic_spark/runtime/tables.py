@@ -200,7 +200,7 @@ class Table:
             f"({', '.join(f'{identifier(name)} {kind.sql}' for name, kind in columns.items())}) USING DELTA",
             f"PARTITIONED BY ({identifiers(partition_by)})" if partition_by else "",
             f"CLUSTER BY ({identifiers(cluster_by)})" if cluster_by else "",
-            f"LOCATION {literal(location)}" if location else "",
+            f"LOCATION {literal(Address(location).resolved().text)}" if location and not self.path else "",
             f"TBLPROPERTIES ({_pairs(properties)})" if properties else "",
         ]
         self.create_schema()

@@ -24,21 +24,15 @@ def dependencies(contracts: Sequence[Contract]) -> dict[int, set[int]]:
         ):
             known.setdefault(name.lower(), set()).add(position)
         if address := contract.target.address:
-            for other in writers.get(_place(address), ()):
-                if contracts[other].name == contract.name:
-                    message = (
-                        f"this contract and {contracts[other].location.file} have one file name and "
-                        "one target"
-                    )
-                    problems.append(
-                        Problem(
-                            message,
-                            contract.location,
-                            "Rename one: the name and the run id identify a batch.",
-                        )
-                    )
-            for written in (address, contract.quarantine.address or address.with_suffix("_quarantine")):
-                writers.setdefault(_place(written), set()).add(position)
+            written = (
+                address,
+                contract.quarantine.address or address.with_suffix("_quarantine"),
+                contract.state,
+            )
+            for place in (_place(table) for table in written if table):
+                for other in writers.get(place, ()):
+                    problems += _clash(contract, contracts[other], place, is_target=place == _place(address))
+                writers.setdefault(place, set()).add(position)
     needs: dict[int, set[int]] = {}
     for position, contract in enumerate(contracts):
         read = _reads(contract)
@@ -71,6 +65,17 @@ def dependencies(contracts: Sequence[Contract]) -> dict[int, set[int]]:
             cycle[0].location,
             "Remove one depends_on, source or link.",
         ) from None
+
+
+def _clash(contract: Contract, other: Contract, place: str, *, is_target: bool) -> list[Problem]:
+    """Why two contracts cannot share a table, if they cannot."""
+    shared = f"this contract and {other.location.file} both write {place}"
+    if contract.name == other.name:
+        hint = "Rename one: the file name and the run id identify a batch."
+        return [Problem(f"{shared}, and have one file name", contract.location, hint)]
+    if is_target and contract.target.strategy == other.target.strategy == "overwrite":
+        return [Problem(f"{shared}, and each overwrites it", contract.location, "Give each its own target.")]
+    return []
 
 
 def _place(address: Address, *, reading: bool = False) -> str:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import datetime
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
+from lakelogic_spark.datatypes import find
 from lakelogic_spark.errors import Location, Problem, warning
 from lakelogic_spark.spec.address import Address
 from lakelogic_spark.spec.yaml import Map
@@ -123,6 +125,11 @@ def build_target(document: Map, evolution: str, schema: str | None, problems: li
     if "target_path" in settings or "path" in server:
         owner, key = (settings, "target_path") if "target_path" in settings else (server, "path")
         address = Address(owner[key], owner.at(key))
+        # A project's default is shared by its contracts, so it is the place that holds their tables.
+        if owner.at(key).file != document.location.file:
+            name = info.get("table_name") or Path(document.location.file).stem
+            if not address.text.rstrip("/").endswith(name):
+                address = address.with_suffix(f".{name}" if address.is_table else f"/{name}")
     elif name := info.get("table_name"):
         address = Address(
             f"table:{schema}.{name}" if schema and "." not in name else f"table:{name}", info.at("table_name")
@@ -149,6 +156,14 @@ def build_target(document: Map, evolution: str, schema: str | None, problems: li
         _history(settings, changed_at, problems) if strategy == "scd2" else None,
     )
     problems += _conflicts(target, settings, source)
+    soft = document.section("soft_deletes")
+    if not target.deletes and (
+        soft.get("enabled", bool(soft)) or (strategy == "merge" and "soft_delete_column" in settings)
+    ):
+        where = soft.location if soft else settings.key_at("soft_delete_column")
+        problems.append(
+            warning("no row is ever deleted", where, "Deletes need merge and source.cdc_op_field.")
+        )
     return target
 
 
@@ -209,6 +224,20 @@ def _conflicts(target: TargetSpec, settings: Map, source: Map) -> list[Problem]:
                 "Name the column that holds them.",
             )
         )
+    generated = [target.surrogate_key, *(target.history.generated if target.history else ())]
+    if clash := next((name for name in generated if name and find(name, target.key)), None):
+        message = f"'{clash}' is part of the primary_key, and would be overwritten"
+        found.append(Problem(message, settings.location, "Give the generated column another name."))
+    if (
+        target.deletes
+        and not target.deletes.flag
+        and (target.deletes.time_column or target.deletes.reason_column)
+    ):
+        message = "a soft delete needs soft_delete_column; without it, rows are removed"
+        found.append(Problem(message, settings.location, "Name the flag column."))
+    if "cdc_timestamp_field" in source and not target.is_keyed:
+        message = f"'cdc_timestamp_field' has no effect under {strategy}"
+        found.append(warning(message, source.key_at("cdc_timestamp_field"), "Set 'load_mode: cdc'."))
     for key, strategies in _ONLY_FOR.items():
         if settings.get(key) and strategy not in strategies:
             found.append(

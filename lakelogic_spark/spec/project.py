@@ -86,12 +86,17 @@ def apply_project(document: Map, project: Project, *, named_environment: bool) -
     )
     layer = substitute(str(written), project.variables).lower()
     layer = next((name for name in _LAYERS if project.variables[f"{name}_layer"].lower() == layer), layer)
+    own_policy = set(document.section("schema_policy")) - set(
+        document.section("server").section("schema_policy")
+    )
     for file in reversed(project.files):
         for key in (key for key in (*_SHARED, *_BY_LAYER) if key in file):
             defaults = file.section(key)
             if key in _BY_LAYER and layer in _LAYERS:
                 _fill(document, key, file, defaults.section(layer))
             _fill(document, key, file, defaults, skip=_LAYERS if key in _BY_LAYER else ())
+    for key in own_policy:  # The server's policy would win, but the contract's own keys come first.
+        document.section("server").section("schema_policy").pop(key, None)
     problems = _substitute(document, project.variables, late=False)
     environments = [name for file in (*project.files, document) for name in file.section("environments")]
     chosen = project.environment

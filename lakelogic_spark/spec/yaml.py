@@ -58,6 +58,11 @@ class Map(dict[str, Any], Located):
         if other_key in other.spellings:
             self.spellings[key] = other.spellings[other_key]
 
+    def is_null_key(self, key: str) -> bool:
+        """Keys are kept as text, so this tells `null:` from `"null":`."""
+        place = self.key_at(key)
+        return key.lower() in ("null", "~") and place.text[place.column - 1 :].startswith(key)
+
     def section(self, key: str) -> Map:
         """The mapping under `key`; an empty one if it is absent."""
         return self[key] if isinstance(self.get(key), Map) else Map(self.key_at(key))

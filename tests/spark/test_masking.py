@@ -63,6 +63,26 @@ def test_a_masked_value_appears_nowhere(spark, tmp_path, capfd):
     )
 
 
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "{sql: 'WITH t AS (SELECT *, trim(raw) x FROM source) SELECT n, note, raw, lower(coalesce(x, x)) AS email FROM t', phase: pre}",
+        "{derive: {field: tmp, sql: lower(raw)}, phase: pre}, {rename: {from: tmp, to: email}}",
+        "{coalesce: {field: email, sources: [raw]}, phase: post}",
+    ],
+)
+def test_a_column_that_a_masked_field_is_made_from_is_masked_too(spark, tmp_path, steps):
+    fields = "[{name: n, type: int}, {name: email, type: string, masking: redact}]"
+    contract = contract_from(tmp_path, f"{{model: {{fields: {fields}}}, transformations: [{steps}]}}")
+    split = apply_contract(
+        contract, frame(spark, "n string, raw string, note string", [("1", "hush", "a"), ("x", "hush", "b")])
+    )
+    assert values(split.good, "raw", "note") + values(split.bad, "raw", "note") == [
+        ("***REDACTED***", "a"),
+        ("***REDACTED***", "b"),
+    ]
+
+
 def test_the_quarantine_can_keep_values_for_repair(spark, tmp_path):
     text = "{model: {fields: [{name: pin, type: int, masking: hash}]}, quarantine: {mask: false, include_error_reason: false}}"
     bad = apply_contract(contract_from(tmp_path, text), frame(spark, "pin string", [("12e",)])).bad

@@ -66,6 +66,33 @@ def test_several_rows_for_one_key(spark, tmp_path, settings, good, bad):
     assert failures(split.bad, "id", "value") == [(*row, "id_conflict") for row in bad]
 
 
+def test_rows_are_compared_as_published_and_ordered_by_the_models_type(spark, tmp_path):
+    text = """
+        primary_key: id
+        model: {fields: [{name: id, type: int}, {name: seq, type: int}]}
+        server: {cast_to_string: true, schema_policy: {unknown_fields: drop}}
+        materialization: {strategy: merge, sequence_by: seq}
+    """
+    rows = frame(spark, "id int, seq string, file string", [(1, "9", "a"), (1, "10", "a"), (1, "10", "b")])
+    assert_rows(
+        apply_contract(contract_from(tmp_path, text), rows).good, "id string, seq string", [("1", "10")]
+    )
+
+
+def test_a_soft_delete_keeps_the_values_of_its_own_batch(spark, tmp_path):
+    text = "{primary_key: id, source: {load_mode: cdc, cdc_op_field: op, cdc_timestamp_field: seq}}"
+    rows = frame(
+        spark,
+        f"{ROWS}, op string",
+        [(1, "a", 1, "I"), (1, None, 2, "D"), (2, "b", 1, "I"), (2, None, 2, "U")],
+    )
+    good = apply_contract(contract_from(tmp_path, text), rows).good
+    assert values(good, "id", "value", "seq", "_lakelogic_is_deleted") == [
+        (1, "a", 2, True),
+        (2, None, 2, False),
+    ]
+
+
 def test_hard_deletes_on_a_clustered_table(spark, tmp_path):
     text = """source: {load_mode: cdc, cdc_op_field: op, cdc_timestamp_field: seq}
 soft_deletes: {enabled: false}

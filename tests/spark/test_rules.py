@@ -169,6 +169,21 @@ def test_unknown_and_missing_fields(spark, tmp_path, policy, columns, bad):
     )
 
 
+def test_a_column_made_from_many_is_planned_in_good_time(spark, tmp_path):
+    """Spark's constraints would double with each cast column that the derive reads."""
+    names = [f"c{n}" for n in range(40)]
+    definition = {
+        "model": {"fields": [{"name": name, "type": "int"} for name in names]},
+        "transformations": [
+            {"derive": {"field": "all", "sql": f"concat({', '.join(names)})"}, "phase": "pre"}
+        ],
+    }
+    rows = spark.range(1).selectExpr(*(f"string(id) AS {name}" for name in names))
+    assert values(apply_contract(contract_from(tmp_path, definition), rows).good, "all", "c39") == [
+        ("0" * 40, 0)
+    ]
+
+
 def test_strict_refuses_a_missing_field(spark, tmp_path):
     with pytest.raises(DataError, match="field 'id' is missing"):
         split(

@@ -319,10 +319,9 @@ def test_jobs_and_scans_do_not_grow_with_the_rules(spark, tmp_path, monkeypatch)
             for e in map(recent.apply, range(recent.size()))
             if any(e.jobs().contains(job) for job in jobs)
         ]
-        # An adaptive plan is printed twice: as first planned, and as run.
-        scans = [len(re.findall(r"Location: InMemoryFileIndex.*/in[/\]]", plan)) for plan in plans]
+        scans = [plan for plan in plans if "binaryFile" not in plan]  # Those only list the files.
         return len(jobs), sum(
-            n // (1 + ("== Final Plan ==" in plan)) for n, plan in zip(scans, plans, strict=True)
+            len(re.findall(r"Location: InMemoryFileIndex.*/in[/\]]", plan)) for plan in scans
         )
 
     try:

@@ -308,6 +308,12 @@ EXAMPLES = [
 
 EDGES = [
     case(
+        "a null key",
+        "{map_values: {field: a, mapping: {null: none, 'NULL': word}}}",
+        ("a string", [(None,), ("NULL",)]),
+        ("a string", [("none",), ("word",)]),
+    ),
+    case(
         "rename swaps",
         "{rename: {mappings: {a: b, B: a}}}",
         ("a int, b int", [(1, 2)]),

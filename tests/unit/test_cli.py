@@ -119,6 +119,15 @@ def test_a_cycle_is_named(tmp_path, capsys):
     assert "wait for each other: a -> b -> a" in capsys.readouterr().err
 
 
+def test_namesakes_may_not_share_a_quarantine(tmp_path, capsys):
+    for layer in ("bronze", "silver"):
+        write(
+            tmp_path / layer / "orders.yaml", f"{{info: {{table_name: {layer}}}, quarantine: {{table: bad}}}}"
+        )
+    assert main(["run", str(tmp_path)]) == 2
+    assert "both write table:bad, and have one file name" in capsys.readouterr().err
+
+
 def test_every_transform_has_a_schema_a_phase_and_a_compiler():
     in_schema = set(load_schema("contract")["properties"]["transformations"]["items"]["properties"])
     assert set(TRANSFORMS) == {*CLEANING, *ENRICHING} == in_schema - {"phase", "name", "description"}

@@ -108,6 +108,21 @@ def test_an_error_shows_its_line(tmp_path):
             3,
             "masking would erase",
         ),
+        (
+            "primary_key: a\nmaterialization: {strategy: merge, scd1: {surrogate_key: a}}",
+            2,
+            "would be overwritten",
+        ),
+        (
+            "primary_key: a\nsource: {cdc_op_field: op}\nmaterialization: {strategy: merge, soft_delete_time_column: t}",
+            3,
+            "needs soft_delete_column",
+        ),
+        (
+            "model: {fields: [{name: a, type: int, masking: hash}]}\ntransformations: [{rollup: {group_by: a, keys: a}}]",
+            2,
+            "masked field 'a'",
+        ),
         ("x-deep: " + "[" * 5000, 1, "more than 50 levels"),
         (
             "x-0: &a0 [1]\n"
@@ -170,6 +185,32 @@ def test_what_has_no_effect_is_a_warning(tmp_path):
         (5, "step 2 (deduplicate) is a pre step"),
         (5, "deduplicate has no sort_by"),
     ]
+
+
+def test_a_rule_on_a_generated_column_is_skipped_with_a_warning(tmp_path):
+    text = """
+        primary_key: a
+        links: [{name: dim}]
+        materialization: {strategy: scd2}
+        quality:
+          row_rules: [{name: theirs, sql: a IN (SELECT a FROM dim WHERE is_current)}, {name: ours, sql: is_current}]
+    """
+    assert [w.message.split(",")[0] for w in contract_from(tmp_path, text).warnings] == [
+        "rule 'ours' is skipped"
+    ]
+
+
+def test_a_contracts_own_policy_and_name_beat_its_projects_server(tmp_path):
+    write(
+        tmp_path / "_system.yaml",
+        "server: {path: lake, schema_policy: {unknown_fields: drop, evolution: strict}}",
+    )
+    contract = contract_from(tmp_path, "{info: {table_name: sales}, schema_policy: {unknown_fields: allow}}")
+    assert (contract.unknown_fields, contract.target.evolution, contract.target.address.text) == (
+        "allow",
+        "strict",
+        "lake/sales",
+    )
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from lakelogic_spark.compiler.transforms.values import is_value, read_as
 from lakelogic_spark.datatypes import BIGINT, DOUBLE, STRING, find
 from lakelogic_spark.errors import SpecError, suggest
 from lakelogic_spark.spec.yaml import Map
-from lakelogic_spark.sql import identifier, identifiers, literal
+from lakelogic_spark.sql import identifier, identifiers, literal, mentions
 
 _AGGREGATES = {
     "first": "first({}, TRUE)", "any_value": "first({}, TRUE)", "last": "last({}, TRUE)", "sum": "sum({})",
@@ -46,6 +46,10 @@ def rollup(spec: Map, scope: Scope) -> None:
             else f"concat_ws('||', {', '.join(as_text(*k, utc=scope.run.utc) for k in keys)})"
         )
         key = f"CASE WHEN {' OR '.join(f'{sql} IS NOT NULL' for sql, _ in keys)} THEN {key} END"
+    secret = next((field for field in scope.contract.masked if field.name.lower() in mentions(key)), None)
+    if secret and spec.get("rollup_keys_column", True):
+        message = f"rollup would list the values of the masked field '{secret.name}'"
+        raise SpecError(message, spec.location, "Use another key, or set 'rollup_keys_column: null'.")
     if key:
         outputs.append(
             (spec.get("rollup_keys_column", "_lakelogic_rollup_keys"), f"array_sort({collect}({key}))")

@@ -8,6 +8,7 @@ from dataclasses import replace
 from lakelogic_spark.compiler import hidden
 from lakelogic_spark.compiler.gates import Check, Conversion
 from lakelogic_spark.compiler.json_sql import opened
+from lakelogic_spark.compiler.ordering import in_order
 from lakelogic_spark.compiler.scope import Scope
 from lakelogic_spark.compiler.text import is_blank, sortable
 from lakelogic_spark.compiler.transforms.registry import transform
@@ -91,10 +92,9 @@ def _keep_first(scope: Scope, spec: Map, step: str, keys: list[str], order: list
         )
     rows = flow.checkpoint()
     direction = f"{spec.get('order', 'desc').upper()} NULLS LAST"
+    sorting = [in_order(*scope.operand(name), scope.model_field(name), utc=scope.run.utc) for name in order]
     content = [sortable(*scope.operand(name)) for name in [*rows.columns, *rows.hidden]]
-    ordering = ", ".join(
-        f"{value} {direction}" for value in [*(typed(name)[0] for name in order), *content] or ["1"]
-    )
+    ordering = ", ".join(f"{value} {direction}" for value in [*sorting, *content] or ["1"])
     rank = f"row_number() OVER (PARTITION BY {', '.join(groups)} ORDER BY {ordering})"
     ranked = f"SELECT *, {rank} AS {_RANK} FROM {rows.sql}"
     kept = f"FROM ({ranked}) WHERE {_RANK} = 1"

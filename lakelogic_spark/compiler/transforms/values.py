@@ -61,7 +61,9 @@ def map_values(spec: Map, scope: Scope) -> None:
         otherwise, *translated = unify([], [Constant.at(spec, "default"), *results])
     else:
         otherwise, *translated = unify([operand], results, utc=scope.run.utc)
-    matches = (is_value(operand, Constant(old, old), scope) for old in mapping)
+    matches = (
+        is_value(operand, Constant(None if mapping.is_null_key(old) else old, old), scope) for old in mapping
+    )
     branches = " ".join(f"WHEN {match} THEN {new}" for match, new in zip(matches, translated, strict=True))
     scope.assign(
         {spec.get("output", spec["field"]): f"CASE {branches} ELSE {otherwise} END" if mapping else otherwise}
