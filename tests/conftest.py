@@ -9,6 +9,8 @@ import pytest
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 POSTGRES_DRIVER = "org.postgresql:postgresql:42.7.7"
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=512m"
+# The optimising compiler pays for itself only in a run of the whole suite.
+LASTING_JVM = "-Xms2g -XX:+UseSerialGC -XX:ReservedCodeCacheSize=512m"
 
 
 def pytest_addoption(parser):
@@ -32,7 +34,7 @@ def without_cluster_defaults(folder):
 
 
 @pytest.fixture(scope="session")
-def spark(tmp_path_factory, pytestconfig):
+def spark(tmp_path_factory, pytestconfig, request):
     """A caller's session: Delta, an in-memory catalog, and none of our warehouse handling."""
     from lakelogic_spark.runtime import session
 
@@ -40,7 +42,7 @@ def spark(tmp_path_factory, pytestconfig):
     settings = {
         "spark.master": "local[2]",
         "spark.driver.memory": "3g",
-        "spark.driver.extraJavaOptions": os.environ.get("JVMOPT", QUICK_JVM),
+        "spark.driver.extraJavaOptions": LASTING_JVM if len(request.session.items) > 400 else QUICK_JVM,
         "spark.driver.extraClassPath": str(without_cluster_defaults(tmp_path_factory.mktemp("hadoop"))),
         "spark.sql.shuffle.partitions": "2",
         "spark.sql.ui.explainMode": "simple",

@@ -1,0 +1,44 @@
+"""The docs say what the code does."""
+
+import importlib.util
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+
+from lakelogic_spark.cli import main
+from tests.helpers import blocks, write
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+OF_CONTRACTS = ("README", "tutorial", "contracts", "loading", "reading-files")
+
+
+def test_the_references_equal_the_schemas():
+    spec = importlib.util.spec_from_file_location("reference", ROOT / "scripts/reference.py")
+    reference = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(reference)
+    for file, schemas in reference.PAGES.items():
+        assert (ROOT / "docs" / file).read_text(encoding="utf-8") == reference.page(schemas), (
+            "run scripts/reference.py"
+        )
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page.stem in OF_CONTRACTS], ids=lambda page: page.name
+)
+def test_yaml_examples_are_valid(page, tmp_path):
+    examples = [text for language, text in blocks(page) if language == "yaml"]
+    assert examples and all(map(yaml.safe_load, examples))
+    assert (
+        main(["check", *(str(write(tmp_path / f"{n}.yaml", text)) for n, text in enumerate(examples))]) == 0
+    )
+
+
+def test_links_lead_somewhere_and_the_readme_lists_every_page():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8")):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
