@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from pyspark.sql import SparkSession
 
@@ -106,7 +107,7 @@ def small(bench: Bench) -> None:
     bench.race(
         "1,000 rows",
         {w.__name__: lambda turn, w=w: w(job, f"{bench.folder}/small_{w.__name__}") for w in ways},
-        turns=15,
+        turns=4 * bench.turns,
     )
     require_same_rows(bench, [f"{bench.folder}/small_{way.__name__}" for way in ways[1:]])
 
@@ -140,19 +141,27 @@ def validate(bench: Bench, *, everything: bool) -> None:
 
 
 def scale(bench: Bench) -> None:
-    """Ten times the rows, once, in the same heap."""
-    taken = {}
-    for rows in (bench.rows, bench.rows, bench.rows * 10):
-        job = contracts.build(bench.spark, bench.folder, rows, "parquet")
+    """Ten times the rows, once, in the same heap. The contract's source is its files, ten times over."""
+    job = contracts.build(bench.spark, bench.folder, bench.rows, "parquet")
+
+    def load() -> float:
         start = time.perf_counter()
-        contracts.ours(job, tempfile.mkdtemp(dir=bench.folder) + "/t")
-        taken["contract", rows] = time.perf_counter() - start
-        taken["validation", rows] = validation.measure(
-            validation.ours, *validation.build(bench.spark, bench.folder, rows)
-        ).seconds
-    for work in ("contract", "validation"):
-        few, many = taken[work, bench.rows], taken[work, bench.rows * 10]
+        with tempfile.TemporaryDirectory(dir=bench.folder) as folder:
+            contracts.ours(job, f"{folder}/t")
+        return time.perf_counter() - start
+
+    def report(work: str, few: float, many: float) -> None:
         print(f"{'10x the rows':18}{work:26}{many:7.2f} s {many / few:6.2f}x   {few:.1f}", flush=True)
+
+    few = min(load(), load())
+    for file in list(Path(job.source).glob("*.parquet")):
+        for copy in range(9):
+            os.link(file, file.with_name(f"copy{copy}-{file.name}"))
+    report("contract", few, load())
+    sides = validation.build(bench.spark, bench.folder, bench.rows)
+    few = min(validation.measure(validation.ours, *sides).seconds for _ in range(2))
+    sides = validation.build(bench.spark, bench.folder, bench.rows * 10)
+    report("validation", few, validation.measure(validation.ours, *sides).seconds)
 
 
 def wide(bench: Bench) -> None:
