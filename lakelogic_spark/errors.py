@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 _secrets: set[str] = set()
+_WRITTEN_PASSWORD = re.compile(r"""(?i)(\b(?:pas+w\w*|pwd)["']?\s*[:=](?![\s"']*\$\{)\s*).+""")
 
 
 def keep_secret(value: str) -> str:
@@ -79,7 +81,8 @@ class Problem:
         lines = [f"{f'{place}: ' if place else ''}{self.severity}: {self.message}"]
         if place and place.text.strip():
             start = max(0, place.column - 100)
-            lines.append(f"{place.line:>5} | {place.text[start : start + 160]}")
+            text = _WRITTEN_PASSWORD.sub(r"\1***", place.text)
+            lines.append(f"{place.line:>5} | {text[start : start + 160]}")
             lines.append(f"      | {' ' * (place.column - 1 - start)}^")
         if self.hint:
             lines.append(f"  {self.hint}")

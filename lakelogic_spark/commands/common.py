@@ -180,7 +180,7 @@ def contract_at(path: str, arguments: argparse.Namespace) -> Contract:
 def kind_of(path: str) -> str:
     """Whether a file is a "contract", a "migration" or a "test" of a contract."""
     document = yaml.load(path)
-    if "contract" in document and "tests" in document:
+    if "contract" in document or "tests" in document or Path(path).stem.endswith(".test"):
         return "test"
     is_contract = any(key in document for key in ("source", "model", "transformations", "quality", "info"))
     return (

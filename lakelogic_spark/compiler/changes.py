@@ -46,10 +46,14 @@ def _columns(old: Contract, new: Contract) -> Iterator[Change]:
     for field in old.fields:
         if not new.field(field.name):
             yield ("column", field.name, "removed", str(field.type), True)
+    made = {name for effect in Effects(new).of(new.steps) for name in effect.writes - effect.reads}
+    made -= {name for effect in Effects(old).of(old.steps) for name in effect.writes}
     for field in new.fields:
         before = old.field(field.name)
         if before is None:
-            yield ("column", field.name, "added", str(field.type), False)
+            # The source may have had it all along, passing through as it was.
+            may_exist = old.unknown_fields == "allow" and field.name.lower() not in made
+            yield ("column", field.name, "added", str(field.type), may_exist and bool(field.masking))
             continue
         if before.type != field.type:
             breaking = not _holds(before.type, field.type)

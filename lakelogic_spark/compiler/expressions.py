@@ -31,6 +31,8 @@ _CONVERSIONS = {
 }
 _ARITHMETIC = ("*", "+", "-", "/")
 _EXACT = DataType("decimal", 38, 18)
+# Spark would cut the product or quotient of two `_EXACT` values to six decimals.
+_FACTOR = DataType("decimal", 23, 10)
 _RESULT = re.compile(f"`{hidden.PREFIX}result_(\\d+)`")
 
 
@@ -67,7 +69,8 @@ _CLOSERS = {"(": ")", "[": "]", "case": "end"}
 class Expressions:
     """Compiles the fields of one migration, and gathers their `conversions`.
 
-    `column` finds `alias.name`, or gives None; `type_of` asks Spark for an expression's type.
+    `column` finds `alias.name`, or with no alias the one column of that name. `type_of` asks Spark for
+    an expression's type.
     """
 
     column: Callable[[str, str], Column | None]
@@ -101,9 +104,32 @@ class Expressions:
             elif dotted and (found := self.column(token.name, rest[1].name)):
                 yield found
                 position += 3
+            elif (
+                token.name and _is_plain_operand(tokens, position) and (found := self.column("", token.name))
+            ):
+                yield found
+                position += 1
             else:
                 yield Token("space", " ", token.start) if token.kind == "comment" else token
                 position += 1
+
+
+def _is_plain_operand(tokens: Sequence[Token], position: int) -> bool:
+    """Whether a bare name surely stands for a value that we convert, and is no keyword or lambda variable."""
+    solid = [token for token in tokens if token.kind not in ("space", "comment")]
+    words, at = ["", "", *(token.text.lower() for token in solid), ""], solid.index(tokens[position]) + 2
+    called, before, after = words[at - 2], words[at - 1], words[at + 1]
+    if (
+        "->" in "".join(words)
+        or before not in ("", "(", ",", *_ARITHMETIC)
+        or after not in ("", ")", ",", *_ARITHMETIC)
+    ):
+        return False
+    return (
+        len(solid) == 1
+        or bool({before, after} & set(_ARITHMETIC))
+        or (before == "(" and called in _CONVERSIONS)
+    )
 
 
 def _parse(leaves: Iterator[Token | Column], opener: str | None, depth: int, where: Location) -> _Nodes:
@@ -172,7 +198,8 @@ class _Compiler:
                 # Spark would read the text as a bigint or a double, depending on the other operand.
                 is_operand = (before in _ARITHMETIC or after in _ARITHMETIC) and later != "interval"
                 is_number = is_operand and node.kind == STRING
-                pieces[n] = self.converted([node], _EXACT, reached) if is_number else node.sql
+                kind = _FACTOR if {before, after} & {"*", "/"} else _EXACT
+                pieces[n] = self.converted([node], kind, reached) if is_number else node.sql
             elif node.opener == "case":
                 pieces[n] = self.case(node.nodes, reached)
             elif node.opener == "(" and earlier != "." and (call := self.call(before, node.nodes, reached)):

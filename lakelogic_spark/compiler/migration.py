@@ -243,7 +243,8 @@ class _Planner:
         return Column(sql, self.sources[alias].columns.get(name), self.values[alias])
 
     def qualified(self, alias: str, name: str) -> Column | None:
-        known = find(alias, self.sources)
+        owners = [owner for owner, rows in self.sources.items() if find(name, rows.columns)]
+        known = find(alias, self.sources) if alias else owners[0] if len(owners) == 1 else None
         found = find(name, self.sources[known].columns) if known else None
         return self.column(known, found) if known and found else None
 

@@ -117,9 +117,9 @@ def _measure(a: Value, b: Value, tolerance: Decimal, utc: bool) -> tuple[tuple[s
     if typed and all(kind.is_temporal for kind in typed) and any(kind.kind != "date" for kind in typed):
         common = typed[0] if len(set(typed)) == 1 else TIMESTAMP_NTZ
         origin = f"CAST('1970-01-01' AS {common.sql})"
-        x, y = (
-            f"timestampdiff(MICROSECOND, {origin}, {cast(*side, common, utc=utc).value})" for side in (a, b)
-        )
+        # timestampdiff goes by local time, in which two instants an hour apart can be equal.
+        since = "unix_micros(" if common.kind == "timestamp" else f"timestampdiff(MICROSECOND, {origin}, "
+        x, y = (f"{since}{cast(*side, common, utc=utc).value})" for side in (a, b))
         return (x, y), tolerance * 1_000_000
     if not typed or not all(kind.is_numeric for kind in typed):
         raise NoCast(f"a tolerance applies to numbers and timestamps, and it is {a.kind}")

@@ -19,7 +19,7 @@ from lakelogic_spark.datatypes import (
     DataType,
     find,
 )
-from lakelogic_spark.sql import identifier
+from lakelogic_spark.sql import identifier, literal
 
 _NO_TEXT = "CAST(NULL AS STRING)"
 _VOID = DataType("void")
@@ -49,6 +49,18 @@ def _partial(fitted: str, original: Value, other: str) -> tuple[str, str]:
     """Forms for a side that may not fit the other's type: what does not fit stays as text, and so differs."""
     odd = f"CASE WHEN {fitted} IS NULL THEN CAST(CAST({original.sql} AS STRING) AS BINARY) END"
     return _marked(fitted, odd), _marked(other, "CAST(NULL AS BINARY)")
+
+
+def _unrounded(text: str, parsed: str, kind: DataType) -> str:
+    """`parsed`, or NULL where it lost digits of `text`: a target rounded the same way must not match."""
+    if kind.kind == "decimal":
+        too_fine = literal(rf"\.\d{{{kind.scale},}}[1-9]0*\s*$")
+        return f"CASE WHEN NOT {text} RLIKE {too_fine} THEN {parsed} END"
+    if kind.is_float:
+        whole = literal(r"^\s*[+-]?\d{8,38}\s*$")
+        same = f"try_cast({text} AS DECIMAL(38,0)) <=> try_cast({parsed} AS DECIMAL(38,0))"
+        return f"CASE WHEN NOT {text} RLIKE {whole} OR {same} THEN {parsed} END"
+    return parsed
 
 
 def _marked(value: str, extra: str) -> str:
@@ -103,7 +115,7 @@ class _Forms:
         wide = _widened(typed.kind)
         if wide.contains("udt"):
             raise NoCast("text cannot be read as a user-defined type")
-        parsed = Value(cast(text.sql, STRING, wide, utc=self.utc).value, wide)
+        parsed = Value(_unrounded(text.sql, cast(text.sql, STRING, wide, utc=self.utc).value, wide), wide)
         fitted, other = self.of(parsed, typed, depth)
         if wide.is_nested:
             fitted = f"CASE WHEN {parsed.sql} IS NOT NULL THEN {fitted} END"

@@ -78,6 +78,6 @@ def _restored_version(restore: Commit, history: Sequence[Commit]) -> int:
         return int(str(version))
     moment = restore.parameters.get("timestamp", "")
     return next(
-        (c.version for c in history if c.version < restore.version and c.time[:23] <= moment.ljust(23, "0")),
+        (c.version for c in history if c.version < restore.version and c.time <= moment),
         -1,
     )

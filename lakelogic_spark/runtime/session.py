@@ -10,6 +10,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
@@ -132,6 +133,8 @@ def start(
         folder = Address(warehouse or given.get("spark.sql.warehouse.dir", "lakehouse")).resolved().text
         if given.get("spark.sql.catalogImplementation", "in-memory") == "in-memory":
             options |= {WAREHOUSE: folder, "spark.sql.warehouse.dir": folder}
+        if "spark.sql.session.timeZone" in options:
+            _use_utc(SparkContext._jvm)
         if not _delta_is_loadable(SparkContext._jvm):
             raise missing_delta(__version__)
         return (
@@ -141,8 +144,13 @@ def start(
         )
 
 
-def _delta_is_loadable(jvm: object) -> bool:
-    loader = jvm.Thread.currentThread().getContextClassLoader()  # type: ignore[attr-defined]
+def _use_utc(jvm: Any) -> None:
+    """JDBC drivers read a timestamp that has no zone in the JVM's zone, not in the session's."""
+    jvm.java.util.TimeZone.setDefault(jvm.java.util.TimeZone.getTimeZone("UTC"))
+
+
+def _delta_is_loadable(jvm: Any) -> bool:
+    loader = jvm.Thread.currentThread().getContextClassLoader()
     return loader.getResource(_EXTENSION.replace(".", "/") + ".class") is not None
 
 

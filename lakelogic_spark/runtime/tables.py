@@ -143,9 +143,9 @@ class Table:
                 row.operationParameters or {},
                 row.operationMetrics or {},
                 _note(row.userMetadata),
-                row.timestamp.isoformat(sep=" ", timespec="milliseconds"),
+                row.time,
             )
-            for row in described.collect()
+            for row in described.selectExpr("*", "CAST(timestamp AS STRING) AS time").collect()
         ]
 
     def detail(self) -> dict[str, Any]:

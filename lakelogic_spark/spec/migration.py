@@ -16,7 +16,7 @@ from lakelogic_spark.spec.origins import Origin, build_origin, written_passwords
 from lakelogic_spark.spec.outputs import table_or_path
 from lakelogic_spark.spec.read_options import value_options
 from lakelogic_spark.spec.validation import PRESETS, ColumnRule, Validation, column_rule
-from lakelogic_spark.spec.variables import substitute
+from lakelogic_spark.spec.variables import substitute, unresolved
 from lakelogic_spark.spec.yaml import Map
 from lakelogic_spark.sql import calls, code, fault, mentions, name_parts
 
@@ -101,6 +101,14 @@ def load_migration(path: str | os.PathLike[str], variables: Mapping[str, object]
     fields = _fields(document, sources, problems)
     if "filter" in document:
         _check_sql(document, "filter", problems)
+        if name := unresolved(document["filter"].replace("\\p{", "").replace("\\P{", "")):
+            problems.append(
+                Problem(
+                    f"'{{{name}}}' has no value in the filter",
+                    document.at("filter"),
+                    f"Pass --var {name}=VALUE.",
+                )
+            )
     migration = Migration(
         name=document.get("name", Path(path).name.split(".")[0]),
         version=document.get("version"),

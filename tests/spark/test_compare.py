@@ -73,6 +73,10 @@ SCALARS = {
     "padding": ("'ab   '", "'ab'", CHANGED),
 }
 TEXTS = {
+    "rounded by the widest decimal": ("'1.5'", "CAST(2 AS DECIMAL(38,0))", CHANGED),
+    "zeros past the widest decimal": ("'2.00'", "CAST(2 AS DECIMAL(38,0))", EQUAL),
+    "rounded by a double": ("'9007199254740993'", "9007199254740992D", CHANGED),
+    "held by a double": ("'9007199254740992'", "9007199254740992D", EQUAL),
     "text and number": ("'007'", "7", EQUAL),
     "text that does not convert": ("CAST(NULL AS INT)", "'seven'", CHANGED),
     "empty text and NULL number": ("''", "CAST(NULL AS INT)", CHANGED),

@@ -71,6 +71,7 @@ CONVERTING = [
     ("to_boolean(?)", ["0"], False),
     ("to_boolean(?)", ["''"], None),
     ("to_boolean(?)", ["'yes'"], REJECTED),
+    ("?1 * ?2", ["'0.00001234'", "'3'"], Decimal("0.00003702")),
     ("? * 3", ["'0.1'"], Decimal("0.3")),
     ("to_long(to_int(?) * 2L)", ["2.0"], 4),
     ("to_int(? * 2)", ["2.5"], 5),
@@ -212,6 +213,14 @@ def test_what_spark_cannot_analyse_is_reported_with_its_line(mapped, orders, old
     with pytest.raises(SpecError, match=message) as raised:
         mapped(REFERENCE.replace(old, new))
     assert new in raised.value.problems[0].location.text
+
+
+def test_an_unqualified_column_is_read_as_its_file_spells_it(mapped, tmp_path):
+    (tmp_path / "in.csv").write_text("QTY;day\n1.000;2024-01-01\n")
+    source = {"name": "o", "path": str(tmp_path / "in.csv"), "options": {"thousands": "."}}
+    texts = ["to_int(QTY)", "QTY * 2", "string(to_date(day) + INTERVAL 1 day)"]
+    fields = [{"name": f"f{n}", "expression": text} for n, text in enumerate(texts)]
+    assert mapped({"sources": [source], "fields": fields}).first()[:3] == (1000, 2000, "2024-01-02")
 
 
 def test_namesakes_under_the_default_select_are_refused(mapped):

@@ -217,7 +217,8 @@ def test_a_batch_is_published_once_unless_a_restore_undid_it(spark, tmp_path, ta
     assert [run("a", "1", 1).status, run("b", "1", 2).status] == ["succeeded", "succeeded"]
     again = run("b", "1", 2)
     assert (again.status, ledger(again)) == ("skipped", (1, 0, 0, 0, 1))
-    spark.sql(f"RESTORE TABLE delta.`{target}` TO VERSION AS OF 0")
+    first = spark.sql(f"DESCRIBE HISTORY delta.`{target}`").selectExpr("string(min(timestamp))").first()[0]
+    spark.sql(f"RESTORE TABLE delta.`{target}` TO TIMESTAMP AS OF '{first}'")
     assert [run("a", "1", 1).status, run("b", "1", 2).status] == ["skipped", "succeeded"]
     assert values(delta(spark, target)) == [(1,), (2,)]
 

@@ -139,3 +139,17 @@ def test_editors_can_use_the_schemas_as_they_are():
         jsonschema.Draft202012Validator.check_schema(schema)
     example = (ROOT / "conf/contracts/customers.yaml").read_text().replace(" on:", ' "on":')
     jsonschema.validate(yaml.safe_load(example), schemas["contract.schema.json"])
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("sources: [{name: o, table: t}]\nconnection:\n  password: @hunter2secret", "password: ***"),
+        ("sources: [{name: o, table: t}]\nfilter: o.r = '{region}'", "Pass --var region=VALUE"),
+        ("contract: c.yaml\ntest: []", "Did you mean 'tests'?"),
+    ],
+)
+def test_slips_in_other_files_are_caught_and_show_no_password(tmp_path, capsys, text, expected):
+    assert main(["check", str(write(tmp_path / "file.yaml", text))]) == 2
+    printed = capsys.readouterr().err
+    assert expected in printed and "hunter2" not in printed
