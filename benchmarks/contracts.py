@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import yaml
 from delta.tables import DeltaTable
@@ -151,7 +152,11 @@ def lakelogic(job: Job, target: str) -> None:
     from lakelogic import DataProcessor
 
     path = Path(f"{target}.yaml")
-    path.write_text(yaml.safe_dump({"info": {"title": "orders"}, **definition(job)}))
+    contract: dict[str, Any] = {"info": {"title": "orders"}, **definition(job)}
+    # Its cast step stops at the first bad value, so the model does those casts.
+    contract["transformations"].remove({"cast": {"columns": CASTS}})
+    contract["model"]["fields"] += [{"name": name, "type": kind} for name, kind in CASTS.items()]
+    path.write_text(yaml.safe_dump(contract))
     result = DataProcessor(str(path), engine="spark").run(job.spark.read.parquet(job.source))
     result.bad.write.format("delta").save(f"{target}_quarantine", mode="append")
     result.good.write.format("delta").save(target, mode="append")
