@@ -85,6 +85,11 @@ class DataType:
     def is_nested(self) -> bool:
         return self.kind in ("array", "map", "struct", "variant")
 
+    @property
+    def whole_digits(self) -> int:
+        """The most digits that an integer or a decimal can have before the point."""
+        return INTEGER_DIGITS.get(self.kind, self.precision - self.scale)
+
     def contains(self, *kinds: str) -> bool:
         """Whether this type, or any type inside it, is of one of these kinds."""
         return self.kind in kinds or any(child.contains(*kinds) for _, child in self.children)

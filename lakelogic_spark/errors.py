@@ -107,6 +107,11 @@ class LakelogicError(Exception):
         super().__init__("\n".join(map(str, self.problems)))
 
 
+def brief(error: LakelogicError) -> str:
+    """An error as a report holds it: one line per problem."""
+    return "\n".join(problem.brief() for problem in error.problems)
+
+
 class DataError(LakelogicError):
     """The data failed: a gate, a conflicting link, or a row that user SQL raised on."""
 

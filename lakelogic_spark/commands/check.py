@@ -42,12 +42,13 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def _warnings(path: str, variables: dict[str, str], env: str | None) -> Sequence[Problem]:
-    if common.kind_of(path) == "test":
+    kind = common.kind_of(path)
+    if kind == "test":
         from lakelogic_spark.commands.test import load_suite
 
         load_suite(path, variables, env)
         return ()
-    if common.kind_of(path) == "migration":
+    if kind == "migration":
         from lakelogic_spark.compiler.migration import compile_offline
         from lakelogic_spark.spec.migration import load_migration
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 
 from lakelogic_spark.commands import common
+from lakelogic_spark.errors import brief
 from lakelogic_spark.reports.replay import ReplayReport
 from lakelogic_spark.reports.run import now
 
@@ -49,7 +50,7 @@ def execute(arguments: argparse.Namespace) -> int:
         failure = common.as_our_error(error)
         if failure.report:
             common.show(failure.report)
-        said = "\n".join(problem.brief() for problem in failure.problems)
+        said = brief(failure)
         common.write_reports(
             failure.report or ReplayReport(path, "", error=said, finished_at=now()), arguments.report
         )

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from lakelogic_spark.commands import common
 from lakelogic_spark.compiler.offline import load_contract
-from lakelogic_spark.errors import LakelogicError, Problem, SpecError
+from lakelogic_spark.errors import LakelogicError, Problem, SpecError, brief
 from lakelogic_spark.reports.folder import FolderReport
 from lakelogic_spark.reports.run import RunReport, now
 from lakelogic_spark.spec.contract import Contract
@@ -159,6 +159,4 @@ def _load_all(folder: str, arguments: argparse.Namespace) -> list[Contract]:
 
 
 def _failed(name: str, run_id: str, error: LakelogicError) -> RunReport:
-    return RunReport(
-        name, run_id, error="\n".join(problem.brief() for problem in error.problems), finished_at=now()
-    )
+    return RunReport(name, run_id, error=brief(error), finished_at=now())

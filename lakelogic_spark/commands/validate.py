@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from lakelogic_spark.commands import common
-from lakelogic_spark.errors import DataError
+from lakelogic_spark.errors import DataError, brief
 from lakelogic_spark.reports.migration import MigrationReport
 from lakelogic_spark.spec.migration import Migration, load_migration, source_named
 from lakelogic_spark.spec.origins import driver_packages
@@ -59,7 +59,7 @@ def reported(
         failure = common.as_our_error(error)
         if failure.report:
             common.show(report := failure.report)
-        report.error = report.error or "\n".join(problem.brief() for problem in failure.problems)
+        report.error = report.error or brief(failure)
         common.write_reports(report, arguments.report)
         raise
     common.show(report)

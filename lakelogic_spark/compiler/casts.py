@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from lakelogic_spark.compiler import dates, json_sql
 from lakelogic_spark.compiler.text import as_text, ends_in_digit, is_blank, let, stripped
-from lakelogic_spark.datatypes import INTEGER_DIGITS, STRING, DataType, find
+from lakelogic_spark.datatypes import STRING, DataType, find
 from lakelogic_spark.spec.values import ValueFormat
 from lakelogic_spark.sql import all_of, identifier, literal, literals
 
@@ -255,10 +255,6 @@ def _where(keeps: str, converted: str, value: str) -> Cast:
     return Cast(f"CASE WHEN {keeps} THEN {converted} END", f"{value} IS NULL")
 
 
-def _whole_digits(kind: DataType) -> int:
-    return INTEGER_DIGITS.get(kind.kind) or kind.precision - kind.scale
-
-
 def _number_to_number(value: str, source: DataType, target: DataType) -> Cast:
     converted = f"try_cast({value} AS {target.sql})"
     if target.kind == "boolean":
@@ -276,12 +272,12 @@ def _number_to_number(value: str, source: DataType, target: DataType) -> Cast:
     if target.kind == "decimal":
         if source.kind == "float":
             converted = f"try_cast(CAST({value} AS STRING) AS {target.sql})"
-        fits = not source.is_float and _whole_digits(source) + (source.scale > target.scale) <= _whole_digits(
-            target
+        fits = (
+            not source.is_float and source.whole_digits + (source.scale > target.scale) <= target.whole_digits
         )
         return Cast(converted, None if fits else f"{value} IS NULL")
     if source.is_integer:
-        return Cast(converted, None if _whole_digits(source) <= _whole_digits(target) else f"{value} IS NULL")
+        return Cast(converted, None if source.whole_digits <= target.whole_digits else f"{value} IS NULL")
     # 2**63 as a double would be clamped to the largest bigint.
     below_limit = f" AND {value} < 9.223372036854775808E18" if source.is_float else ""
     return _where(f"{value} % 1 = 0{below_limit}", converted, value)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from lakelogic_spark.compiler.casts import cast
-from lakelogic_spark.datatypes import INTEGER_DIGITS, Columns, DataType, find
+from lakelogic_spark.datatypes import Columns, DataType, find
 from lakelogic_spark.errors import DataError, Problem, SpecError, warning
 from lakelogic_spark.spec.outputs import TargetSpec
 from lakelogic_spark.sql import identifier
@@ -79,10 +79,10 @@ def _holding_both(ours: DataType, theirs: DataType) -> DataType | None:
 
 
 def widens(narrow: DataType, wide: DataType) -> bool:
-    digits = INTEGER_DIGITS.get(narrow.kind, narrow.precision - narrow.scale)
+    digits = narrow.whole_digits
     if wide.is_integer:
-        return narrow.is_integer and digits <= INTEGER_DIGITS[wide.kind]
+        return narrow.is_integer and digits <= wide.whole_digits
     if wide.kind == "decimal":
         exact = narrow.is_integer or narrow.kind == "decimal"
-        return exact and narrow.scale <= wide.scale and digits <= wide.precision - wide.scale
+        return exact and narrow.scale <= wide.scale and digits <= wide.whole_digits
     return wide.kind == "double" and (narrow.kind == "float" or (narrow.is_integer and digits <= 10))

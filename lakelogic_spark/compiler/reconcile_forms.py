@@ -13,7 +13,6 @@ from lakelogic_spark.datatypes import (
     BIGINT,
     DOUBLE,
     INT,
-    INTEGER_DIGITS,
     STRING,
     TIMESTAMP_NTZ,
     DataType,
@@ -35,10 +34,6 @@ class Value(NamedTuple):
 def forms(a: Value, b: Value, *, utc: bool) -> tuple[str, str]:
     """The forms of `a` and of `b`. Raises `NoCast` where no sound comparison exists."""
     return _Forms(utc).of(a, b, 0)
-
-
-def _whole_digits(kind: DataType) -> int:
-    return INTEGER_DIGITS.get(kind.kind) or kind.precision - kind.scale
 
 
 def _as(value: Value, kind: DataType) -> str:
@@ -177,7 +172,7 @@ def _field(struct: Value, name: str) -> Value:
 def _widened(kind: DataType) -> DataType:
     """The type to read text as, so that reading it does not round away what the typed side lost."""
     if kind.kind == "decimal":
-        return DataType("decimal", 38, 38 - _whole_digits(kind))
+        return DataType("decimal", 38, 38 - kind.whole_digits)
     if kind.kind == "date":
         return TIMESTAMP_NTZ
     return DataType(kind.kind, children=tuple((name, _widened(child)) for name, child in kind.children))
@@ -193,7 +188,7 @@ def _numbers(a: Value, b: Value) -> tuple[str, str]:
     if a.kind.is_integer and b.kind.is_integer:
         return _as(a, BIGINT), _as(b, BIGINT)
     scale = max(a.kind.scale, b.kind.scale)
-    digits = scale + max(_whole_digits(a.kind), _whole_digits(b.kind))
+    digits = scale + max(a.kind.whole_digits, b.kind.whole_digits)
     common = DataType("decimal", min(digits, 38), scale)
     if digits <= 38:
         return _as(a, common), _as(b, common)

@@ -10,7 +10,16 @@ from dataclasses import fields
 from pyspark.sql import SparkSession
 
 from lakelogic_spark.compiler.migration import MigrationPlan
-from lakelogic_spark.errors import DataError, LakelogicError, RunError, SpecError, scrub, suggest, warning
+from lakelogic_spark.errors import (
+    DataError,
+    LakelogicError,
+    RunError,
+    SpecError,
+    brief,
+    scrub,
+    suggest,
+    warning,
+)
 from lakelogic_spark.reports.migration import MigrationReport
 from lakelogic_spark.reports.run import now
 from lakelogic_spark.reports.validation import ValidationResult
@@ -122,7 +131,7 @@ def _reporting(migration: Migration, batch: Batch, dry_run: bool = False) -> Ite
         with timed(report.timings), quiet_query_logs(), explained("run the migration"):
             yield report
     except LakelogicError as error:
-        report.status, report.error = "failed", scrub("\n".join(p.brief() for p in error.problems))
+        report.status, report.error = "failed", scrub(brief(error))
         error.report = report
         raise
     finally:

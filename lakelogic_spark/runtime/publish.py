@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,6 +16,7 @@ from lakelogic_spark.compiler.scope import Run
 from lakelogic_spark.compiler.text import as_text
 from lakelogic_spark.errors import Problem, RunError, SpecError
 from lakelogic_spark.runtime.batch import Batch
+from lakelogic_spark.runtime.readers.listing import unglobbed
 from lakelogic_spark.runtime.tables import Commit, Table, columns_of
 from lakelogic_spark.runtime.target import Target
 from lakelogic_spark.runtime.views import Views
@@ -142,12 +142,7 @@ def write_files(table: Table, contract: Contract, batch: Batch, good: DataFrame,
     )
     writer.partitionBy(*spec.partition_by).save(path)
     try:
-        written = (
-            spark.read.format(spec.format)
-            .options(**options)
-            .load(re.sub(r"([\\*?\[\]{}])", r"\\\1", path))
-            .count()
-        )
+        written = spark.read.format(spec.format).options(**options).load(unglobbed(path)).count()
     except AnalysisException:  # No file, and so no schema.
         written = 0
     if written != accepted:

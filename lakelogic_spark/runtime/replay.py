@@ -20,7 +20,7 @@ from lakelogic_spark.compiler.quarantine import (
     STATE,
 )
 from lakelogic_spark.compiler.replay import ROW
-from lakelogic_spark.errors import DataError, LakelogicError, RunError, SpecError, suggest, warning
+from lakelogic_spark.errors import DataError, LakelogicError, RunError, SpecError, brief, suggest, warning
 from lakelogic_spark.reports.ledger import Ledger, RowRuleResult
 from lakelogic_spark.reports.replay import Held, ReplayReport
 from lakelogic_spark.reports.run import now
@@ -76,7 +76,7 @@ def replay_contract(
                 report.warn([warning(f"there is no quarantine at {places.quarantine}")])
             report.status = "succeeded"
     except LakelogicError as error:
-        report.error, error.report = "\n".join(problem.brief() for problem in error.problems), report
+        report.error, error.report = brief(error), report
         raise
     finally:
         report.finished_at = now()

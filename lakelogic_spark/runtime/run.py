@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, replace
 
 from pyspark.sql import DataFrame, SparkSession
 
-from lakelogic_spark.errors import LakelogicError, RunError, SpecError, warning
+from lakelogic_spark.errors import LakelogicError, RunError, SpecError, brief, warning
 from lakelogic_spark.reports.ledger import Ledger
 from lakelogic_spark.reports.run import RunReport, now
 from lakelogic_spark.runtime import evidence, increments, inputs, judgement, publish, run_log
@@ -69,7 +69,7 @@ def run_contract(
         except LakelogicError as error:
             report.status, report.error, error.report = (
                 "failed",
-                "\n".join(p.brief() for p in error.problems),
+                brief(error),
                 report,
             )
             _finish(places if not isinstance(error, SpecError) else None, batch, report)

@@ -20,6 +20,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from lakelogic_spark.errors import Problem, warning
 from lakelogic_spark.runtime.failures import SPARK_ERRORS, summary
+from lakelogic_spark.runtime.readers.listing import unglobbed
 from lakelogic_spark.runtime.session import setting
 from lakelogic_spark.runtime.tables import Table
 from lakelogic_spark.sql import identifier, literal
@@ -82,7 +83,7 @@ class Staging:
             stored = (
                 self.spark.read.schema(numbered.schema)
                 .option("ignoreMissingFiles", "false")
-                .parquet(re.sub(r"([\\*?\[\]{}])", r"\\\1", path))
+                .parquet(unglobbed(path))
             )
         else:
             if self.target and self.target.parts:
@@ -148,7 +149,7 @@ class Staging:
 
     def _folders(self, stem: str) -> set[str]:
         """Unfinished files lie under `_temporary`, which Spark lists only when a glob reaches into it."""
-        escaped, names = re.sub(r"([\\*?\[\]{}])", r"\\\1", stem), set()
+        escaped, names = unglobbed(stem), set()
         for pattern in ("*", "*/_temporary/*/*/*"):
             with suppress(*SPARK_ERRORS):  # No match is an error to Spark.
                 files = (

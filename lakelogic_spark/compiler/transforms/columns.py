@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from lakelogic_spark.compiler.gates import Conversion
 from lakelogic_spark.compiler.scope import Scope
-from lakelogic_spark.compiler.text import as_text, trimmed
+from lakelogic_spark.compiler.text import trimmed
 from lakelogic_spark.compiler.transforms.registry import transform
 from lakelogic_spark.datatypes import find
 from lakelogic_spark.errors import SpecError, suggest, warning
@@ -105,5 +105,5 @@ def _change_text(spec: Map, scope: Scope, change: Callable[[str], str]) -> None:
                 f"column '{name}' is {kind}, not text", spec.at("fields"), "Use a derive step for its parts."
             )
         elif kind.kind == "string":
-            changes[name] = change(as_text(sql, kind))
+            changes[name] = change(sql)
     scope.assign(changes)

@@ -30,7 +30,7 @@ _EXTENSIONS = {
 _GLOB = re.compile(r"[\\*?\[\]{}]")
 
 
-def escaped(path: str) -> str:
+def unglobbed(path: str) -> str:
     """A path that Spark will not take for a glob."""
     return _GLOB.sub(r"\\\g<0>", path)
 
@@ -62,15 +62,15 @@ class Listing:
         return reader.options(**self.options.engine_options)
 
     def load(self, reader: DataFrameReader, files: Iterable[File]) -> DataFrame:
-        return reader.load([escaped(file.path) for file in files])
+        return reader.load([unglobbed(file.path) for file in files])
 
     @cached_property
     def _found(self) -> tuple[DataFrame, list[str]]:
         path = self.address.text
         # A file that is really named g[1].csv wins over the glob.
-        for candidate in dict.fromkeys([escaped(path), path]):
+        for candidate in dict.fromkeys([unglobbed(path), path]):
             if found := self._look(candidate):
-                self.is_glob = candidate != escaped(path)
+                self.is_glob = candidate != unglobbed(path)
                 return found
         problem = "matches no file" if _GLOB.search(path) else "does not exist"
         raise MissingInput(f"{path} {problem}", self.address.where, "Check the path.")
@@ -209,7 +209,7 @@ class Listing:
             deepest = max((self.below(path).count("/") for path in self.paths), default=0)
             depths = range(deepest + 2 if self.options.recursive else 1)
             globs = [
-                f"{escaped(self.address.text.rstrip('/'))}/{'[!_.]*/' * depth}{names}" for depth in depths
+                f"{unglobbed(self.address.text.rstrip('/'))}/{'[!_.]*/' * depth}{names}" for depth in depths
             ]
         return any(self._look(glob) for glob in globs)
 
