@@ -151,8 +151,10 @@ class _Caster:
     def parse_number(self, text: str, target: DataType, excused: str) -> Cast:
         """Spark's own cast reads the plain spellings; only what it refuses takes the slow way."""
         values = self.values
-        quick = f"try_cast({text} AS {target.sql})"
+        # A refusal costs Spark an exception, so text that starts with a letter is not offered.
+        quick = f"CASE WHEN {text} < ':' OR {text} > '~' THEN try_cast({text} AS {target.sql}) END"
         if target.is_float:
+            quick = f"try_cast({text} AS {target.sql})"
             # Java also reads 12d, 0x1p3 and 1e400.
             plain = [
                 ends_in_digit(text),

@@ -29,7 +29,8 @@ class Quarantine:
 
     def write(self, bad: DataFrame) -> DataFrame | None:
         """Replace this batch's rows and return them as stored; None if there is no row and no table."""
-        if not self.owned.exists() and bad.isEmpty():
+        # isEmpty would try the partitions in waves, which is slow for the batch that has no bad row.
+        if not self.owned.exists() and not bad.select().limit(1).count():
             return None
         self.put(bad)
         return self._stored()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 
@@ -13,6 +14,7 @@ from lakelogic_spark.errors import LakelogicError, RunError, SpecError, brief, w
 from lakelogic_spark.reports.ledger import Ledger
 from lakelogic_spark.reports.run import RunReport, now
 from lakelogic_spark.runtime import evidence, increments, inputs, judgement, publish, run_log
+from lakelogic_spark.runtime.background import Background, background
 from lakelogic_spark.runtime.batch import Batch, standing
 from lakelogic_spark.runtime.destinations import Destinations, Place, destinations, no_target, require_apart
 from lakelogic_spark.runtime.failures import explained, quiet_query_logs
@@ -31,7 +33,8 @@ from lakelogic_spark.spec.address import Address
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.sources import moved
 
-_SMALL_BATCH = 200_000
+_SMALL_BATCH = 2_000_000
+"""Up to this many values, judging the rows once more is quicker than reading the quarantine back."""
 
 
 def run_contract(
@@ -109,19 +112,33 @@ class _Run:
         if self.target and not report.dry_run and (commit := self.target.published()):
             staging.sweep()
             return self.skip(commit, data)
-        with stage("reading"):
-            selection = self.select(data)
-            report.warn(selection.warnings)
-            if selection.source is None:
-                report.status, report.source["nothing_new"] = "succeeded", True
-                return None
-            opened = inputs.open_links(self.spark, self.contract, links)
-        try:
-            with staging, Views(self.spark, discreet=bool(self.contract.masked)) as views:
-                self.load(views, staging, selection.source, selection, opened)
-        finally:
-            report.warn(staging.warnings)
+        with background(self.spark) as threads:
+            with stage("reading"):
+                # An increment may hold nothing, and then nothing else is worth opening.
+                opening = None if self.state else self.open_the_rest(threads, links)
+                selection = self.select(data)
+                report.warn(selection.warnings)
+                if selection.source is None:
+                    report.status, report.source["nothing_new"] = "succeeded", True
+                    return None
+                opened = (opening or self.open_the_rest(threads, links)).result()
+            try:
+                with staging, Views(self.spark, discreet=bool(self.contract.masked)) as views:
+                    self.load(views, staging, selection.source, selection, opened)
+            finally:
+                report.warn(staging.warnings)
         return None
+
+    def open_the_rest(
+        self, threads: Background, links: Mapping[str, inputs.Data]
+    ) -> Future[dict[str, Source]]:
+        """Start on the links, and on the logs of the tables to write. A fault in a log shows at its write."""
+        opening = threads.start(lambda: inputs.open_links(self.spark, self.contract, links))
+        if self.quarantine and self.quarantine.owned.exists() and not self.report.dry_run:
+            threads.start(self.quarantine.table.load_state)
+        if self.target and self.target.exists and not self.report.dry_run:
+            threads.start(self.target.table.load_state)
+        return opening
 
     def open_outputs(self, *, incremental: bool) -> None:
         places, contract = self.places, self.contract
@@ -238,13 +255,17 @@ class _Run:
                 )
 
         judgement.stabilise(views, plan, staging)
-        judgement.check_guards(views, plan)
-        counts = judgement.count(views, plan)
+        bad = views.frame(planned.bad.view) if plan.rejected else None
+        with judgement.guarded(views, plan):
+            counts = judgement.count(views, plan)
+            is_small = max(counts.rows.values()) * len(planned.good.columns) <= _SMALL_BATCH
+            with views.running("count the bad rows"):
+                early = judgement.tally(bad) if is_small else None
         report.dataset_rules = judgement.measure(views, planned)
         facts = self.state.plan(selection.position, source.files) if self.state and not report.dry_run else {}
 
         with stage("quarantining"), views.running("write the quarantine"):
-            tally = self.set_aside(views.frame(planned.bad.view) if plan.rejected else None, counts)
+            tally = self.set_aside(bad, early)
         report.rows, report.steps, report.row_rules = judgement.account(plan, counts, tally)
         if report.dry_run:
             with stage("trying the output"), views.running("evaluate the output"):
@@ -261,12 +282,12 @@ class _Run:
         with stage("publishing"), views.running("write the target"):
             self.publish(views, views.frame(planned.good.view), run, facts)
 
-    def set_aside(self, bad: DataFrame | None, counts: judgement.Counts) -> judgement.Tally:
-        """Write the quarantine, and tally its rows: a large batch's from the table, which saves a scan."""
+    def set_aside(self, bad: DataFrame | None, tally: judgement.Tally | None) -> judgement.Tally:
+        """Write the quarantine. Without a `tally`, take one from the rows as stored, which saves a scan."""
         quarantine = None if self.report.dry_run else self.quarantine
-        if quarantine and bad is not None and max(counts.rows.values()) > _SMALL_BATCH:
+        if quarantine and bad is not None and tally is None:
             bad, quarantine = quarantine.write(bad), None
-        tally = judgement.tally(bad)
+        tally = tally or judgement.tally(bad)
         if quarantine and bad is not None and tally.by_gate:
             quarantine.put(bad)
         elif quarantine:

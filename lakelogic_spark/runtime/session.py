@@ -32,6 +32,8 @@ _DEFAULTS = {
     "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
     "spark.sql.parquet.int96RebaseModeInWrite": "CORRECTED",
     "spark.ui.showConsoleProgress": "false",
+    # One run generates more than Spark's 100 classes, so each would evict what the next one needs.
+    "spark.sql.codegen.cache.maxEntries": "1000",
 }
 _ONE_MACHINE = {
     "spark.databricks.delta.snapshotPartitions": "1",

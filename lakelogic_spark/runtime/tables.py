@@ -152,6 +152,10 @@ class Table:
         """What DESCRIBE DETAIL says: id, location, properties, partitionColumns and more."""
         return self.spark.sql(f"DESCRIBE DETAIL {self.sql}").collect()[0].asDict()
 
+    def load_state(self) -> None:
+        """Have Delta read the log now. It keeps the result, which a write with a transaction id needs."""
+        self.detail()
+
     def partition_columns(self) -> list[str]:
         names = [row[0] for row in self.spark.sql(f"DESCRIBE TABLE {self.sql}").collect()]
         listed = (

@@ -11,6 +11,7 @@ from pyspark.sql import DataFrame, SparkSession
 from lakelogic_spark.compiler import hidden
 from lakelogic_spark.datatypes import STRING, DataType
 from lakelogic_spark.errors import RunError, SpecError, warning
+from lakelogic_spark.runtime.background import background
 from lakelogic_spark.runtime.failures import SPARK_ERRORS, condition, explained, summary
 from lakelogic_spark.runtime.readers import columns
 from lakelogic_spark.runtime.readers.csv import CsvReader
@@ -111,17 +112,20 @@ def _read_table(listing: Listing) -> Source:
 
 def _read_files(listing: Listing, expected: Mapping[str, DataType], files: Sequence[File] | None) -> Source:
     format, where = listing.format, listing.address.where
-    findings, warnings = Findings(where), listing.warnings()
-    if format in _TEXT:
-        sampler = Sampler(listing, files)
-        files = sampler.files
-        if format == "csv":
-            frames = CsvReader(sampler, list(expected), findings).frames()
+    findings = Findings(where)
+    with background(listing.spark) as threads:
+        unread = threads.start(listing.warnings) if listing.paths else None
+        if format in _TEXT:
+            sampler = Sampler(listing, files)
+            files = sampler.files
+            if format == "csv":
+                frames = CsvReader(sampler, list(expected), findings).frames()
+            else:
+                frames = JsonReader(sampler, expected, findings).frames()
         else:
-            frames = JsonReader(sampler, expected, findings).frames()
-    else:
-        files = listing.files() if files is None else files
-        frames = [_columnar(listing, files)] if files else []
+            files = listing.files() if files is None else files
+            frames = [_columnar(listing, files)] if files else []
+        warnings = unread.result() if unread else listing.warnings()
     frame, partial = columns.united(frames or [_nothing(listing, expected)])
     if partial:
         message = f"only some files in {listing.address} have the columns {', '.join(partial[:20])}"

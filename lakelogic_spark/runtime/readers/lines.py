@@ -5,14 +5,15 @@ from __future__ import annotations
 import re
 import zlib
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 from pyspark.sql import DataFrame
 
 from lakelogic_spark.compiler import hidden
 from lakelogic_spark.compiler.encodings import Encoding, detect_encoding
 from lakelogic_spark.errors import RunError
+from lakelogic_spark.runtime.background import background
 from lakelogic_spark.runtime.readers.listing import COMPRESSIONS, STATUS, Listing
 from lakelogic_spark.runtime.readers.source import File
 from lakelogic_spark.sql import literal
@@ -71,8 +72,9 @@ class Sampler:
                 self._fetch(self.listing.load(self.listing.reader("binaryFile"), small))
             heads = {file: self._from_start(file) for file in small if file.path in self._starts}
             large = [file for file in batch if file not in heads]
-            with ThreadPoolExecutor(8) as pool:
-                heads.update(zip(large, pool.map(self.long_head, large), strict=True))
+            with background(self.listing.spark) as threads:
+                started = {file: threads.start(partial(self.long_head, file)) for file in large}
+                heads |= {file: head.result() for file, head in started.items()}
             for file in batch:
                 # A head with few lines may have stopped inside a very long header, or before it.
                 head = heads[file]
@@ -135,11 +137,13 @@ def compression(file: File) -> str:
 def path_column(files: Sequence[File], metadata: str = "_metadata") -> str:
     """SQL for `hidden.FILE`: each row's path as `File.path` spells it."""
     if len(files) == 1:
-        path = literal(files[0].path)
-    elif all(re.fullmatch(r"[\w/:.=@+,-]*", file.path, re.ASCII) for file in files):
-        path = f"replace({metadata}.file_path, ':///', ':/')"
-    else:
-        path = f"url_decode(replace(replace({metadata}.file_path, ':///', ':/'), '+', '%2B'))"
+        return f"{literal(files[0].path)} AS {hidden.FILE}"
+    path = f"{metadata}.file_path"
+    # Spark may spell file:/a as file:///a. This runs for every row, and startswith is far cheaper than replace.
+    for scheme in sorted({match[0] for file in files if (match := re.match(r"[\w+.-]+:/(?!/)", file.path))}):
+        path = f"IF(startswith({path}, {literal(scheme + '//')}), replace({path}, ':///', ':/'), {path})"
+    if not all(re.fullmatch(r"[\w/:.=@+,-]*", file.path, re.ASCII) for file in files):
+        path = f"url_decode(replace({path}, '+', '%2B'))"
     return f"{path} AS {hidden.FILE}"
 
 

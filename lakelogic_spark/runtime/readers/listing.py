@@ -54,6 +54,7 @@ class Listing:
     stated_format: str | None
     options: ReadOptions
     is_glob: bool = field(default=False, init=False)
+    _format: str = field(default="", init=False)
 
     def reader(self, format: str) -> DataFrameReader:
         # A recursive look-up also turns off Spark's own reading of partition folders.
@@ -115,8 +116,13 @@ class Listing:
             return paths
         return [path for path in paths if _matches(self.below(path) or path.rpartition("/")[2], pattern)]
 
-    @cached_property
+    @property
     def format(self) -> str:
+        # Before Python 3.12, a cached_property would let only one listing at a time find its format.
+        self._format = self._format or self._find_format()
+        return self._format
+
+    def _find_format(self) -> str:
         stated = FORMATS[self.stated_format.lower()] if self.stated_format else None
         if self.address.is_table or stated == "table":
             return "table"
@@ -204,14 +210,10 @@ class Listing:
         names = "{_,.[!_]}*.{" + ",".join(sorted(endings)) + "}{,.gz,.bz2}"
         if self.is_glob:
             folder, _, last = self.address.text.rpartition("/")
-            globs = [f"{folder}/{names}"] if last.startswith("*") else []
-        else:
-            deepest = max((self.below(path).count("/") for path in self.paths), default=0)
-            depths = range(deepest + 2 if self.options.recursive else 1)
-            globs = [
-                f"{unglobbed(self.address.text.rstrip('/'))}/{'[!_.]*/' * depth}{names}" for depth in depths
-            ]
-        return any(self._look(glob) for glob in globs)
+            return last.startswith("*") and bool(self._look(f"{folder}/{names}"))
+        deepest = max((self.below(path).count("/") for path in self.paths), default=0)
+        depths = ("[!_.]*/" * depth + names for depth in range(deepest + 2 if self.options.recursive else 1))
+        return bool(self._look(f"{unglobbed(self.address.text.rstrip('/'))}/{{{','.join(depths)}}}"))
 
 
 def _as_listed(uri: str) -> str:
