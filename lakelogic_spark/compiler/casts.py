@@ -13,9 +13,9 @@ from lakelogic_spark.sql import all_of, identifier, literal, literals
 
 PLAIN = ValueFormat()
 
-_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?\z"
-_NOT_A_NUMBER = r"(?i)^(nan|[+-]?inf(inity)?)\z"
-_ZERO = r"^[+-]?[0.]*([eE]|\z)"
+_NOT_A_NUMBER = "(?i:nan|[+-]?inf(inity)?)"
+_MEANT = rf"^([+-]?[0.]*([eE]|\z)|{_NOT_A_NUMBER})"
+"""Text that says zero, NaN or infinity, rather than becoming one by leaving the type's range."""
 
 
 class NoCast(Exception):
@@ -28,12 +28,14 @@ class Cast:
 
     `excused` is true for the inputs that rightly give NULL; None means that the cast cannot fail.
     `doubt` is true for a failed input that an option would settle, and `advice` names that option.
+    `inline` is `value` without a lambda, in more code, where that can be had.
     """
 
     value: str
     excused: str | None = None
     doubt: str | None = None
     advice: str = ""
+    inline: str | None = None
 
     def ok(self, converted: str | None = None) -> str:
         """True where nothing was lost. Pass the column that holds `value`, to compute it only once."""
@@ -151,44 +153,56 @@ class _Caster:
     def parse_number(self, text: str, target: DataType, excused: str) -> Cast:
         """Spark's own cast reads the plain spellings; only what it refuses takes the slow way."""
         values = self.values
-        # A refusal costs Spark an exception, so text that starts with a letter is not offered.
-        quick = f"CASE WHEN {text} < ':' OR {text} > '~' THEN try_cast({text} AS {target.sql}) END"
+        # A refusal costs Spark an exception, so it is not offered text that starts with a letter.
+        plain = [f"({text} < ':' OR {text} > '~')"]
         if target.is_float:
-            quick = f"try_cast({text} AS {target.sql})"
             # Java also reads 12d, 0x1p3 and 1e400.
             plain = [
                 ends_in_digit(text),
                 f"octet_length({text}) < 38",
                 *(f"NOT contains({text}, '{c}')" for c in "eExX"),
             ]
-            quick = f"CASE WHEN {' AND '.join(plain)} THEN {quick} END"
-        respelt = let(stripped(text), self.plain_number)
-        if values.implied_decimals:
-            whole = literal(r"^([+-]?[0-9]+)$")
-            respelt = f"regexp_replace({respelt}, {whole}, {literal(f'$1e-{values.implied_decimals}')})"
-        slow = f"CASE WHEN {text} != '' THEN {let(respelt, lambda number: _exact_number(number, target))} END"
+        quick = f"CASE WHEN {' AND '.join(plain)} THEN try_cast({text} AS {target.sql}) END"
         dot_is_decimal = not (values.decimal_comma or values.thousands == "." or values.implied_decimals)
+        is_number, number = self.plain_number(text, special=target.is_float)
+
+        def either(exact: str) -> str:
+            slow = f"CASE WHEN {is_number} THEN {exact} END"
+            return f"coalesce({quick}, {slow})" if dot_is_decimal else slow
+
         advice = "set decimal_comma: true or thousands: ',' to say what its separators mean"
         doubt = f"{text} RLIKE {literal(r'^ *[+-]?[0-9.]*[0-9],[0-9][0-9.,]* *$')}"
-        return Cast(f"coalesce({quick}, {slow})" if dot_is_decimal else slow, excused, doubt, advice)
+        compact = either(let(number, lambda spelt: _exact_number(spelt, target)))
+        return Cast(compact, excused, doubt, advice, either(_exact_number(number, target)))
 
-    def plain_number(self, text: str) -> str:
-        """Text with its thousands separators removed, where they stand between groups of three digits."""
+    def plain_number(self, text: str, *, special: bool) -> tuple[str, str]:
+        """Whether `text` spells a number and, if so, that number as Spark spells it.
+
+        Thousands separators must stand between groups of digits. `special` admits NaN and infinity.
+        """
         values = self.values
         comma = values.decimal_comma or (values.decimal_comma is None and values.thousands == ".")
+        separator, mark = values.thousands or ("." if comma else ","), "," if comma else "[.]"
+        between = r"\h" if separator == " " else re.escape(separator)
         if values.thousands or values.decimal_comma is not None:
-            separator = re.escape(values.thousands or ("." if comma else ","))
-            separator = r"\h" if values.thousands == " " else separator
-            mark = "," if comma else "[.]"
-            grouped = rf"[1-9]\d{{0,2}}({separator}\d{{2,3}})*{separator}\d{{3}}({mark}\d*)?"
+            grouped = rf"[1-9]\d{{0,2}}({between}\d{{2,3}})*{between}\d{{3}}({mark}\d*)?"
         else:
             # Unstated, commas are separators only where they cannot be a decimal mark: 1,234.5 or 1,234,567.
-            separator, grouped = ",", r"[1-9]\d{0,2}((,\d{3})+\.\d*|(,\d{3}){2,})"
-        is_grouped = literal(rf"^[+-]?{grouped}\z")
-        bare = f"regexp_replace({text}, {literal(separator)}, '')"
-        plain = f"CASE WHEN {text} RLIKE {is_grouped} THEN {bare} ELSE {text} END"
-        # Swapped, so that a stray point becomes a comma and fails.
-        return f"translate({plain}, ',.', '.,')" if comma else plain
+            grouped = r"[1-9]\d{0,2}((,\d{3})+\.\d*|(,\d{3}){2,})"
+        ungrouped = rf"(\d+({mark}\d*)?|{mark}\d+)([eE][+-]?\d{{1,4}})?"
+        words = f"|{_NOT_A_NUMBER}" if special else ""
+        pattern = literal(rf"^[\h\v]*([+-]?({ungrouped}|{grouped}){words})[\h\v]*\z")
+        number = f"regexp_extract({text}, {pattern})"
+        if separator == " ":
+            number = f"regexp_replace({number}, {literal(between)}, '')"
+        else:
+            number = f"replace({number}, {literal(separator)}, '')"
+        if comma:
+            number = f"replace({number}, ',', '.')"
+        if values.implied_decimals:
+            whole = literal(r"^([+-]?[0-9]+)$")
+            number = f"regexp_replace({number}, {whole}, {literal(f'$1e-{values.implied_decimals}')})"
+        return f"{text} RLIKE {pattern}", number
 
     def nested(self, value: str, source: DataType, target: DataType, depth: int) -> Cast:
         item, inner = f"`item {depth}`", dict(source.children)
@@ -230,20 +244,17 @@ class _Caster:
 
 
 def _exact_number(text: str, target: DataType) -> str:
-    is_number, parsed = f"{text} RLIKE {literal(_NUMBER)}", f"try_cast({text} AS {target.sql})"
+    """`text` is a number as Spark spells it."""
+    parsed = f"try_cast({text} AS {target.sql})"
     if target.is_integer:
         exact = f"try_cast({text} AS DECIMAL(38,18))"
         too_fine = literal(r"[.][0-9]{18,}[1-9]|[eE]-[0-9]*[1-9][0-9]")
-        whole = f"{is_number} AND NOT {text} RLIKE {too_fine} AND {exact} % 1 = 0"
+        whole = f"NOT {text} RLIKE {too_fine} AND {exact} % 1 = 0"
         return f"CASE WHEN {whole} THEN try_cast({exact} AS {target.sql}) END"
     if target.is_float:
-        in_range = (
-            f"abs({parsed}) < CAST('inf' AS DOUBLE) AND ({parsed} != 0 OR {text} RLIKE {literal(_ZERO)})"
-        )
-        return (
-            f"CASE WHEN {is_number} AND {in_range} OR {text} RLIKE {literal(_NOT_A_NUMBER)} THEN {parsed} END"
-        )
-    return f"CASE WHEN {is_number} THEN {parsed} END"
+        in_range = f"abs({parsed}) < CAST('inf' AS DOUBLE) AND {parsed} != 0"
+        return f"CASE WHEN {in_range} OR {text} RLIKE {literal(_MEANT)} THEN {parsed} END"
+    return parsed
 
 
 def _struct(value: str, fields: dict[str, Cast], keeps: list[str]) -> Cast:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from lakelogic_spark.compiler import gates, hidden
 from lakelogic_spark.compiler.determinism import instability, sees_other_rows
-from lakelogic_spark.compiler.gates import Check, Conversion, Gate
+from lakelogic_spark.compiler.gates import Bit, Check, Conversion, Gate, Words
 from lakelogic_spark.compiler.relation import Catalog, Part, Relation, View, select_list
 from lakelogic_spark.datatypes import STRING, Columns, DataType, find
 from lakelogic_spark.errors import Location, Problem, SpecError
@@ -74,6 +75,7 @@ class Flow:
         self.phase, self.label = "read", "the source"
         self.location: Location | None = None
         self._uncounted: tuple[int, Count] | None = (0, Count(source.view))
+        self._parted = 0
 
     def at(self, phase: str, label: str, location: Location | None) -> None:
         """Say which part of the YAML the next views come from."""
@@ -220,7 +222,8 @@ class Flow:
         clauses = f"FROM {rows.sql}"
         if hidden.GATE in marked:
             file = hidden.FILE if hidden.FILE in rows.hidden else f"CAST(NULL AS STRING) AS {hidden.FILE}"
-            marks = f"{gates.VERDICT} AS {hidden.GATE}, {hidden.FAILED}, {hidden.VALUES}, {file}"
+            failed, self._parted = gates.failed_checks(self.plan.gates[self._parted :]), len(self.plan.gates)
+            marks = f"{gates.VERDICT} AS {hidden.GATE}, {failed} AS {hidden.FAILED}, {hidden.VALUES}, {file}"
             rejected = self.view(f"SELECT {marks}\n{gates.fenced(rows, rejected=True)}", role="bad")
             self.plan.rejected.append(rejected.view)
             clauses = gates.fenced(rows, rejected=False)
@@ -236,16 +239,15 @@ class Flow:
         if hidden.RAW not in rows.hidden:
             return
         number, check = len(self.plan.gates), len(self.plan.checks)
-        values = (str(number), f"'{check}'", f"array({hidden.RAW}, {hidden.CAUSE})")
+        values = (str(number), "array(1)", f"array({hidden.RAW}, {hidden.CAUSE})")
         marks = {
             m: f"CASE WHEN {hidden.RAW} IS NOT NULL THEN {v} END"
             for m, v in zip(gates.MARKS, values, strict=True)
         }
         kept = [name for name in rows.hidden if name not in (hidden.RAW, hidden.CAUSE)]
         self.query(rows.expressions() | marks, f"FROM {rows.sql}", carried=kept, role="lines")
-        self.plan.ledger.append(
-            Gate(number, "read", "pre", {}, {check: Check("line_parsed", "TRUE", "Unreadable line")})
-        )
+        parsed = Check("line_parsed", "TRUE", "Unreadable line")
+        self.plan.ledger.append(Gate(number, "read", "pre", {}, {check: parsed}, bits={check: Bit(0, 1)}))
 
     def judge(
         self,
@@ -260,39 +262,29 @@ class Flow:
         `first` are checks whose failures are listed before the conversions'.
         """
         before, start = self.rows, len(self.plan.checks)
-        listed: list[Check] = []
-        verdicts: dict[str, list[str]] = {}
-
-        def numbered(new: Iterable[Check]) -> dict[str, Check]:
-            names = {gates.verdict(start + len(listed) + n): check for n, check in enumerate(new)}
-            listed.extend(names.values())
-            return names
-
-        rest = numbered(first)
+        narrow = gates.is_narrow(before.columns, conversions)
+        words = Words(narrow=narrow)
         was = {c.column: gates.original(n) for n, c in enumerate(conversions) if c.column in before.columns}
+        own = [words.conversion(c.cast, gates.converted(n)) for n, c in enumerate(conversions)]
+        converted = {c.column.lower(): bits for c, bits in zip(conversions, own, strict=True)}
         if conversions:
-            extra = {name: identifier(column) for column, name in was.items()}
-            for position, conversion in enumerate(conversions):
-                own = numbered(conversion.checks(gates.converted(position)))
-                verdicts[conversion.column.lower()] = list(own)
-                extra |= {name: check.passes for name, check in own.items()}
-            values = ",\n  ".join(
-                f"{c.cast.value} AS {gates.converted(n)}" for n, c in enumerate(conversions)
-            )
             changes = {c.column: gates.converted(n) for n, c in enumerate(conversions)}
             types = {
                 c.column: replace(c.type, precision=0) if c.type.kind == "string" else c.type
                 for c in conversions
             }
             self.query(
-                before.expressions(changes) | extra,
-                f"FROM (SELECT *,\n  {values}\nFROM {before.sql})",
+                before.expressions(changes)
+                | {name: identifier(column) for column, name in was.items()}
+                | words.take(repeatable=True),
+                f"FROM (SELECT *,\n  {gates.converted_values(conversions, narrow=narrow)}\nFROM {before.sql})",
                 types=types,
                 role="typed",
             )
-        rest |= numbered(checks(self.rows) if callable(checks) else checks)
-        if rest:
-            self._evaluate(rest, verdicts)
+        rest = checks(self.rows) if callable(checks) else checks
+        bits = self._evaluate([*first, *rest], converted, words) if first or rest else []
+        bits[len(first) : len(first)] = itertools.chain(*own)
+        listed = [*first, *(check for conversion in conversions for check in conversion.checks()), *rest]
         gate = Gate(
             len(self.plan.gates),
             name,
@@ -300,6 +292,7 @@ class Flow:
             before.columns,
             dict(enumerate(listed, start)),
             self.applied,
+            dict(enumerate(bits, start)),
         )
         if not listed:
             self.rows = replace(self.rows, hidden=before.hidden)
@@ -309,37 +302,38 @@ class Flow:
             *(gates.MARKS if any(c.severity == "error" for c in listed) else ()),
             *([hidden.WARNED] if any(c.severity != "error" for c in listed) else ()),
         }
-        sql = gates.judged_sql(gate, self.rows, before.hidden, was, utc=self.utc)
+        sql = gates.judged_sql(gate, self.rows, before.hidden, was, utc=self.utc, narrow=narrow)
         self.rows = self.view(
             sql, self.rows.columns | dict.fromkeys([*before.hidden, *sorted(marks)], STRING), role="judged"
         )
 
-    def _evaluate(self, checks: Mapping[str, Check], conversions: Mapping[str, list[str]]) -> None:
+    def _evaluate(
+        self, checks: Sequence[Check], converted: Mapping[str, list[Bit]], words: Words
+    ) -> list[Bit]:
         """One projection for all checks."""
-        rows, written = self.rows, [check.user_sql for check in checks.values() if check.user_sql]
+        rows, written = self.rows, [check.user_sql for check in checks if check.user_sql]
         alias, alive = self.alias(written), [f"{hidden.GATE} IS NULL"] if hidden.GATE in rows.hidden else []
         source = f"FROM {rows.sql} AS {alias}"
-        verdicts, parts = {}, []
-        for name, check in checks.items():
-            applies = [
-                *alive,
-                *(column for need in sorted(check.needs) for column in conversions.get(need, ())),
-            ]
-            verdicts[name] = (
-                f"CASE WHEN {all_of(applies)} THEN {check.passes} ELSE TRUE END" if applies else check.passes
-            )
-            alone = f"{self.bindings([check.user_sql])}SELECT {verdicts[name]} {source} {check.join}"
+        bits, parts = [], []
+        for check in checks:
+            needed = [bit for need in sorted(check.needs) for bit in converted.get(need, ())]
+            applies = [*alive, *([gates.none_of(needed)] if needed else [])]
+            passes = f"IF({all_of(applies)}, {check.passes}, TRUE)" if applies else check.passes
+            bits.append(words.check(passes))
+            alone = f"{self.bindings([check.user_sql])}SELECT {passes} {source} {check.join}"
             parts.append(Part(f"rule '{check.rule}'", check.location, alone))
-        joins = [check.join for check in checks.values() if check.join]
+        joins = [check.join for check in checks if check.join]
         if joins:
             shielded = gates.opaque(
                 f"(SELECT *, 0 AS {hidden.PREFIX}zero FROM {rows.sql})", f"{hidden.PREFIX}zero"
             )
             source = f"FROM (SELECT * FROM {shielded}) AS {alias}"
         self.query(
-            rows.expressions() | verdicts,
+            rows.expressions()
+            | words.take(repeatable=not any(instability(c.user_sql or c.passes) for c in checks)),
             "\n".join([source, *joins]),
             user_sql=written,
             role="checked",
             parts=parts,
         )
+        return bits

@@ -2,12 +2,16 @@
 
 A gate does not drop a row. It marks it, and keeps its values as text in hidden columns, so that
 several gates can share one scan. `Flow.checkpoint` later parts the marked rows from the good ones.
+
+A failed check is one bit of an integer, its word. A column per check would be copied through every
+projection, and Spark would generate code for each copy.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from lakelogic_spark.compiler import hidden
 from lakelogic_spark.compiler.casts import Cast
@@ -15,11 +19,13 @@ from lakelogic_spark.compiler.relation import Relation, select_list
 from lakelogic_spark.compiler.text import as_text
 from lakelogic_spark.datatypes import Columns, DataType
 from lakelogic_spark.errors import Location
-from lakelogic_spark.sql import all_of, identifier
+from lakelogic_spark.sql import all_of, identifier, literals
 
 MARKS = (hidden.GATE, hidden.FAILED, hidden.VALUES)
-_REJECTED = hidden.PREFIX + "rejected"
 VERDICT = hidden.PREFIX + "verdict"
+_WORD_BITS = 16
+_FEW_CHECKS = 8
+_FUSED_COLUMNS = 95
 
 
 @dataclass(frozen=True)
@@ -51,11 +57,11 @@ class Conversion:
     location: Location | None = None
     severity: str = "error"
 
-    def checks(self, converted: str | None = None) -> list[Check]:
+    def checks(self) -> list[Check]:
         """One check; or two that never both fail, where some failures come with advice."""
         if self.cast.excused is None:
             return []
-        ok, rule = self.cast.ok(converted), f"{self.column}_type"
+        ok, rule = self.cast.ok(), f"{self.column}_type"
         message = f"Type Mismatch: {self.column} cannot be cast to {self.type}"
         if self.type.kind == "decimal":
             message = f"Type Mismatch: {self.column} exceeds {self.type} or is not a number"
@@ -70,12 +76,19 @@ class Conversion:
         ]
 
 
+class Bit(NamedTuple):
+    """Where a row's failure of one check is recorded."""
+
+    word: int
+    value: int
+
+
 @dataclass(frozen=True)
 class Gate:
     """A place where rows can be rejected.
 
     `columns` are the values that it keeps of a rejected row, and `checks` are numbered across the
-    whole plan. `applied` says which steps those values have been through.
+    whole plan. `applied` says which steps those values have been through. `bits` are by check.
     """
 
     number: int
@@ -84,11 +97,82 @@ class Gate:
     columns: Columns
     checks: Mapping[int, Check] = field(default_factory=dict)
     applied: tuple[int, ...] = ()
+    bits: Mapping[int, Bit] = field(default_factory=dict)
+
+    @property
+    def errors(self) -> list[int]:
+        """The checks that reject a row."""
+        return [number for number, check in self.checks.items() if check.severity == "error"]
 
 
-def verdict(number: int) -> str:
-    """The hidden column that says whether a row passed check `number`."""
-    return f"{hidden.PREFIX}check_{number}"
+class Words:
+    """Packs the failures of a gate's checks into words, one projection at a time."""
+
+    def __init__(self, *, narrow: bool) -> None:
+        self.narrow = narrow
+        self._terms: list[list[str]] = []
+        self._taken, self._used = 0, _WORD_BITS
+
+    def check(self, passes: str) -> Bit:
+        (bit,) = self._reserve(1)
+        self._terms[-1].append(f"IF({passes}, 0, {bit.value})")
+        return bit
+
+    def conversion(self, cast: Cast, converted: str) -> list[Bit]:
+        """A bit for each of `Conversion.checks`."""
+        if cast.excused is None:
+            return []
+        bits = self._reserve(2 if cast.doubt else 1)
+        failure = f"IF({cast.doubt}, {bits[1].value}, {bits[0].value})" if cast.doubt else bits[0].value
+        self._terms[-1].append(f"IF({converted} IS NOT NULL, 0, IF({cast.excused}, 0, {failure}))")
+        return bits
+
+    def take(self, *, repeatable: bool) -> dict[str, str]:
+        """The words begun since the last call, as columns. `repeatable` checks may be written twice."""
+        new = dict(list(enumerate(self._terms))[self._taken :])
+        self._taken, self._used = len(self._terms), _WORD_BITS
+        apart = repeatable and self.narrow and sum(map(len, self._terms)) > _FEW_CHECKS
+        words = {_word(number): "\n    | ".join(terms) for number, terms in new.items()}
+        return {name: in_own_method(sql) if apart else sql for name, sql in words.items()}
+
+    def _reserve(self, count: int) -> list[Bit]:
+        if self._used + count > _WORD_BITS:
+            self._terms.append([])
+            self._used = 0
+        self._used += count
+        return [Bit(len(self._terms) - 1, 1 << place) for place in range(self._used - count, self._used)]
+
+
+def _word(number: int) -> str:
+    return f"{hidden.PREFIX}failures_{number}"
+
+
+def none_of(bits: Iterable[Bit]) -> str:
+    """True for a row that passed all these checks."""
+    masks: dict[int, int] = {}
+    for bit in bits:
+        masks[bit.word] = masks.get(bit.word, 0) | bit.value
+    return all_of(f"{_word(word)} & {mask} = 0" for word, mask in masks.items())
+
+
+def in_own_method(sql: str) -> str:
+    """A deterministic expression that Spark will generate a Java method for.
+
+    It does so for common subexpressions. All else in a stage shares one method, and the JVM does not
+    compile a method of over 8,000 bytes.
+    """
+    return f"greatest({sql}, {sql})"
+
+
+def is_narrow(columns: Columns, conversions: Sequence[Conversion]) -> bool:
+    """Whether Spark can fuse a gate's projections into one loop, which it does for up to 100 columns."""
+    return len(columns) + len(conversions) < _FUSED_COLUMNS
+
+
+def converted_values(conversions: Sequence[Conversion], *, narrow: bool) -> str:
+    """A select list of the new values. A lambda would end the fused loop, at two copies of every row."""
+    values = (in_own_method(c.cast.inline) if c.cast.inline and narrow else c.cast.value for c in conversions)
+    return ",\n  ".join(f"{value} AS {converted(position)}" for position, value in enumerate(values))
 
 
 def original(position: int) -> str:
@@ -100,40 +184,55 @@ def converted(position: int) -> str:
     return f"{hidden.PREFIX}new_{position}"
 
 
-def judged_sql(gate: Gate, rows: Relation, kept: Sequence[str], was: Mapping[str, str], *, utc: bool) -> str:
+def judged_sql(
+    gate: Gate, rows: Relation, kept: Sequence[str], was: Mapping[str, str], *, utc: bool, narrow: bool
+) -> str:
     """Mark the rows of `rows` that failed a check; `kept` are the hidden columns to pass on.
 
     `was` names the column that holds each converted column's earlier value.
     """
-
-    def failures(numbers: Sequence[int]) -> str:
-        return (
-            f"concat_ws(',', {', '.join(f'CASE WHEN NOT {verdict(n)} THEN {str(n)!r} END' for n in numbers)})"
-        )
-
-    errors = [number for number, check in gate.checks.items() if check.severity == "error"]
+    errors = gate.errors
     others = [number for number in gate.checks if number not in errors]
-    alive = f"{hidden.GATE} IS NULL" if hidden.GATE in kept else "TRUE"
+    alive = f"{hidden.GATE} IS NULL AND " if hidden.GATE in kept else ""
     marks: dict[str, str] = {}
     if errors:
+        rejected = f"{alive}NOT {none_of(gate.bits[number] for number in errors)}"
+        words = map(_word, range(max(gate.bits[number].word for number in errors) + 1))
         texts = (
             as_text(identifier(was.get(name, name)), kind, utc=utc) for name, kind in gate.columns.items()
         )
-        values = (str(gate.number), failures(errors), f"array({', '.join(texts) or 'CAST(NULL AS STRING)'})")
+        values = (
+            str(gate.number),
+            f"array({', '.join(words)})",
+            f"array({', '.join(texts) or 'CAST(NULL AS STRING)'})",
+        )
         for mark, value in zip(MARKS, values, strict=True):
-            marks[mark] = f"CASE WHEN {_REJECTED} THEN {value}{f' ELSE {mark}' if mark in kept else ''} END"
+            marks[mark] = f"CASE WHEN {rejected} THEN {value}{f' ELSE {mark}' if mark in kept else ''} END"
+        if narrow:
+            marks[hidden.VALUES] = in_own_method(marks[hidden.VALUES])
     if others:
-        warned = f"CASE WHEN {alive} AND NOT {all_of(map(verdict, others))} THEN {failures(others)} END"
+        each = (f"IF({none_of([gate.bits[number]])}, NULL, '{number}')" for number in others)
+        failed = f"concat_ws(',', {', '.join(each)})"
+        warned = f"CASE WHEN {alive}NOT {none_of(gate.bits[number] for number in others)} THEN {failed} END"
         marks[hidden.WARNED] = (
             f"nullif(concat_ws(',', {hidden.WARNED}, {warned}), '')" if hidden.WARNED in kept else warned
         )
     listed = select_list(
         rows.expressions() | marks, [name for name in kept if name not in marks], more=rows.open
     )
-    return (
-        f"{listed}\nFROM (SELECT *, {alive} "
-        f"AND NOT {all_of(map(verdict, errors))} AS {_REJECTED} FROM {rows.sql})"
-    )
+    return f"{listed}\nFROM {rows.sql}"
+
+
+def failed_checks(gates: Sequence[Gate]) -> str:
+    """For a `fenced` row that one of `gates` rejected: the numbers of its failed checks, as an array."""
+
+    def of(gate: Gate) -> str:
+        words, values = zip(*(gate.bits[number] for number in gate.errors), strict=True)
+        is_set = f"{hidden.FAILED}[array({literals(words)})[i]] & array({literals(values)})[i] != 0"
+        return f"filter(array({literals(gate.errors)}), (n, i) -> {is_set})"
+
+    branches = [f"WHEN {gate.number} THEN {of(gate)}" for gate in gates if gate.errors]
+    return f"CASE {VERDICT} {' '.join(branches)} END" if branches else "array(0)"
 
 
 def opaque(table: str, column: str) -> str:

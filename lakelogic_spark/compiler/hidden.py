@@ -15,13 +15,13 @@ GATE = PREFIX + "gate"
 """The number of the gate that rejected a row; NULL while it is good."""
 
 FAILED = PREFIX + "failed"
-"""The numbers of the checks that a rejected row failed, joined by commas."""
+"""The checks that a rejected row failed: its gate's words, and once it is set aside, their numbers."""
 
 VALUES = PREFIX + "values"
 """A rejected row's values as they stood at its gate, as an array of text."""
 
 WARNED = PREFIX + "warned"
-"""Like FAILED, for the checks that keep the row."""
+"""The numbers of the failed checks that keep the row, joined by commas."""
 
 
 def is_hidden(name: str) -> bool:

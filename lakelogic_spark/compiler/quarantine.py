@@ -65,7 +65,7 @@ def stored_name(column: str) -> str:
 def quarantine_view(flow: Flow, origin: Origin, run: Run) -> Relation:
     """Call it after the flow's last checkpoint. With no gate that can reject, the view is empty."""
     plan = flow.plan
-    gates = [gate for gate in plan.gates if any(check.severity == "error" for check in gate.checks.values())]
+    gates = [gate for gate in plan.gates if gate.errors]
     checks = list(plan.checks.values())
     masks = {gate.number: origin.masks(gate) for gate in gates}
     names: dict[str, str] = {}
@@ -79,13 +79,13 @@ def quarantine_view(flow: Flow, origin: Origin, run: Run) -> Relation:
             )
 
     def by_gate(choices: Mapping[int, str]) -> str:
+        if len(choices) == len(gates) and len(set(choices.values())) == 1:
+            return choices[gates[0].number]
         branches = " ".join(f"WHEN {number} THEN {sql}" for number, sql in choices.items())
         return f"CASE {hidden.GATE} {branches} END" if choices else "CAST(NULL AS STRING)"
 
     def per_failure(texts: list[str]) -> str:
-        return (
-            f"transform(split({hidden.FAILED}, ','), n -> array({literals(texts or [''])})[CAST(n AS INT)])"
-        )
+        return f"transform({hidden.FAILED}, n -> array({literals(texts or [''])})[n])"
 
     def for_replay(gate: Gate) -> str:
         applied = [origin.steps[number] for number in gate.applied] if origin.steps else []
@@ -132,7 +132,7 @@ def quarantine_view(flow: Flow, origin: Origin, run: Run) -> Relation:
         REPROCESSED: "FALSE",
     }
     nothing = (
-        f"SELECT 0 AS {hidden.GATE}, '0' AS {hidden.FAILED}, "
+        f"SELECT 0 AS {hidden.GATE}, array(0) AS {hidden.FAILED}, "
         f"array('') AS {hidden.VALUES}, '' AS {hidden.FILE} WHERE FALSE"
     )
     rejected = "\nUNION ALL ".join(f"SELECT * FROM {identifier(view)}" for view in plan.rejected) or nothing
