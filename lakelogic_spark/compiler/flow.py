@@ -268,6 +268,7 @@ class Flow:
         own = [words.conversion(c.cast, gates.converted(n)) for n, c in enumerate(conversions)]
         converted = {c.column.lower(): bits for c, bits in zip(conversions, own, strict=True)}
         if conversions:
+            values = gates.converted_values(conversions, narrow=narrow)
             changes = {c.column: gates.converted(n) for n, c in enumerate(conversions)}
             types = {
                 c.column: replace(c.type, precision=0) if c.type.kind == "string" else c.type
@@ -277,7 +278,7 @@ class Flow:
                 before.expressions(changes)
                 | {name: identifier(column) for column, name in was.items()}
                 | words.take(repeatable=True),
-                f"FROM (SELECT *,\n  {gates.converted_values(conversions, narrow=narrow)}\nFROM {before.sql})",
+                f"FROM (SELECT *,\n  {values}\nFROM {before.sql})",
                 types=types,
                 role="typed",
             )

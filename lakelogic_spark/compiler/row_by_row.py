@@ -9,7 +9,7 @@ from lakelogic_spark.sql import Token, code
 
 _OVER_MANY_ROWS = ("deduplicate", "deduplicate_by_latest", "rollup", "pivot")
 _RELATING_ROWS = frozenset(
-    "distinct group having over qualify limit offset tablesample pivot union intersect minus".split()
+    "distinct group having over qualify limit offset tablesample pivot union intersect minus".split()  # noqa: SIM905
 )
 
 

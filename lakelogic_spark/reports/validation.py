@@ -106,7 +106,7 @@ class ValidationResult:
         return self.passed
 
     def to_dict(self) -> dict[str, Any]:
-        counts = "source_rows target_rows missing extra changed tolerated unreadable count_tolerance".split()
+        counts = "source_rows target_rows missing extra changed tolerated unreadable count_tolerance".split()  # noqa: SIM905
         return {
             "passed": self.passed,
             **{name: getattr(self, name) for name in counts},

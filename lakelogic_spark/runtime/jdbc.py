@@ -64,7 +64,7 @@ class _Database:
     def read(self, relation: str, **options: str) -> DataFrame:
         try:
             rows = self.spark.read.format("jdbc").options(**self.options, dbtable=relation, **options).load()
-            rows.schema
+            rows.schema  # noqa: B018 (Spark Connect opens the database only now)
         except SPARK_ERRORS as error:
             raise self._explained(error) from None
         return rows

@@ -139,7 +139,7 @@ def path_column(files: Sequence[File], metadata: str = "_metadata") -> str:
     if len(files) == 1:
         return f"{literal(files[0].path)} AS {hidden.FILE}"
     path = f"{metadata}.file_path"
-    # Spark may spell file:/a as file:///a. This runs for every row, and startswith is far cheaper than replace.
+    # Spark may spell file:/a as file:///a. startswith spares most rows the slower replace.
     for scheme in sorted({match[0] for file in files if (match := re.match(r"[\w+.-]+:/(?!/)", file.path))}):
         path = f"IF(startswith({path}, {literal(scheme + '//')}), replace({path}, ':///', ':/'), {path})"
     if not all(re.fullmatch(r"[\w/:.=@+,-]*", file.path, re.ASCII) for file in files):
