@@ -6,13 +6,13 @@ import argparse
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from lakelogic_spark.compiler.offline import load_contract
-from lakelogic_spark.errors import LakelogicError, RunError, SpecError
+from lakelogic_spark.errors import LakelogicError, RunError, SpecError, brief
 from lakelogic_spark.reports import html
 from lakelogic_spark.spec import project, yaml
 from lakelogic_spark.spec.contract import Contract
@@ -112,6 +112,20 @@ def as_our_error(error: Exception) -> LakelogicError:
     return RunError(
         f"{type(error).__name__}: {first_line[:500]}", hint="Run again with --verbose to see where."
     )
+
+
+@contextmanager
+def reporting(arguments: argparse.Namespace, blank: Callable[[str], Report]) -> Iterator[None]:
+    """Write the reports if the block fails. `blank` makes one for an error that came before any work."""
+    require_writable(arguments.report)
+    try:
+        yield
+    except Exception as error:
+        failure = as_our_error(error)
+        if failure.report:
+            show(failure.report)
+        write_reports(failure.report or blank(brief(failure)), arguments.report)
+        raise
 
 
 def write_reports(report: Report, files: Iterable[str]) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 
 from lakelogic_spark.commands import common
-from lakelogic_spark.errors import brief
 from lakelogic_spark.reports.replay import ReplayReport
 from lakelogic_spark.reports.run import now
 
@@ -30,8 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     path = common.the_file(arguments)
-    common.require_writable(arguments.report)
-    try:
+    with common.reporting(arguments, lambda error: ReplayReport(path, "", error=error, finished_at=now())):
         contract = common.contract_at(path, arguments)
         with common.spark_for(arguments) as spark:
             from lakelogic_spark.runtime.replay import replay_contract
@@ -46,15 +44,6 @@ def execute(arguments: argparse.Namespace) -> int:
                 rules=arguments.rule,
                 dry_run=arguments.dry_run,
             )
-    except Exception as error:
-        failure = common.as_our_error(error)
-        if failure.report:
-            common.show(failure.report)
-        said = brief(failure)
-        common.write_reports(
-            failure.report or ReplayReport(path, "", error=said, finished_at=now()), arguments.report
-        )
-        raise
     common.show(report)
     common.write_reports(report, arguments.report)
     return 0

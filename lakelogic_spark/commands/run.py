@@ -6,6 +6,7 @@ import argparse
 import os
 import sys
 import uuid
+from functools import partial
 from typing import TYPE_CHECKING
 
 from lakelogic_spark.commands import common
@@ -47,18 +48,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     path = common.the_file(arguments)
-    common.require_writable(arguments.report)
-    try:
+    name = os.path.splitext(os.path.basename(path))[0]
+    with common.reporting(arguments, partial(_failed, name, arguments.run_id or str(uuid.uuid4()))):
         return _run_folder(path, arguments) if os.path.isdir(path) else _run_file(path, arguments)
-    except Exception as error:
-        failure = common.as_our_error(error)
-        if failure.report:
-            common.show(failure.report)
-        name = os.path.splitext(os.path.basename(path))[0]
-        common.write_reports(
-            failure.report or _failed(name, arguments.run_id or str(uuid.uuid4()), failure), arguments.report
-        )
-        raise
 
 
 def _run_file(path: str, arguments: argparse.Namespace) -> int:
@@ -130,7 +122,7 @@ def _run_folder(folder: str, arguments: argparse.Namespace) -> int:
                     {n: place for n, place in arguments.link if n.lower() in own},
                 )
             except LakelogicError as error:
-                report = error.report or _failed(contract.name, whole.run_id, error)
+                report = error.report or _failed(contract.name, whole.run_id, brief(error))
                 common.show(report)
                 print(error, file=sys.stderr)
                 failed[position], status = contract.name, status or error.exit_code
@@ -158,5 +150,5 @@ def _load_all(folder: str, arguments: argparse.Namespace) -> list[Contract]:
     return contracts
 
 
-def _failed(name: str, run_id: str, error: LakelogicError) -> RunReport:
-    return RunReport(name, run_id, error=brief(error), finished_at=now())
+def _failed(name: str, run_id: str, error: str) -> RunReport:
+    return RunReport(name, run_id, error=error, finished_at=now())

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from lakelogic_spark.commands import common
-from lakelogic_spark.errors import DataError, brief
+from lakelogic_spark.errors import DataError
 from lakelogic_spark.reports.migration import MigrationReport
 from lakelogic_spark.spec.migration import Migration, load_migration, source_named
 from lakelogic_spark.spec.origins import driver_packages
@@ -48,20 +49,12 @@ def reported(
 ) -> int:
     """Load the file, do the work, and write the reports however it ends."""
     path = common.the_file(arguments)
-    common.require_writable(arguments.report)
     report = MigrationReport(path, None, arguments.run_id or "")
-    try:
+    with common.reporting(arguments, lambda error: replace(report, error=error)):
         migration = load_migration(path, dict(arguments.var))
         report.name, report.version = migration.name, migration.version
         with common.spark_for(arguments, _packages(migration, arguments)) as spark:
             report = work(migration, spark)
-    except Exception as error:
-        failure = common.as_our_error(error)
-        if failure.report:
-            common.show(report := failure.report)
-        report.error = report.error or brief(failure)
-        common.write_reports(report, arguments.report)
-        raise
     common.show(report)
     common.write_reports(report, arguments.report)
     return DataError.exit_code if report.status == "failed" else 0
