@@ -17,7 +17,7 @@ from pathlib import Path
 
 from pyspark.sql import SparkSession
 
-from benchmarks import contracts, validation
+from benchmarks import contracts, driver, validation
 from lakelogic_spark import load_contract, run_contract
 from lakelogic_spark.runtime import session
 
@@ -30,19 +30,24 @@ class Bench:
     turns: int
 
     def race(
-        self, title: str, contenders: Mapping[str, Callable[[int], object]], turns: int | None = None
+        self,
+        title: str,
+        contenders: Mapping[str, Callable[[int], object]],
+        turns: int | None = None,
+        warming: int = 1,
     ) -> dict[str, float]:
-        """Median seconds. Contenders take turns, and turn 0 only warms the JVM. The first is the baseline."""
+        """Median seconds of each contender, after `warming` untimed turns. The first is the baseline."""
         times: dict[str, list[float]] = {name: [] for name in contenders}
-        for turn in range((turns or self.turns) + 1):
+        for turn in range(warming + (turns or self.turns)):
             for name in list(contenders)[:: -1 if turn % 2 else 1]:
                 start = time.perf_counter()
                 contenders[name](turn)
-                times[name].append(time.perf_counter() - start)
-        medians = {name: statistics.median(taken[1:]) for name, taken in times.items()}
+                if turn >= warming:
+                    times[name].append(time.perf_counter() - start)
+        medians = {name: statistics.median(taken) for name, taken in times.items()}
         baseline = next(iter(medians.values()))
         for name, median in medians.items():
-            each = " ".join(f"{taken:.1f}" for taken in times[name][1:]) if len(times[name]) < 8 else ""
+            each = f"{min(times[name]):.2f} to {max(times[name]):.2f}"
             print(f"{title:18}{name:26}{median:7.2f} s {median / baseline:6.2f}x   {each}", flush=True)
         return medians
 
@@ -108,6 +113,7 @@ def small(bench: Bench) -> None:
         "1,000 rows",
         {w.__name__: lambda turn, w=w: w(job, f"{bench.folder}/small_{w.__name__}") for w in ways},
         turns=4 * bench.turns,
+        warming=12,
     )
     require_same_rows(bench, [f"{bench.folder}/small_{way.__name__}" for way in ways[1:]])
 
@@ -142,52 +148,78 @@ def validate(bench: Bench, *, everything: bool) -> None:
 
 def scale(bench: Bench) -> None:
     """Ten times the rows, once, in the same heap. The contract's source is its files, ten times over."""
-    job = contracts.build(bench.spark, bench.folder, bench.rows, "parquet")
 
-    def load() -> float:
-        start = time.perf_counter()
+    def cost(work: Callable[[], object]) -> tuple[float, int, int]:
+        before, start = driver.received_by_stage(bench.spark), time.perf_counter()
+        work()
+        seconds = time.perf_counter() - start
+        received = sum(n for stage, n in driver.received_by_stage(bench.spark).items() if stage not in before)
+        return seconds, received, driver.live_heap(bench.spark)
+
+    def report(title: str, work: Callable[[], object], grow: Callable[[], None]) -> None:
+        work()
+        few = cost(work)
+        grow()
+        for rows, (seconds, received, heap) in ((bench.rows, few), (bench.rows * 10, cost(work))):
+            print(
+                f"{title:18}{rows:<26,}{seconds:7.2f} s {seconds / few[0]:6.2f}x   "
+                f"{received / 1e6:.1f} MB sent to the driver, {heap / 1e6:.0f} MB of heap in use after",
+                flush=True,
+            )
+
+    def load() -> None:
         with tempfile.TemporaryDirectory(dir=bench.folder) as folder:
             contracts.ours(job, f"{folder}/t")
-        return time.perf_counter() - start
 
-    def report(work: str, few: float, many: float) -> None:
-        print(f"{'10x the rows':18}{work:26}{many:7.2f} s {many / few:6.2f}x   {few:.1f}", flush=True)
+    def more_files() -> None:
+        for file in list(Path(job.source).glob("*.parquet")):
+            for copy in range(9):
+                os.link(file, file.with_name(f"copy{copy}-{file.name}"))
 
-    few = min(load(), load())
-    for file in list(Path(job.source).glob("*.parquet")):
-        for copy in range(9):
-            os.link(file, file.with_name(f"copy{copy}-{file.name}"))
-    report("contract", few, load())
-    sides = validation.build(bench.spark, bench.folder, bench.rows)
-    few = min(validation.measure(validation.ours, *sides).seconds for _ in range(2))
-    sides = validation.build(bench.spark, bench.folder, bench.rows * 10)
-    report("validation", few, validation.measure(validation.ours, *sides).seconds)
+    def more_rows() -> None:
+        sides[:] = validation.build(bench.spark, bench.folder, bench.rows * 10)
+
+    def validate() -> None:
+        if (found := validation.ours(*sides)) != 100:
+            raise SystemExit(f"validation found {found} differing rows, not 100")
+
+    job = contracts.build(bench.spark, bench.folder, bench.rows, "parquet")
+    report("contract", load, more_files)
+    sides = list(validation.build(bench.spark, bench.folder, bench.rows))
+    report("validation", validate, more_rows)
 
 
 def wide(bench: Bench) -> None:
     """With fallback off, generated code that is too large is an error."""
     path = contracts.wide(bench.spark, bench.folder)
-    bench.spark.conf.set("spark.sql.codegen.fallback", "false")
-    bench.spark.conf.set("spark.sql.codegen.factoryMode", "CODEGEN_ONLY")
+    strict = {"spark.sql.codegen.fallback": "false", "spark.sql.codegen.factoryMode": "CODEGEN_ONLY"}
+    for name, value in strict.items():
+        bench.spark.conf.set(name, value)
     try:
         report = run_contract(load_contract(path), bench.spark, target=f"{bench.folder}/wide_target")
     finally:
-        bench.spark.conf.unset("spark.sql.codegen.fallback")
-        bench.spark.conf.unset("spark.sql.codegen.factoryMode")
+        for name in strict:
+            bench.spark.conf.unset(name)
     if (report.rows.quarantined, report.rows.accepted) != (500, 9500):
         raise SystemExit(f"the wide contract gave {report.rows}")
     print(f"{'1,000 columns':18}500 rules: {report.timings}", flush=True)
 
 
 def skew(bench: Bench) -> None:
+    """Half the rows share one key."""
     job = contracts.build(bench.spark, bench.folder, bench.rows, "parquet", merge=True, heavy_key=True)
-    start = time.perf_counter()
-    contracts.ours(job, f"{bench.folder}/skewed")
-    print(f"{'one heavy key':18}{'deduplicate and merge':26}{time.perf_counter() - start:7.2f} s")
-    result = validation.measure(
-        validation.ours, *validation.build(bench.spark, bench.folder, bench.rows, heavy_key=True)
+    root, ways = tempfile.mkdtemp(dir=bench.folder), (contracts.by_hand, contracts.ours)
+    bench.race(
+        "one heavy key",
+        {w.__name__: lambda turn, w=w: w(job, f"{root}/{w.__name__}{turn}") for w in ways},
+        turns=1,
     )
-    print(f"{'one heavy key':18}{'validation':26}{result.seconds:7.2f} s", flush=True)
+    require_same_rows(bench, [f"{root}/{way.__name__}1" for way in ways])
+    sides = validation.build(bench.spark, bench.folder, bench.rows, heavy_key=True)
+    result = validation.measure(validation.ours, *sides)
+    print(
+        f"{'one heavy key':18}{'validation':26}{result.seconds:7.2f} s, {result.differing} differ", flush=True
+    )
 
 
 WORKLOADS: dict[str, Callable[[Bench], None]] = {

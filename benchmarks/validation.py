@@ -16,6 +16,7 @@ from typing import NamedTuple
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from benchmarks.driver import shuffled_bytes
 from lakelogic_spark.runtime.reconcile import compare
 
 KEY = "id"
@@ -124,14 +125,6 @@ def contenders() -> dict[str, Contender]:
     ]
     optional = [datacompy] if importlib.util.find_spec("datacompy") else []
     return {contender.__name__: contender for contender in [*always, *optional]}
-
-
-def shuffled_bytes(spark: SparkSession) -> int:
-    """All that this session's executors have written to shuffles. It needs a classic session."""
-    context = spark.sparkContext._jsc.sc()
-    context.listenerBus().waitUntilEmpty()
-    executors = context.statusStore().executorList(False)
-    return sum(executors.apply(n).totalShuffleWrite() for n in range(executors.size()))
 
 
 def measure(contender: Contender, source: DataFrame, target: DataFrame) -> Measure:
