@@ -6,7 +6,8 @@ import re
 from dataclasses import dataclass
 
 from lakelogic_spark.compiler import dates, json_sql
-from lakelogic_spark.compiler.text import as_text, ends_in_digit, is_blank, let, stripped
+from lakelogic_spark.compiler.codegen import let
+from lakelogic_spark.compiler.text import as_text, ends_in_digit, is_blank, stripped
 from lakelogic_spark.datatypes import STRING, DataType, find
 from lakelogic_spark.spec.values import ValueFormat
 from lakelogic_spark.sql import all_of, identifier, literal, literals
@@ -193,8 +194,8 @@ class _Caster:
         words = f"|{_NOT_A_NUMBER}" if special else ""
         pattern = literal(rf"^[\h\v]*([+-]?({ungrouped}|{grouped}){words})[\h\v]*\z")
         number = f"regexp_extract({text}, {pattern})"
-        if separator == " ":
-            number = f"regexp_replace({number}, {literal(between)}, '')"
+        if separator in " +-":
+            number = f"regexp_replace({number}, {literal(f'(?<=[0-9]){between}')}, '')"
         else:
             number = f"replace({number}, {literal(separator)}, '')"
         if comma:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from lakelogic_spark.compiler.text import ends_in_digit, let, stripped
+from lakelogic_spark.compiler.codegen import let
+from lakelogic_spark.compiler.text import ends_in_digit, stripped
 from lakelogic_spark.datatypes import DataType
 from lakelogic_spark.spec.values import DateFormat, ValueFormat
 from lakelogic_spark.sql import literal

@@ -8,12 +8,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from lakelogic_spark.compiler import gates, hidden
+from lakelogic_spark.compiler.codegen import FUSED_COLUMNS
 from lakelogic_spark.compiler.determinism import instability, sees_other_rows
-from lakelogic_spark.compiler.gates import Bit, Check, Conversion, Gate, Words
+from lakelogic_spark.compiler.gates import Check, Conversion, Gate
 from lakelogic_spark.compiler.relation import Catalog, Part, Relation, View, select_list
+from lakelogic_spark.compiler.words import Bit, Words, none_of
 from lakelogic_spark.datatypes import STRING, Columns, DataType, find
 from lakelogic_spark.errors import Location, Problem, SpecError
-from lakelogic_spark.sql import all_of, identifier, identifiers, mentions
+from lakelogic_spark.sql import all_of, calls, identifier, identifiers, mentions
 
 _PASSING = (*gates.MARKS, hidden.WARNED)
 
@@ -262,7 +264,7 @@ class Flow:
         `first` are checks whose failures are listed before the conversions'.
         """
         before, start = self.rows, len(self.plan.checks)
-        narrow = gates.is_narrow(before.columns, conversions)
+        narrow = len(before.columns) + len(conversions) < FUSED_COLUMNS
         words = Words(narrow=narrow)
         was = {c.column: gates.original(n) for n, c in enumerate(conversions) if c.column in before.columns}
         own = [words.conversion(c.cast, gates.converted(n)) for n, c in enumerate(conversions)]
@@ -277,7 +279,7 @@ class Flow:
             self.query(
                 before.expressions(changes)
                 | {name: identifier(column) for column, name in was.items()}
-                | words.take(repeatable=True),
+                | words.take(),
                 f"FROM (SELECT *,\n  {values}\nFROM {before.sql})",
                 types=types,
                 role="typed",
@@ -318,9 +320,12 @@ class Flow:
         bits, parts = [], []
         for check in checks:
             needed = [bit for need in sorted(check.needs) for bit in converted.get(need, ())]
-            applies = [*alive, *([gates.none_of(needed)] if needed else [])]
+            applies = [*alive, *([none_of(needed)] if needed else [])]
             passes = f"IF({all_of(applies)}, {check.passes}, TRUE)" if applies else check.passes
-            bits.append(words.check(passes))
+            # Outside a branch, Spark may evaluate a repeated operand ahead of the AND or OR that guards it.
+            exposed = not applies and bool((mentions(check.user_sql) | calls(check.user_sql)) & {"and", "or"})
+            repeatable = not exposed and not instability(check.user_sql or check.passes)
+            bits.append(words.check(passes, repeatable=repeatable))
             alone = f"{self.bindings([check.user_sql])}SELECT {passes} {source} {check.join}"
             parts.append(Part(f"rule '{check.rule}'", check.location, alone))
         joins = [check.join for check in checks if check.join]
@@ -330,8 +335,7 @@ class Flow:
             )
             source = f"FROM (SELECT * FROM {shielded}) AS {alias}"
         self.query(
-            rows.expressions()
-            | words.take(repeatable=not any(instability(c.user_sql or c.passes) for c in checks)),
+            rows.expressions() | words.take(),
             "\n".join([source, *joins]),
             user_sql=written,
             role="checked",

@@ -2,30 +2,25 @@
 
 A gate does not drop a row. It marks it, and keeps its values as text in hidden columns, so that
 several gates can share one scan. `Flow.checkpoint` later parts the marked rows from the good ones.
-
-A failed check is one bit of an integer, its word. A column per check would be copied through every
-projection, and Spark would generate code for each copy.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from lakelogic_spark.compiler import hidden
 from lakelogic_spark.compiler.casts import Cast
+from lakelogic_spark.compiler.codegen import in_own_method
 from lakelogic_spark.compiler.relation import Relation, select_list
 from lakelogic_spark.compiler.text import as_text
+from lakelogic_spark.compiler.words import Bit, none_of, word_column
 from lakelogic_spark.datatypes import Columns, DataType
 from lakelogic_spark.errors import Location
-from lakelogic_spark.sql import all_of, identifier, literals
+from lakelogic_spark.sql import identifier, literals
 
 MARKS = (hidden.GATE, hidden.FAILED, hidden.VALUES)
 VERDICT = hidden.PREFIX + "verdict"
-_WORD_BITS = 16
-_FEW_CHECKS = 8
-_FUSED_COLUMNS = 95
 
 
 @dataclass(frozen=True)
@@ -76,13 +71,6 @@ class Conversion:
         ]
 
 
-class Bit(NamedTuple):
-    """Where a row's failure of one check is recorded."""
-
-    word: int
-    value: int
-
-
 @dataclass(frozen=True)
 class Gate:
     """A place where rows can be rejected.
@@ -103,70 +91,6 @@ class Gate:
     def errors(self) -> list[int]:
         """The checks that reject a row."""
         return [number for number, check in self.checks.items() if check.severity == "error"]
-
-
-class Words:
-    """Packs the failures of a gate's checks into words, one projection at a time."""
-
-    def __init__(self, *, narrow: bool) -> None:
-        self.narrow = narrow
-        self._terms: list[list[str]] = []
-        self._taken, self._used = 0, _WORD_BITS
-
-    def check(self, passes: str) -> Bit:
-        (bit,) = self._reserve(1)
-        self._terms[-1].append(f"IF({passes}, 0, {bit.value})")
-        return bit
-
-    def conversion(self, cast: Cast, converted: str) -> list[Bit]:
-        """A bit for each of `Conversion.checks`."""
-        if cast.excused is None:
-            return []
-        bits = self._reserve(2 if cast.doubt else 1)
-        failure = f"IF({cast.doubt}, {bits[1].value}, {bits[0].value})" if cast.doubt else bits[0].value
-        self._terms[-1].append(f"IF({converted} IS NOT NULL, 0, IF({cast.excused}, 0, {failure}))")
-        return bits
-
-    def take(self, *, repeatable: bool) -> dict[str, str]:
-        """The words begun since the last call, as columns. `repeatable` checks may be written twice."""
-        new = dict(list(enumerate(self._terms))[self._taken :])
-        self._taken, self._used = len(self._terms), _WORD_BITS
-        apart = repeatable and self.narrow and sum(map(len, self._terms)) > _FEW_CHECKS
-        words = {_word(number): "\n    | ".join(terms) for number, terms in new.items()}
-        return {name: in_own_method(sql) if apart else sql for name, sql in words.items()}
-
-    def _reserve(self, count: int) -> list[Bit]:
-        if self._used + count > _WORD_BITS:
-            self._terms.append([])
-            self._used = 0
-        self._used += count
-        return [Bit(len(self._terms) - 1, 1 << place) for place in range(self._used - count, self._used)]
-
-
-def _word(number: int) -> str:
-    return f"{hidden.PREFIX}failures_{number}"
-
-
-def none_of(bits: Iterable[Bit]) -> str:
-    """True for a row that passed all these checks."""
-    masks: dict[int, int] = {}
-    for bit in bits:
-        masks[bit.word] = masks.get(bit.word, 0) | bit.value
-    return all_of(f"{_word(word)} & {mask} = 0" for word, mask in masks.items())
-
-
-def in_own_method(sql: str) -> str:
-    """A deterministic expression that Spark will generate a Java method for.
-
-    It does so for common subexpressions. All else in a stage shares one method, and the JVM does not
-    compile a method of over 8,000 bytes.
-    """
-    return f"greatest({sql}, {sql})"
-
-
-def is_narrow(columns: Columns, conversions: Sequence[Conversion]) -> bool:
-    """Whether Spark can fuse a gate's projections into one loop, which it does for up to 100 columns."""
-    return len(columns) + len(conversions) < _FUSED_COLUMNS
 
 
 def converted_values(conversions: Sequence[Conversion], *, narrow: bool) -> str:
@@ -197,7 +121,7 @@ def judged_sql(
     marks: dict[str, str] = {}
     if errors:
         rejected = f"{alive}NOT {none_of(gate.bits[number] for number in errors)}"
-        words = map(_word, range(max(gate.bits[number].word for number in errors) + 1))
+        words = map(word_column, range(max(gate.bits[number].word for number in errors) + 1))
         texts = (
             as_text(identifier(was.get(name, name)), kind, utc=utc) for name, kind in gate.columns.items()
         )

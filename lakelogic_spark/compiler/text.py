@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from lakelogic_spark.datatypes import DataType
 from lakelogic_spark.sql import literal
 
@@ -41,15 +39,6 @@ def stripped(text: str) -> str:
 
 _EDGES = r"^[\h\v]+|[\h\v]+\z"
 _BLANK = r"^[\h\v]*\z"
-
-
-def let(value: str, body: Callable[[str], str]) -> str:
-    """`body` of a value that is computed once.
-
-    Spark interprets a lambda instead of generating code for it, so rarely needed logic in one does
-    not make the generated methods too large for the JVM to compile.
-    """
-    return f"get(transform(array({value}), `a value` -> {body('`a value`')}), 0)"
 
 
 def ends_in_digit(text: str) -> str:

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -16,7 +14,6 @@ from lakelogic_spark.compiler.flow import Count, Plan
 from lakelogic_spark.compiler.plan import ContractPlan
 from lakelogic_spark.errors import DataError
 from lakelogic_spark.reports.ledger import DatasetRuleResult, Ledger, RowRuleResult, StepCount
-from lakelogic_spark.runtime.background import background
 from lakelogic_spark.runtime.progress import stage
 from lakelogic_spark.runtime.staging import Staging
 from lakelogic_spark.runtime.views import Views
@@ -53,21 +50,6 @@ def check_guards(views: Views, plan: Plan) -> None:
             found = [str(row[0]) for row in views.frame(guard.view).limit(11).collect()]
         if found:
             raise DataError([guard.problem(found)])
-
-
-@contextmanager
-def guarded(views: Views, plan: Plan) -> Iterator[None]:
-    """Check the guards while the block runs, which must write nothing. Their error comes before its own."""
-    if not plan.guards:
-        yield
-        return
-    views.refresh()
-    with background(views.spark) as threads:
-        checked = threads.start(lambda: check_guards(views, plan))
-        try:
-            yield
-        finally:
-            checked.result()
 
 
 def count(views: Views, plan: Plan) -> Counts:

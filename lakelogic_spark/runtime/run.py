@@ -70,11 +70,7 @@ def run_contract(
                     raise no_target(contract)
                 _Run(spark, contract, batch, report, places, full_refresh).perform(source, links or {})
         except LakelogicError as error:
-            report.status, report.error, error.report = (
-                "failed",
-                brief(error),
-                report,
-            )
+            report.status, report.error, error.report = "failed", brief(error), report
             _finish(places if not isinstance(error, SpecError) else None, batch, report)
             raise
         _finish(places, batch, report)
@@ -255,17 +251,14 @@ class _Run:
                 )
 
         judgement.stabilise(views, plan, staging)
-        bad = views.frame(planned.bad.view) if plan.rejected else None
-        with judgement.guarded(views, plan):
-            counts = judgement.count(views, plan)
-            is_small = max(counts.rows.values()) * len(planned.good.columns) <= _SMALL_BATCH
-            with views.running("count the bad rows"):
-                early = judgement.tally(bad) if is_small else None
+        judgement.check_guards(views, plan)
+        counts = judgement.count(views, plan)
         report.dataset_rules = judgement.measure(views, planned)
         facts = self.state.plan(selection.position, source.files) if self.state and not report.dry_run else {}
 
         with stage("quarantining"), views.running("write the quarantine"):
-            tally = self.set_aside(bad, early)
+            is_small = max(counts.rows.values()) * len(planned.good.columns) <= _SMALL_BATCH
+            tally = self.set_aside(views.frame(planned.bad.view) if plan.rejected else None, is_small)
         report.rows, report.steps, report.row_rules = judgement.account(plan, counts, tally)
         if report.dry_run:
             with stage("trying the output"), views.running("evaluate the output"):
@@ -282,12 +275,12 @@ class _Run:
         with stage("publishing"), views.running("write the target"):
             self.publish(views, views.frame(planned.good.view), run, facts)
 
-    def set_aside(self, bad: DataFrame | None, tally: judgement.Tally | None) -> judgement.Tally:
-        """Write the quarantine. Without a `tally`, take one from the rows as stored, which saves a scan."""
+    def set_aside(self, bad: DataFrame | None, is_small: bool) -> judgement.Tally:
+        """Write the quarantine, and tally its rows: a large batch's from the table, which saves a scan."""
         quarantine = None if self.report.dry_run else self.quarantine
-        if quarantine and bad is not None and tally is None:
+        if quarantine and bad is not None and not is_small:
             bad, quarantine = quarantine.write(bad), None
-        tally = tally or judgement.tally(bad)
+        tally = judgement.tally(bad)
         if quarantine and bad is not None and tally.by_gate:
             quarantine.put(bad)
         elif quarantine:

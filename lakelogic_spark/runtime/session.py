@@ -34,8 +34,6 @@ _DEFAULTS = {
     "spark.ui.showConsoleProgress": "false",
     # One run generates more than Spark's 100 classes, so each would evict what the next one needs.
     "spark.sql.codegen.cache.maxEntries": "1000",
-    # The JVM only interprets a larger method; above this size Spark splits the code up instead.
-    "spark.sql.codegen.hugeMethodLimit": "8000",
 }
 _ONE_MACHINE = {
     "spark.databricks.delta.snapshotPartitions": "1",

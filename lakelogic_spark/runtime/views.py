@@ -109,11 +109,6 @@ class Views:
                 self._stale.remove(view.name)
         return self._frames[name]
 
-    def refresh(self) -> None:
-        """Bring every view up to date, after which several threads may ask for frames."""
-        for name in [name for name in self._views if name in self._stale]:
-            self.frame(name)
-
     def substitute(self, name: str, frame: DataFrame) -> None:
         """Let `frame` stand for a view from now on."""
         self._register(name, frame)

@@ -52,7 +52,13 @@ STATED = [
         {"1,5": "1.5", "1.234,5": "1234.5", "1.234": "1234.0", "1.5": BAD},
     ),
     ("int", ValueFormat(thousands=","), {"1,234": "1234", "1,23": BAD, "12,34,567": "1234567"}),
-    ("int", ValueFormat(thousands=" "), {"1 234": "1234", "1\xa0234": "1234"}),
+    ("int", ValueFormat(thousands=" "), {"1 234": "1234", " 1\xa0234 ": "1234", "1 23": BAD}),
+    (
+        "double",
+        ValueFormat(thousands="'", decimal_comma=True),
+        {"-1'234,5": "-1234.5", ",5e1": "5.0", "1.5": BAD},
+    ),
+    ("double", ValueFormat(thousands="-"), {"-1-234": "-1234.0", "1e-3": "0.001"}),
     ("decimal(9,2)", ValueFormat(implied_decimals=2), {"12345": "123.45"}),
     ("int", ValueFormat(null_values=("N/A",)), {"N/A": None, "n/a": BAD}),
     (
@@ -92,8 +98,10 @@ def converted(spark, source, target, inputs, values=PLAIN, utc=True):
     kind = parse_type(target)
     result = cast("v", parse_type(source), kind, values, utc=utc)
     rows = frame(spark, f"n int, v {source}", list(enumerate(inputs)))
-    found = sorted(rows.selectExpr("n", as_text(result.value, kind), result.ok()).collect())
-    return {given: text if ok else BAD for given, (_, text, ok) in zip(inputs, found, strict=True)}
+    forms = [as_text(value, kind) for value in (result.value, result.inline or result.value)]
+    found = sorted(rows.selectExpr("n", *forms, result.ok()).collect())
+    assert [row[1] for row in found] == [row[2] for row in found]
+    return {given: text if ok else BAD for given, (_, text, _, ok) in zip(inputs, found, strict=True)}
 
 
 @pytest.fixture(params=["true", "false"], ids=["ansi", "legacy"])

@@ -293,3 +293,48 @@ def test_a_link_is_filtered_queried_and_narrowed(spark, tmp_path):
         "k int, live_v int, best_v int",
         [(1, 10, 20)],
     )
+
+
+@pytest.mark.main_path
+def test_each_of_many_checks_is_reported_as_itself(spark, tmp_path):
+    """Row n has a bad value in column n: junk, an unclear comma, or a number that its rule refuses."""
+    width, faults = 21, ["x", "1,5", "-1"]
+    rows = [[str(n), *(faults[n % 3] if c == n else "1" for c in range(width))] for n in range(width)]
+    severity = ["error", "warning"]
+    definition = {
+        "model": {"fields": [{"name": f"c{n}", "type": "int"} for n in range(width)]},
+        "quality": {
+            "row_rules": [
+                {"name": f"r{n}", "sql": f"c{n} > 0", "severity": severity[n % 2]} for n in range(width)
+            ]
+        },
+    }
+    data = frame(
+        spark, ", ".join(f"{name} string" for name in ["id", *(f"c{n}" for n in range(width))]), rows
+    )
+    contract = contract_from(tmp_path, definition)
+    mismatch = "Type Mismatch: c{} cannot be cast to int"
+    advice = "; set decimal_comma: true or thousands: ',' to say what its separators mean"
+    reasons = [mismatch, mismatch + advice, "[pre] Rule failed: r{0} (c{0} > 0)"]
+    kept = [n for n in range(width) if n % 3 == 2 and n % 2]
+    assert dict(values(apply_contract(contract, data).bad, "id", "_lakelogic_errors")) == {
+        str(n): (reasons[n % 3].format(n),) for n in range(width) if n not in kept
+    }
+    report = run_contract(contract, spark, source=data, dry_run=True)
+    assert {rule.name: rule.failed for rule in report.row_rules if rule.failed} == {
+        f"r{n}" if n % 3 == 2 else f"c{n}_type": 1 for n in range(width)
+    }
+
+
+def test_a_rule_may_guard_its_own_operands_among_many_rules(spark, tmp_path):
+    spark.sql("SELECT * FROM VALUES (4, 0, ''), (4, 2, '12') AS t(a, b, s)").write.parquet(
+        str(tmp_path / "in")
+    )
+    rules = [
+        "nullif(trim(s), '') IS NULL OR CAST(s AS INT) > 0",
+        "b <> 0 AND length(s) BETWEEN 0 AND 5 AND a / b > 1",
+        *(f"a > -{n}" for n in range(10)),
+    ]
+    definition = {"quality": {"row_rules": [{"name": f"r{n}", "sql": sql} for n, sql in enumerate(rules)]}}
+    result = apply_contract(contract_from(tmp_path, definition), spark.read.parquet(str(tmp_path / "in")))
+    assert (values(result.good, "b"), failures(result.bad, "b")) == ([(2,)], [("0", "r1")])

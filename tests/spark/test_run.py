@@ -299,37 +299,20 @@ def test_a_failure_has_its_exit_code_and_report_and_writes_nothing(
     assert not list(target.parent.glob("*"))
 
 
-def test_jobs_and_scans_do_not_grow_with_the_rules(spark, tmp_path, monkeypatch):
-    monkeypatch.setattr("lakelogic_spark.runtime.run._SMALL_BATCH", 0)
-    spark.range(0, 600, 1, 1).write.parquet(str(tmp_path / "in"))
-    context, executions = spark.sparkContext, spark._jsparkSession.sharedState().statusStore()
-
-    def cost(rules):
-        text = {"quality": {"row_rules": [{"name": f"r{n}", "sql": f"id != {n}"} for n in range(rules)]}}
-        spark.conf.set("spark.sql.ui.explainMode", "formatted")
-        context.setJobGroup(f"rules {rules}", "")
-        report = run_contract(
-            contract_from(tmp_path, text), spark, source=tmp_path / "in", target=tmp_path / f"t{rules}"
+def test_a_faulty_link_is_named_before_the_errors_that_it_causes(spark, tmp_path, target):
+    spark.range(3).write.parquet(str(tmp_path / "in"))
+    spark.sql("SELECT * FROM VALUES (1, 5), (1, 0) AS t(id, size)").write.parquet(str(tmp_path / "sizes"))
+    text = """
+        links: [{name: sizes, path: sizes, type: parquet}]
+        transformations: [{lookup: {field: size, reference: sizes, on: id, key: id, value: size}}]
+        quality: {row_rules: [{name: fits, sql: id / size < 1}]}
+    """
+    with pytest.raises(DataError, match="disagree for id = '1'"):
+        run_contract(
+            contract_from(tmp_path, text),
+            spark,
+            source=tmp_path / "in",
+            links={"sizes": tmp_path / "sizes"},
+            target=target,
         )
-        assert (ledger(report), report.execution["mode"]) == ((600, 0, 0, rules, 600 - rules), "direct")
-        context._jsc.sc().listenerBus().waitUntilEmpty()
-        jobs = set(context.statusTracker().getJobIdsForGroup(f"rules {rules}"))
-        recent = executions.executionsList(max(0, executions.executionsCount() - 60), 60)
-        plans = [
-            e.physicalPlanDescription()
-            for e in map(recent.apply, range(recent.size()))
-            if any(e.jobs().contains(job) for job in jobs)
-        ]
-        scans = [plan for plan in plans if "binaryFile" not in plan]  # Those only list the files.
-        return len(jobs), sum(
-            len(re.findall(r"Location: InMemoryFileIndex.*/in[/\]]", plan)) for plan in scans
-        )
-
-    try:
-        few, many = cost(5), cost(500)
-    finally:
-        spark.conf.set("spark.sql.ui.explainMode", "simple")
-        context.setLocalProperty("spark.jobGroup.id", None)
-    assert few == many
-    # A count from the footers, a look for a first bad row before the quarantine is created, and the two writes.
-    assert few[1] == 4
+    assert not target.parent.exists()
