@@ -223,13 +223,13 @@ def skew(bench: Bench) -> None:
 
 
 WORKLOADS: dict[str, Callable[[Bench], None]] = {
+    "small": small,  # First, since its many turns also warm the driver's code for the others.
     "parquet": partial(contract, format="parquet"),
     "delta": partial(contract, format="delta"),
     "csv": partial(contract, format="csv"),
     "merge": partial(contract, format="parquet", merge=True),
     "validate": partial(validate, everything=False),
     "validate-all": partial(validate, everything=True),
-    "small": small,
     "wide": wide,
     "skew": skew,
     "scale": scale,
