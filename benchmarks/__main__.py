@@ -108,14 +108,14 @@ def require_same_rows(bench: Bench, targets: list[str]) -> None:
 
 def small(bench: Bench) -> None:
     job = contracts.build(bench.spark, bench.folder, 1000, "parquet")
-    ways = (contracts.two_plain_writes, contracts.by_hand, contracts.ours)
+    ways = (contracts.two_plain_writes, contracts.two_retry_safe_writes, contracts.by_hand, contracts.ours)
     bench.race(
         "1,000 rows",
         {w.__name__: lambda turn, w=w: w(job, f"{bench.folder}/small_{w.__name__}") for w in ways},
         turns=4 * bench.turns,
         warming=12,
     )
-    require_same_rows(bench, [f"{bench.folder}/small_{way.__name__}" for way in ways[1:]])
+    require_same_rows(bench, [f"{bench.folder}/small_{way.__name__}" for way in ways[2:]])
 
 
 def validate(bench: Bench, *, everything: bool) -> None:

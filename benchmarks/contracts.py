@@ -5,6 +5,7 @@ Each contender reads `Job.source` and leaves Delta tables at `target` and `targe
 
 from __future__ import annotations
 
+import uuid
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -162,10 +163,16 @@ def lakelogic(job: Job, target: str) -> None:
     result.good.write.format("delta").save(target, mode="append")
 
 
-def two_plain_writes(job: Job, target: str) -> None:
+def two_plain_writes(job: Job, target: str, **options: str) -> None:
     rows = job.spark.read.format(job.format).load(job.source)
-    rows.where("order_id % 50 = 0").write.format("delta").save(f"{target}_quarantine", mode="append")
-    rows.where("order_id % 50 != 0").write.format("delta").save(target, mode="append")
+    rows.where("order_id % 50 = 0").write.save(f"{target}_quarantine", "delta", "append", **options)
+    rows.where("order_id % 50 != 0").write.save(target, "delta", "append", **options)
+
+
+def two_retry_safe_writes(job: Job, target: str) -> None:
+    """The least that a safe retry needs: a transaction id on each write, and a look at what was committed."""
+    two_plain_writes(job, target, txnAppId=uuid.uuid4().hex, txnVersion="0")
+    DeltaTable.forPath(job.spark, target).history(1).collect()
 
 
 def fingerprint(spark: SparkSession, target: str) -> tuple[object, ...]:
