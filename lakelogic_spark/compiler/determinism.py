@@ -28,11 +28,26 @@ exists filter get_json_object from_json to_json json_array_length
 _PURE = frozenset(_PURE_NAMES.split())
 _CLOCKS = frozenset({"current_date", "current_timestamp", "current_time", "localtimestamp"})
 _OTHER_ROWS = frozenset({"select", "over"})
+_SHORT_CIRCUITS = frozenset({"and", "or"})
+
+
+def _uses(sql: str, keywords: frozenset[str]) -> bool:
+    """A keyword before a bracket looks like a call."""
+    return bool((mentions(sql) | calls(sql)) & keywords)
+
+
+def short_circuits(sql: str) -> bool:
+    """Whether one part of an expression may count on an AND or OR to keep rows away from it.
+
+    >>> short_circuits("b <> 0 AND (a / b > 1)"), short_circuits("a > 'this or that'")
+    (True, False)
+    """
+    return _uses(sql, _SHORT_CIRCUITS)
 
 
 def sees_other_rows(sql: str) -> bool:
     """Whether an expression has a window or a subquery."""
-    return bool((mentions(sql) | calls(sql)) & _OTHER_ROWS)
+    return _uses(sql, _OTHER_ROWS)
 
 
 def instability(sql: str) -> str:

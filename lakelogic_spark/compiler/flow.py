@@ -9,13 +9,13 @@ from dataclasses import dataclass, field, replace
 
 from lakelogic_spark.compiler import gates, hidden
 from lakelogic_spark.compiler.codegen import FUSED_COLUMNS
-from lakelogic_spark.compiler.determinism import instability, sees_other_rows
+from lakelogic_spark.compiler.determinism import instability, sees_other_rows, short_circuits
 from lakelogic_spark.compiler.gates import Check, Conversion, Gate
 from lakelogic_spark.compiler.relation import Catalog, Part, Relation, View, select_list
 from lakelogic_spark.compiler.words import Bit, Words, none_of
 from lakelogic_spark.datatypes import STRING, Columns, DataType, find
 from lakelogic_spark.errors import Location, Problem, SpecError
-from lakelogic_spark.sql import all_of, calls, identifier, identifiers, mentions
+from lakelogic_spark.sql import all_of, identifier, identifiers, mentions
 
 _PASSING = (*gates.MARKS, hidden.WARNED)
 
@@ -301,10 +301,7 @@ class Flow:
             self.rows = replace(self.rows, hidden=before.hidden)
             return
         self.plan.ledger.append(gate)
-        marks = {
-            *(gates.MARKS if any(c.severity == "error" for c in listed) else ()),
-            *([hidden.WARNED] if any(c.severity != "error" for c in listed) else ()),
-        }
+        marks = {*(gates.MARKS if gate.errors else ()), *([hidden.WARNED] if gate.warnings else ())}
         sql = gates.judged_sql(gate, self.rows, before.hidden, was, utc=self.utc, narrow=narrow)
         self.rows = self.view(
             sql, self.rows.columns | dict.fromkeys([*before.hidden, *sorted(marks)], STRING), role="judged"
@@ -323,7 +320,7 @@ class Flow:
             applies = [*alive, *([none_of(needed)] if needed else [])]
             passes = f"IF({all_of(applies)}, {check.passes}, TRUE)" if applies else check.passes
             # Outside a branch, Spark may evaluate a repeated operand ahead of the AND or OR that guards it.
-            exposed = not applies and bool((mentions(check.user_sql) | calls(check.user_sql)) & {"and", "or"})
+            exposed = not applies and short_circuits(check.user_sql)
             repeatable = not exposed and not instability(check.user_sql or check.passes)
             bits.append(words.check(passes, repeatable=repeatable))
             alone = f"{self.bindings([check.user_sql])}SELECT {passes} {source} {check.join}"

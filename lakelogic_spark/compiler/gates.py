@@ -92,6 +92,11 @@ class Gate:
         """The checks that reject a row."""
         return [number for number, check in self.checks.items() if check.severity == "error"]
 
+    @property
+    def warnings(self) -> list[int]:
+        """The checks that keep it."""
+        return [number for number, check in self.checks.items() if check.severity != "error"]
+
 
 def converted_values(conversions: Sequence[Conversion], *, narrow: bool) -> str:
     """A select list of the new values. A lambda would end the fused loop, at two copies of every row."""
@@ -115,8 +120,7 @@ def judged_sql(
 
     `was` names the column that holds each converted column's earlier value.
     """
-    errors = gate.errors
-    others = [number for number in gate.checks if number not in errors]
+    errors, others = gate.errors, gate.warnings
     alive = f"{hidden.GATE} IS NULL AND " if hidden.GATE in kept else ""
     marks: dict[str, str] = {}
     if errors:
