@@ -76,6 +76,15 @@ def sequence(contract: Contract, table: str, columns: Columns, names: tuple[str,
     return f"struct({', '.join(f'{value} AS c{n}' for n, value in enumerate(values))})"
 
 
+def not_matched(spec: TargetSpec, attempt: str) -> str:
+    """WHEN NOT MATCHED, with a condition that is always true and signs the commit: Delta logs its text.
+
+    It reads a column, since Spark would fold a constant away.
+    """
+    key = f"CAST(batch.{identifier(spec.key[0])} AS STRING)"
+    return f"WHEN NOT MATCHED AND {key} IS DISTINCT FROM {literal(f'attempt {attempt}')}"
+
+
 def insert(columns: Columns) -> str:
     names = list(map(identifier, columns))
     return f"INSERT ({', '.join(names)}) VALUES ({', '.join(f'batch.{name}' for name in names)})"
@@ -87,7 +96,7 @@ def update(names: list[str]) -> str:
     )
 
 
-def merge_statement(contract: Contract, table: str, view: str, columns: Columns) -> str:
+def merge_statement(contract: Contract, table: str, view: str, columns: Columns, attempt: str) -> str:
     """`view` has one row per key, and `columns` exactly as `table` types them."""
     spec, lineage, deletes = contract.target, contract.lineage.columns, contract.target.deletes
     not_older = "TRUE"
@@ -98,7 +107,7 @@ def merge_statement(contract: Contract, table: str, view: str, columns: Columns)
     changing = [name for name in columns if not find(name, first_written)]
     clauses = [
         f"WHEN MATCHED AND {not_older} THEN {update(changing)}",
-        f"WHEN NOT MATCHED THEN {insert(columns)}",
+        f"{not_matched(spec, attempt)} THEN {insert(columns)}",
     ]
     if deletes and deletes.flag:
         # A delete record often holds little but its key, so the stored values stay.
@@ -107,7 +116,8 @@ def merge_statement(contract: Contract, table: str, view: str, columns: Columns)
         clauses.insert(0, f"WHEN MATCHED AND {not_older} AND {is_delete(deletes, 'batch.')} THEN {flagging}")
     elif deletes:
         clauses.insert(0, f"WHEN MATCHED AND {not_older} AND {is_delete(deletes, 'batch.')} THEN DELETE")
-        clauses[-1] = f"WHEN NOT MATCHED AND NOT {is_delete(deletes, 'batch.')} THEN {insert(columns)}"
-    return f"MERGE INTO {table} AS stored\nUSING {view} AS batch ON {same_key(spec, columns)}\n" + "\n".join(
-        clauses
-    )
+        clauses[-1] = (
+            f"{not_matched(spec, attempt)} AND NOT {is_delete(deletes, 'batch.')} THEN {insert(columns)}"
+        )
+    head = f"MERGE INTO {table} AS stored\nUSING {view} AS batch ON {same_key(spec, columns)}"
+    return "\n".join([head, *clauses])

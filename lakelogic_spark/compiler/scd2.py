@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from lakelogic_spark.compiler import hidden
 from lakelogic_spark.compiler.casts import cast
 from lakelogic_spark.compiler.constants import Constant
-from lakelogic_spark.compiler.merge import insert, same_key, update
+from lakelogic_spark.compiler.merge import insert, not_matched, same_key, update
 from lakelogic_spark.compiler.output import key_hash
 from lakelogic_spark.compiler.relation import select_list
 from lakelogic_spark.compiler.scope import Run
@@ -95,7 +95,7 @@ class Timeline:
         if self.history.unknown_member is not None:
             self._unknown_member()
 
-    def statement(self, table: str, changes: str) -> str:
+    def statement(self, table: str, changes: str, attempt: str) -> str:
         """The MERGE that applies `changes`. Reading the table inside it lets Delta see a concurrent write."""
         on = (
             f"{same_key(self.contract.target, self.columns)} AND {self._time('stored.', stored=True)} = "
@@ -104,7 +104,7 @@ class Timeline:
         return (
             f"MERGE INTO {table} AS stored\nUSING ({changes}) AS batch ON {on}\n"
             f"WHEN MATCHED AND batch.{_GONE} THEN DELETE\nWHEN MATCHED THEN {update(list(self.columns))}\n"
-            f"WHEN NOT MATCHED AND NOT batch.{_GONE} THEN {insert(self.columns)}"
+            f"{not_matched(self.contract.target, attempt)} AND NOT batch.{_GONE} THEN {insert(self.columns)}"
         )
 
     def _type(self, name: str) -> DataType:

@@ -66,7 +66,10 @@ def publish(
         target.shape()
         batch = views.add_input("batch", target.converted(good))
         return Published(
-            *target.merge(merge_statement(contract, target.table.sql, batch.sql, batch.columns), facts)
+            *target.merge(
+                merge_statement(contract, target.table.sql, batch.sql, batch.columns, target.batch.attempt),
+                facts,
+            )
         )
     removes = spec.deletes is not None and not spec.deletes.flag
     rows = good.where(f"NOT {is_delete(spec.deletes)}") if spec.deletes and removes else good
@@ -99,7 +102,9 @@ def _history(
     first_load = not target.exists or target.table.read().isEmpty()
     target.shape()
     changes = timeline.changes(batch.sql, target.table.sql, first_load=first_load)
-    return Published(*target.merge(timeline.statement(target.table.sql, changes), facts))
+    return Published(
+        *target.merge(timeline.statement(target.table.sql, changes, target.batch.attempt), facts)
+    )
 
 
 def require_plain_files(table: Table, contract: Contract) -> None:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import itertools
 import json
 import re
+import threading
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,6 +32,10 @@ _ABSENT = (
     "TABLE_OR_VIEW_NOT_FOUND",
     "SCHEMA_NOT_FOUND",
 )
+_USER_METADATA = "spark.databricks.delta.commitInfo.userMetadata"
+# A statement takes its user metadata from a setting that all threads of a session share. So every commit
+# that brings no metadata of its own holds this lock, and cannot inherit the mark of another thread's MERGE.
+_session_metadata = threading.RLock()
 _NEEDS_COLUMN_MAPPING = re.compile(r"[ ,;{}()\n\t=]")
 
 
@@ -142,7 +148,7 @@ class Table:
                 row.operation,
                 row.operationParameters or {},
                 row.operationMetrics or {},
-                _note(row.userMetadata),
+                _note(row.userMetadata, row.operationParameters or {}),
                 row.time,
             )
             for row in described.selectExpr("*", "CAST(timestamp AS STRING) AS time").collect()
@@ -165,8 +171,23 @@ class Table:
 
     def execute(self, statement: str) -> dict[str, Any]:
         """Run a statement that changes this table, and return the counts that it gives."""
-        rows = self.spark.sql(statement).collect()
+        with _session_metadata:
+            rows = self.spark.sql(statement).collect()
         return rows[0].asDict() if rows else {}
+
+    def execute_marked(self, statement: str, user_metadata: str) -> dict[str, Any]:
+        """`execute`, with user metadata where the platform allows the setting."""
+        conf = self.spark.conf
+        with _session_metadata:
+            before = setting(self.spark, _USER_METADATA)
+            try:
+                conf.set(_USER_METADATA, user_metadata)
+            except SPARK_ERRORS:
+                return self.execute(statement)
+            try:
+                return self.execute(statement)
+            finally:
+                conf.unset(_USER_METADATA) if before is None else conf.set(_USER_METADATA, before)
 
     def properties(self) -> dict[str, str]:
         return {row[0]: row[1] for row in self.spark.sql(f"SHOW TBLPROPERTIES {self.sql}").collect()}
@@ -222,6 +243,12 @@ class Table:
     def write(
         self, rows: DataFrame, mode: str, options: Mapping[str, str], partition_by: Sequence[str] = ()
     ) -> None:
+        with nullcontext() if "userMetadata" in options else _session_metadata:
+            self._write(rows, mode, options, partition_by)
+
+    def _write(
+        self, rows: DataFrame, mode: str, options: Mapping[str, str], partition_by: Sequence[str]
+    ) -> None:
         writer = rows.write.format("delta").mode(mode).options(**options)
         path = self.path
         if not path:
@@ -274,9 +301,13 @@ def _pairs(properties: Mapping[str, str]) -> str:
     return ", ".join(f"{literal(name)} = {literal(value)}" for name, value in properties.items())
 
 
-def _note(user_metadata: str | None) -> Mapping[str, Any]:
+def _note(user_metadata: str | None, parameters: Mapping[str, str]) -> Mapping[str, Any]:
     try:
         note = json.loads(user_metadata or "")["lakelogic"]
     except (ValueError, KeyError, TypeError):
         return {}
-    return note if isinstance(note, dict) else {}
+    if not isinstance(note, dict):
+        return {}
+    # The caller's own threads take no lock, so their commits can still inherit a MERGE's mark.
+    inherited = note.get("signed") and str(note.get("attempt")) not in str(parameters)
+    return {} if inherited else note

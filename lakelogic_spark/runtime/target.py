@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -14,14 +12,10 @@ from lakelogic_spark.compiler.evolution import Evolution, evolve
 from lakelogic_spark.datatypes import Columns
 from lakelogic_spark.errors import LakelogicError, RunError, SpecError
 from lakelogic_spark.runtime.batch import Batch, once
-from lakelogic_spark.runtime.failures import SPARK_ERRORS, explained
-from lakelogic_spark.runtime.session import setting
+from lakelogic_spark.runtime.failures import explained
 from lakelogic_spark.runtime.tables import Commit, Table, needs_column_mapping
 from lakelogic_spark.spec.outputs import TargetSpec
 from lakelogic_spark.sql import identifier, identifiers
-
-_USER_METADATA = "spark.databricks.delta.commitInfo.userMetadata"
-_marking = threading.Lock()
 
 
 class Target:
@@ -117,8 +111,7 @@ class Target:
         commit, an empty write after it carries the mark.
         """
         mark = self.batch.mark(**facts)
-        with self._marked(mark):
-            counts = self.table.execute(statement)
+        counts = self.table.execute_marked(statement, self.batch.mark(**facts, signed=True))
         commit = self.batch.own_commit(self.table)
         if commit is None:
             self.table.write(
@@ -199,21 +192,6 @@ class Target:
                 self.spec.where,
                 "To change that, overwrite it with 'schema_policy: {evolution: overwrite}'.",
             )
-
-    @contextmanager
-    def _marked(self, mark: str) -> Iterator[None]:
-        spark = self.table.spark
-        with _marking:
-            before = setting(spark, _USER_METADATA)
-            try:
-                spark.conf.set(_USER_METADATA, mark)
-            except SPARK_ERRORS:
-                yield
-                return
-            try:
-                yield
-            finally:
-                spark.conf.unset(_USER_METADATA) if before is None else spark.conf.set(_USER_METADATA, before)
 
 
 def _folded(names: Any) -> list[str]:
