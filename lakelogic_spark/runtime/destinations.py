@@ -57,14 +57,12 @@ def destinations(
 
 
 def require_apart(contract: Contract, source: Address, target: Table) -> None:
-    """Only a Delta table can be overwritten from itself; overwriting plain files empties their folder."""
-    spec, written = contract.target, target.address.text.rstrip("/")
-    if spec.format == "delta":
-        clash = source.resolved(reading=True).text == written and spec.strategy != "overwrite"
-    else:
-        read = [source, *(link.input.address for link in contract.links if link.input.address.text)]
-        clash = any(f"{place.resolved(reading=True)}/".startswith(f"{written}/") for place in read)
-    if clash:
+    """Only a Delta table can be overwritten from itself."""
+    spec = contract.target
+    if source.resolved(reading=True).identity == target.address.identity and (spec.format, spec.strategy) != (
+        "delta",
+        "overwrite",
+    ):
         raise SpecError(
             f"the target {target} holds the contract's own input", source.where, "Write to another place."
         )

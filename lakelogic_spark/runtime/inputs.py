@@ -5,9 +5,11 @@ from __future__ import annotations
 import datetime
 import getpass
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from urllib.parse import unquote
 
+from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
@@ -23,6 +25,7 @@ from lakelogic_spark.runtime.tables import register_mentioned
 from lakelogic_spark.runtime.views import Views
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.sources import moved
+from lakelogic_spark.sql import identifier, table_references
 
 Data = DataFrame | str | os.PathLike[str]
 """A DataFrame, or a LOCATION."""
@@ -98,3 +101,12 @@ def facts(views: Views, contract: Contract, run_id: str, time: datetime.datetime
         )
         salt = f"(SELECT max(salt) FROM {holder.sql})"
     return Run(run_id, time, origin, user, is_utc(views.spark), salt)
+
+
+def files_read(spark: SparkSession, contract: Contract, opened: Iterable[Source]) -> Iterator[str]:
+    """The URIs of the files behind the source, the links, and the tables that the contract's SQL names."""
+    for source in opened:
+        yield from [file.path for file in source.files] or map(unquote, source.frame.inputFiles())
+    for parts in {parts for statement in contract.statements for parts in table_references(statement)}:
+        with suppress(AnalysisException):  # The name of a link, or of the source.
+            yield from map(unquote, spark.sql(f"TABLE {'.'.join(map(identifier, parts))}").inputFiles())

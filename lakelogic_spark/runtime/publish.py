@@ -20,6 +20,7 @@ from lakelogic_spark.runtime.readers.listing import unglobbed
 from lakelogic_spark.runtime.tables import Commit, Table, columns_of
 from lakelogic_spark.runtime.target import Target
 from lakelogic_spark.runtime.views import Views
+from lakelogic_spark.spec.address import Address
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.sql import identifier
 
@@ -121,9 +122,7 @@ def require_plain_files(table: Table, contract: Contract) -> None:
 def write_files(table: Table, contract: Contract, batch: Batch, good: DataFrame, accepted: int) -> Published:
     """Plain files have no commit. An append writes a subfolder per batch, which a retry replaces."""
     spec, spark = contract.target, table.spark
-    path = str(table.path)
-    if spec.strategy == "append":
-        path += f"/lakelogic_batch={quote(f'{batch.name}-{batch.run_id}', safe='')}"
+    path = output_folder(table, contract, batch).text
     if spec.format == "csv":
         good = good.selectExpr(
             *(
@@ -156,3 +155,10 @@ def write_files(table: Table, contract: Contract, batch: Batch, good: DataFrame,
             hint="Use 'format: delta'.",
         )
     return Published(None)
+
+
+def output_folder(table: Table, contract: Contract, batch: Batch) -> Address:
+    """The folder that writing plain files empties."""
+    if contract.target.strategy != "append":
+        return table.address
+    return table.address.with_suffix(f"/lakelogic_batch={quote(f'{batch.name}-{batch.run_id}', safe='')}")

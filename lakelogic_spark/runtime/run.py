@@ -18,6 +18,7 @@ from lakelogic_spark.runtime.background import Background, background
 from lakelogic_spark.runtime.batch import Batch, standing
 from lakelogic_spark.runtime.destinations import Destinations, Place, destinations, no_target, require_apart
 from lakelogic_spark.runtime.failures import explained, quiet_query_logs
+from lakelogic_spark.runtime.plain_files import require_disposable
 from lakelogic_spark.runtime.progress import stage, timed
 from lakelogic_spark.runtime.quarantine import Quarantine
 from lakelogic_spark.runtime.readers import Source
@@ -250,6 +251,11 @@ class _Run:
                     publish.prepare(target, contract, views.frame(planned.good.view), afresh=self.afresh)
                 )
 
+        elif self.places:
+            folder = publish.output_folder(self.places.target, contract, self.batch)
+            require_disposable(
+                self.spark, folder, inputs.files_read(self.spark, contract, [source, *links.values()])
+            )
         judgement.stabilise(views, plan, staging)
         judgement.check_guards(views, plan)
         counts = judgement.count(views, plan)

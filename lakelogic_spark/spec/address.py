@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import glob
 import os
+import posixpath
 import re
 from dataclasses import dataclass, field, replace
+from urllib.parse import quote, unquote, urlsplit
 
 from lakelogic_spark.errors import Location, SpecError
 from lakelogic_spark.spec.variables import expand_environment, unresolved
@@ -31,6 +33,17 @@ class Address:
     @property
     def is_uri(self) -> bool:
         return not self.is_table and bool(re.match(r"[A-Za-z][\w+.-]+:/", self.text))
+
+    @property
+    def identity(self) -> str:
+        """One spelling for each place: local paths without scheme or links, table names in lower case."""
+        if self.is_table:
+            name = ".".join(name_parts(self.name)).lower()
+            return "table:" + name.removeprefix("spark_catalog.").removeprefix("default.")
+        scheme, host, path, _, _ = urlsplit(quote(self.text, safe="/:@"))
+        if scheme in ("", "file"):
+            return os.path.realpath(unquote(path))
+        return f"{scheme}://{host}{posixpath.normpath('/' + unquote(path).lstrip('/'))}".rstrip("/")
 
     def __str__(self) -> str:
         return self.text
