@@ -19,7 +19,7 @@ from pyspark.sql import SparkSession
 
 from benchmarks import contracts, driver, validation
 from lakelogic_spark import load_contract, run_contract
-from lakelogic_spark.runtime import session
+from lakelogic_spark.spark import session
 
 
 @dataclass(frozen=True)

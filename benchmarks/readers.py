@@ -15,9 +15,10 @@ from pathlib import Path
 
 from pyspark.sql import DataFrame, SparkSession
 
-from lakelogic_spark.runtime import readers, session
-from lakelogic_spark.spec.address import Address
+from lakelogic_spark.sources.files import reader as readers
+from lakelogic_spark.spark import session
 from lakelogic_spark.spec.inputs import Input
+from lakelogic_spark.spec.location import Address
 
 NAMES = ["id", "name", "email", "day", "amount", "status", "tier", "address", "active", "points"]
 TURNS = 4

@@ -17,7 +17,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from benchmarks.driver import shuffled_bytes
-from lakelogic_spark.runtime.reconcile import compare
+from lakelogic_spark.reconcile.compare import compare
 
 KEY = "id"
 Contender = Callable[[DataFrame, DataFrame], int | None]

@@ -13,11 +13,11 @@ from lakelogic_spark.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from lakelogic_spark.compiler.offline import load_contract
-    from lakelogic_spark.runtime.apply import apply_contract
-    from lakelogic_spark.runtime.migrate import run_migration, validate_migration
-    from lakelogic_spark.runtime.reconcile import compare
-    from lakelogic_spark.runtime.run import run_contract
+    from lakelogic_spark.reconcile.compare import compare
     from lakelogic_spark.spec.migration import load_migration
+    from lakelogic_spark.workflows.migrate.workflow import run_migration, validate_migration
+    from lakelogic_spark.workflows.run.apply import apply_contract
+    from lakelogic_spark.workflows.run.contract import run_contract
 
 __all__ = [
     "DataError",
@@ -36,12 +36,12 @@ __all__ = [
 
 _HOMES = {
     "load_contract": "compiler.offline",
-    "apply_contract": "runtime.apply",
-    "run_contract": "runtime.run",
+    "apply_contract": "workflows.run.apply",
+    "run_contract": "workflows.run.contract",
     "load_migration": "spec.migration",
-    "run_migration": "runtime.migrate",
-    "validate_migration": "runtime.migrate",
-    "compare": "runtime.reconcile",
+    "run_migration": "workflows.migrate.workflow",
+    "validate_migration": "workflows.migrate.workflow",
+    "compare": "reconcile.compare",
 }
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from lakelogic_spark.spec.schema import load_schema
+from lakelogic_spark.spec.formats.schema import load_schema
 
 DOCS = Path(__file__).parents[1] / "docs"
 PAGES = {

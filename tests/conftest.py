@@ -36,7 +36,7 @@ def without_cluster_defaults(folder):
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory, pytestconfig, request):
     """A caller's session: Delta, an in-memory catalog, and none of our warehouse handling."""
-    from lakelogic_spark.runtime import session
+    from lakelogic_spark.spark import session
 
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     settings = {
@@ -52,7 +52,7 @@ def spark(tmp_path_factory, pytestconfig, request):
         from pyspark import __version__
         from pyspark.sql import SparkSession
 
-        from tests.platforms.processes import connect_server
+        from tests.end_to_end.processes import connect_server
 
         packages = [session.delta_package(__version__), POSTGRES_DRIVER]
         with connect_server(tmp_path_factory.mktemp("server"), packages, settings) as url:
@@ -89,7 +89,7 @@ def shared_data():
 @pytest.fixture
 def warehouse(spark, tmp_path):
     """The session as if we had started it, with this --warehouse."""
-    from lakelogic_spark.runtime.session import WAREHOUSE
+    from lakelogic_spark.spark.session import WAREHOUSE
 
     spark.conf.set(WAREHOUSE, str(tmp_path / "lakehouse"))
     yield tmp_path / "lakehouse"

@@ -10,8 +10,8 @@ import yaml
 from chispa import assert_basic_rows_equality
 
 from lakelogic_spark import load_contract
-from lakelogic_spark.datatypes import parse_type
-from lakelogic_spark.sql import identifier, literal
+from lakelogic_spark.sql.quoting import identifier, literal
+from lakelogic_spark.sql.types import parse_type
 
 
 def write(path, text):

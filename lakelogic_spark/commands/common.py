@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from lakelogic_spark.compiler.offline import load_contract
 from lakelogic_spark.errors import LakelogicError, RunError, SpecError, brief
-from lakelogic_spark.reports import html
-from lakelogic_spark.spec import project, yaml
+from lakelogic_spark.reports.html import pages as html
 from lakelogic_spark.spec.contract import Contract
+from lakelogic_spark.spec.formats import project, yaml
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -93,8 +93,8 @@ def add_run_id(parser: argparse.ArgumentParser) -> None:
 def spark_for(arguments: argparse.Namespace, packages: Sequence[str] = ()) -> Iterator[SparkSession]:
     """The active session, or one of our own for the length of the block."""
     try:
-        from lakelogic_spark.runtime import evidence
-        from lakelogic_spark.runtime.session import spark_session
+        from lakelogic_spark.engine import evidence
+        from lakelogic_spark.spark.session import spark_session
     except ModuleNotFoundError as error:
         hint = 'Use spark-submit, or install this package with its extra: pip install ".[spark]"'
         raise RunError(f"this command needs Spark, and {error.name} is not installed", hint=hint) from error

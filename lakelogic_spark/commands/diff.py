@@ -6,9 +6,9 @@ import argparse
 import sys
 
 from lakelogic_spark.commands import common
-from lakelogic_spark.compiler.changes import changes
 from lakelogic_spark.errors import DataError, SpecError
 from lakelogic_spark.reports.diff import Change, DiffReport
+from lakelogic_spark.workflows.diff.changes import changes
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -54,7 +54,7 @@ def _fill(report: DiffReport, arguments: argparse.Namespace) -> None:
     report.warnings = [problem.brief() for problem in new.warnings]
     if with_data:
         with common.spark_for(arguments) as spark:
-            from lakelogic_spark.runtime.diff import measure_impact
+            from lakelogic_spark.workflows.diff.impact import measure_impact
 
             links = dict(arguments.link)
             measure_impact(spark, old, new, report, source=arguments.source, links=links, key=arguments.key)

@@ -6,8 +6,8 @@ import argparse
 import sys
 
 from lakelogic_spark.commands import common
-from lakelogic_spark.compiler.draft import draft
 from lakelogic_spark.errors import SpecError
+from lakelogic_spark.workflows.init.draft import draft
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +20,7 @@ def execute(arguments: argparse.Namespace) -> int:
     if arguments.rows is not None and not 0 < arguments.rows < 2**31:
         raise SpecError(f"--rows cannot be {arguments.rows}", hint="Give 1 to 2147483647, or leave it out.")
     with common.spark_for(arguments) as spark:
-        from lakelogic_spark.runtime.profile import profile
+        from lakelogic_spark.workflows.init.profile import profile
 
         found = profile(spark, arguments.location, arguments.rows)
     for problem in found.warnings:

@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     def migrate(migration: Migration, spark: SparkSession) -> MigrationReport:
-        from lakelogic_spark.runtime.migrate import run_migration
+        from lakelogic_spark.workflows.migrate.workflow import run_migration
 
         return run_migration(
             migration,

@@ -32,7 +32,7 @@ def execute(arguments: argparse.Namespace) -> int:
     with common.reporting(arguments, lambda error: ReplayReport(path, "", error=error, finished_at=now())):
         contract = common.contract_at(path, arguments)
         with common.spark_for(arguments) as spark:
-            from lakelogic_spark.runtime.replay import replay_contract
+            from lakelogic_spark.workflows.replay.workflow import replay_contract
 
             report = replay_contract(
                 contract,

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 from lakelogic_spark.commands import common
 from lakelogic_spark.compiler.offline import load_contract
 from lakelogic_spark.errors import LakelogicError, Problem, SpecError, brief
-from lakelogic_spark.reports.folder import FolderReport
+from lakelogic_spark.reports.project import FolderReport
 from lakelogic_spark.reports.run import RunReport, now
 from lakelogic_spark.spec.contract import Contract
-from lakelogic_spark.spec.folder import dependencies
+from lakelogic_spark.workflows.run.dependencies import dependencies
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -68,8 +68,8 @@ def _run(
     run_id: str | None,
     links: dict[str, str],
 ) -> RunReport:
-    from lakelogic_spark.runtime.preview import preview
-    from lakelogic_spark.runtime.run import run_contract
+    from lakelogic_spark.workflows.run.contract import run_contract
+    from lakelogic_spark.workflows.run.preview import preview
 
     report = run_contract(
         contract,

@@ -26,7 +26,7 @@ def execute(arguments: argparse.Namespace) -> int:
     common.require_writable(filter(None, [arguments.junit]))
     suites, results, status = _load_all(arguments), [], 0
     with common.spark_for(arguments) as spark:
-        from lakelogic_spark.runtime.suite import comparer, failures
+        from lakelogic_spark.workflows.test import comparer, failures
 
         comparer()
         for suite, contract in suites:

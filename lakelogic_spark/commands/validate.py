@@ -30,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     def validate(migration: Migration, spark: SparkSession) -> MigrationReport:
-        from lakelogic_spark.runtime.migrate import validate_migration
+        from lakelogic_spark.workflows.migrate.workflow import validate_migration
 
         return validate_migration(
             migration,

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from lakelogic_spark.compiler.casts import cast
-from lakelogic_spark.compiler.text import as_text
-from lakelogic_spark.datatypes import BOOLEAN, DOUBLE, INT, STRING, DataType
+from lakelogic_spark.compiler.casts.convert import cast
 from lakelogic_spark.errors import Location, SpecError
-from lakelogic_spark.sql import literal
+from lakelogic_spark.sql.quoting import literal
+from lakelogic_spark.sql.text import as_text
+from lakelogic_spark.sql.types import BOOLEAN, DOUBLE, INT, STRING, DataType
 
 Operand = tuple[str, DataType]
 """An expression and its type."""

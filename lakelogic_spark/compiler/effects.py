@@ -6,8 +6,8 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping
 
+from lakelogic_spark.compiler.checks.groups import Gate
 from lakelogic_spark.compiler.flow import Flow
-from lakelogic_spark.compiler.gates import Gate
 from lakelogic_spark.compiler.relation import Offline, Relation
 from lakelogic_spark.compiler.scope import Effect, Run, Scope
 from lakelogic_spark.compiler.transforms import TRANSFORMS
@@ -15,7 +15,7 @@ from lakelogic_spark.errors import Problem, SpecError
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.model import Field
 from lakelogic_spark.spec.steps import Step
-from lakelogic_spark.sql import Token, code
+from lakelogic_spark.sql.quoting import Token, code
 
 _PASS_VALUES_ON = ("rename", "trim", "lower", "upper", "cast", "lookup", "join")
 

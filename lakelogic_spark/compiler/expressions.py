@@ -11,13 +11,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from lakelogic_spark.compiler import hidden
-from lakelogic_spark.compiler.casts import PLAIN, Cast, NoCast, cast
-from lakelogic_spark.compiler.text import WHITESPACE, is_blank, stripped, trimmed
-from lakelogic_spark.datatypes import BIGINT, BOOLEAN, DATE, INT, STRING, TIMESTAMP, DataType
+from lakelogic_spark.compiler.casts.convert import PLAIN, Cast, NoCast, cast
 from lakelogic_spark.errors import Location, SpecError
 from lakelogic_spark.spec.values import ValueFormat
-from lakelogic_spark.sql import Token, all_of, embed, identifier, literal, scan
+from lakelogic_spark.sql import hidden
+from lakelogic_spark.sql.quoting import Token, all_of, embed, identifier, literal, scan
+from lakelogic_spark.sql.text import WHITESPACE, is_blank, stripped, trimmed
+from lakelogic_spark.sql.types import BIGINT, BOOLEAN, DATE, INT, STRING, TIMESTAMP, DataType
 
 MAX_DEPTH = 40
 MAX_LENGTH = 1_000_000

@@ -7,15 +7,16 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from lakelogic_spark.compiler import gates, hidden
-from lakelogic_spark.compiler.codegen import FUSED_COLUMNS
-from lakelogic_spark.compiler.determinism import instability, sees_other_rows, short_circuits
-from lakelogic_spark.compiler.gates import Check, Conversion, Gate
+from lakelogic_spark.compiler.checks import groups as gates
+from lakelogic_spark.compiler.checks.failure_bits import Bit, Words, none_of
+from lakelogic_spark.compiler.checks.groups import Check, Conversion, Gate
 from lakelogic_spark.compiler.relation import Catalog, Part, Relation, View, select_list
-from lakelogic_spark.compiler.words import Bit, Words, none_of
-from lakelogic_spark.datatypes import STRING, Columns, DataType, find
 from lakelogic_spark.errors import Location, Problem, SpecError
-from lakelogic_spark.sql import all_of, identifier, identifiers, mentions
+from lakelogic_spark.sql import hidden
+from lakelogic_spark.sql.codegen import FUSED_COLUMNS
+from lakelogic_spark.sql.determinism import instability, sees_other_rows, short_circuits
+from lakelogic_spark.sql.quoting import all_of, identifier, identifiers, mentions
+from lakelogic_spark.sql.types import STRING, Columns, DataType, find
 
 _PASSING = (*gates.MARKS, hidden.WARNED)
 

@@ -6,17 +6,17 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
-from lakelogic_spark.compiler import hidden
-from lakelogic_spark.compiler.casts import NoCast, cast
-from lakelogic_spark.compiler.determinism import instability
+from lakelogic_spark.compiler.casts.convert import NoCast, cast
 from lakelogic_spark.compiler.flow import Flow, Guard
 from lakelogic_spark.compiler.relation import Relation
 from lakelogic_spark.compiler.scope import Scope, checked_sql
-from lakelogic_spark.datatypes import STRING
 from lakelogic_spark.errors import Problem, SpecError, warning
-from lakelogic_spark.spec.sources import Link
-from lakelogic_spark.spec.yaml import Map
-from lakelogic_spark.sql import identifier, identifiers
+from lakelogic_spark.spec.formats.yaml import Map
+from lakelogic_spark.spec.source import Link
+from lakelogic_spark.sql import hidden
+from lakelogic_spark.sql.determinism import instability
+from lakelogic_spark.sql.quoting import identifier, identifiers
+from lakelogic_spark.sql.types import STRING
 
 
 def define_links(flow: Flow, links: tuple[Link, ...], inputs: Mapping[str, Relation]) -> None:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 
-from lakelogic_spark.compiler.text import as_text
-from lakelogic_spark.datatypes import DataType
 from lakelogic_spark.spec.model import Field
-from lakelogic_spark.sql import literal
+from lakelogic_spark.sql.quoting import literal
+from lakelogic_spark.sql.text import as_text
+from lakelogic_spark.sql.types import DataType
 
 REDACTED = "***REDACTED***"
 

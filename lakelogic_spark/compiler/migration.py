@@ -7,25 +7,26 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from lakelogic_spark.compiler import gates, hidden
-from lakelogic_spark.compiler.casts import PLAIN
-from lakelogic_spark.compiler.determinism import instability
+from lakelogic_spark.compiler.casts.convert import PLAIN
+from lakelogic_spark.compiler.checks import groups as gates
+from lakelogic_spark.compiler.checks.groups import Check
 from lakelogic_spark.compiler.expressions import Column, Expressions
 from lakelogic_spark.compiler.flow import Flow, Plan
-from lakelogic_spark.compiler.gates import Check
 from lakelogic_spark.compiler.offline import as_script
 from lakelogic_spark.compiler.quarantine import Origin, quarantine_view
-from lakelogic_spark.compiler.reconcile import MAX_EXAMPLE_LENGTH, REASON
 from lakelogic_spark.compiler.relation import Catalog, Offline, Part, Relation, View, select_list
 from lakelogic_spark.compiler.scope import Run
-from lakelogic_spark.compiler.text import as_text
-from lakelogic_spark.datatypes import STRING, DataType, find
 from lakelogic_spark.errors import Location, Problem, SpecError, suggest
+from lakelogic_spark.reconcile.projections import MAX_EXAMPLE_LENGTH, REASON
 from lakelogic_spark.spec.inputs import Input
 from lakelogic_spark.spec.migration import Field, Migration, Reference
 from lakelogic_spark.spec.read_options import value_options
 from lakelogic_spark.spec.values import ValueFormat, date_format
-from lakelogic_spark.sql import embed, identifier, literal, mentions
+from lakelogic_spark.sql import hidden
+from lakelogic_spark.sql.determinism import instability
+from lakelogic_spark.sql.quoting import embed, identifier, literal, mentions
+from lakelogic_spark.sql.text import as_text
+from lakelogic_spark.sql.types import STRING, DataType, find
 
 UNREADABLE_LINE = (
     f"CASE WHEN {hidden.RAW} IS NOT NULL THEN "

@@ -6,14 +6,14 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+from lakelogic_spark.compiler.contract import ContractPlan, compile_contract
 from lakelogic_spark.compiler.effects import Effects
-from lakelogic_spark.compiler.plan import ContractPlan, compile_contract
 from lakelogic_spark.compiler.relation import Offline, Relation, View
 from lakelogic_spark.compiler.scope import Run
-from lakelogic_spark.datatypes import STRING, Columns
 from lakelogic_spark.errors import SpecError, scrub
 from lakelogic_spark.spec.contract import Contract, read_contract
-from lakelogic_spark.spec.schema import in_order
+from lakelogic_spark.spec.formats.schema import in_order
+from lakelogic_spark.sql.types import STRING, Columns
 
 
 def load_contract(

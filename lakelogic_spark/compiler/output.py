@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from lakelogic_spark.compiler import hidden
+from lakelogic_spark.compiler.checks.groups import Gate
 from lakelogic_spark.compiler.effects import Effects
-from lakelogic_spark.compiler.gates import Gate
 from lakelogic_spark.compiler.masking import masked
-from lakelogic_spark.compiler.merge import soft_delete_values
 from lakelogic_spark.compiler.scope import Scope
-from lakelogic_spark.compiler.text import as_text
-from lakelogic_spark.datatypes import Columns, find
+from lakelogic_spark.compiler.writes.merge import soft_delete_values
 from lakelogic_spark.errors import SpecError, suggest, warning
 from lakelogic_spark.spec.contract import Contract
-from lakelogic_spark.sql import identifier, literal
+from lakelogic_spark.sql import hidden
+from lakelogic_spark.sql.quoting import identifier, literal
+from lakelogic_spark.sql.text import as_text
+from lakelogic_spark.sql.types import Columns, find
 
 
 def generated_columns(contract: Contract) -> set[str]:

@@ -6,15 +6,15 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from lakelogic_spark.compiler import hidden
+from lakelogic_spark.compiler.checks.groups import Gate
 from lakelogic_spark.compiler.flow import Flow
-from lakelogic_spark.compiler.gates import Gate
 from lakelogic_spark.compiler.masking import REDACTED, masked
 from lakelogic_spark.compiler.relation import Relation, select_list
 from lakelogic_spark.compiler.scope import Run
-from lakelogic_spark.datatypes import STRING, Columns
 from lakelogic_spark.spec.model import Field
-from lakelogic_spark.sql import identifier, literal, literals
+from lakelogic_spark.sql import hidden
+from lakelogic_spark.sql.quoting import identifier, literal, literals
+from lakelogic_spark.sql.types import STRING, Columns
 
 FORMAT = 1
 """Rises when an earlier release could no longer write to the table, or a later one read it."""

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
-from lakelogic_spark.datatypes import STRING, Columns, DataType, find
 from lakelogic_spark.errors import Location, SpecError, suggest
-from lakelogic_spark.sql import identifier
+from lakelogic_spark.sql.quoting import identifier
+from lakelogic_spark.sql.types import STRING, Columns, DataType, find
 
 
 @dataclass(frozen=True)

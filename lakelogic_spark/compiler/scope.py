@@ -7,14 +7,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from lakelogic_spark.compiler.casts import Cast, NoCast, cast
+from lakelogic_spark.compiler.casts.convert import Cast, NoCast, cast
 from lakelogic_spark.compiler.flow import Flow
 from lakelogic_spark.compiler.relation import Relation
-from lakelogic_spark.datatypes import DataType, find, parse_type
 from lakelogic_spark.errors import Location, SpecError, suggest
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.model import Field
-from lakelogic_spark.sql import embed, fault, identifier, mentions
+from lakelogic_spark.sql.quoting import embed, fault, identifier, mentions
+from lakelogic_spark.sql.types import DataType, find, parse_type
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from lakelogic_spark.errors import scrub
-from lakelogic_spark.reports.ledger import Ledger
+from lakelogic_spark.reports.model import Ledger
 from lakelogic_spark.reports.run import REPORT_VERSION, plain
 from lakelogic_spark.reports.validation import ValidationResult
 

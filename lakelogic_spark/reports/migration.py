@@ -9,7 +9,7 @@ from typing import Any
 
 from lakelogic_spark.errors import Problem, scrub
 from lakelogic_spark.reports.evidence import Evidence
-from lakelogic_spark.reports.ledger import Ledger, RowRuleResult, StepCount
+from lakelogic_spark.reports.model import Ledger, RowRuleResult, StepCount
 from lakelogic_spark.reports.run import REPORT_VERSION, aligned, now, plain
 from lakelogic_spark.reports.validation import ValidationResult
 

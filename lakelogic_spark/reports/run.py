@@ -9,7 +9,7 @@ from typing import Any
 
 from lakelogic_spark.errors import Problem, scrub
 from lakelogic_spark.reports.evidence import Evidence
-from lakelogic_spark.reports.ledger import DatasetRuleResult, Ledger, RowRuleResult, StepCount
+from lakelogic_spark.reports.model import DatasetRuleResult, Ledger, RowRuleResult, StepCount
 
 REPORT_VERSION = 1
 

@@ -9,10 +9,16 @@ from dataclasses import field as dataclass_field
 from pathlib import Path
 
 from lakelogic_spark.errors import Location, Problem, nearest, warning
-from lakelogic_spark.spec import schema, yaml
-from lakelogic_spark.spec.address import Address
+from lakelogic_spark.spec.formats import schema, yaml
+from lakelogic_spark.spec.formats.project import apply_project, load_project
+from lakelogic_spark.spec.formats.yaml import Map, Seq
+from lakelogic_spark.spec.location import Address
 from lakelogic_spark.spec.model import Field, build_fields, value_format
-from lakelogic_spark.spec.outputs import (
+from lakelogic_spark.spec.read_options import value_options
+from lakelogic_spark.spec.rules import Rule, build_dataset_rules, build_row_rules
+from lakelogic_spark.spec.source import Link, SourceSpec, build_links, build_source
+from lakelogic_spark.spec.steps import Step, build_steps
+from lakelogic_spark.spec.target import (
     Lineage,
     QuarantineSpec,
     TargetSpec,
@@ -21,14 +27,8 @@ from lakelogic_spark.spec.outputs import (
     build_target,
     table_or_path,
 )
-from lakelogic_spark.spec.project import apply_project, load_project
-from lakelogic_spark.spec.read_options import value_options
-from lakelogic_spark.spec.rules import Rule, build_dataset_rules, build_row_rules
-from lakelogic_spark.spec.sources import Link, SourceSpec, build_links, build_source
-from lakelogic_spark.spec.steps import Step, build_steps
 from lakelogic_spark.spec.values import ValueFormat
 from lakelogic_spark.spec.variables import substitute
-from lakelogic_spark.spec.yaml import Map, Seq
 
 _RUN_METADATA = ("run_log_table", "state_table", "run_log_dir", "run_log_path")
 

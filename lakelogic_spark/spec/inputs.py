@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from lakelogic_spark.spec.address import Address
+from lakelogic_spark.spec.location import Address
 
 
 @dataclass(frozen=True)

@@ -7,18 +7,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from lakelogic_spark.datatypes import DataType, find, parse_type
 from lakelogic_spark.errors import Location, Problem, SpecError, suggest, warning
-from lakelogic_spark.spec import schema, yaml
-from lakelogic_spark.spec.address import Address
+from lakelogic_spark.spec.formats import schema, yaml
+from lakelogic_spark.spec.formats.yaml import Map
 from lakelogic_spark.spec.inputs import Input
+from lakelogic_spark.spec.location import Address
 from lakelogic_spark.spec.origins import Origin, build_origin, written_passwords
-from lakelogic_spark.spec.outputs import table_or_path
 from lakelogic_spark.spec.read_options import value_options
+from lakelogic_spark.spec.target import table_or_path
 from lakelogic_spark.spec.validation import PRESETS, ColumnRule, Validation, column_rule
 from lakelogic_spark.spec.variables import substitute, unresolved
-from lakelogic_spark.spec.yaml import Map
-from lakelogic_spark.sql import calls, code, fault, mentions, name_parts
+from lakelogic_spark.sql.quoting import calls, code, fault, mentions, name_parts
+from lakelogic_spark.sql.types import DataType, find, parse_type
 
 _UNREPEATABLE = {"rand", "randn", "random", "uuid", "shuffle", "now", "monotonically_increasing_id"}
 _CLOCKS = {"current_timestamp", "current_date", "localtimestamp"}

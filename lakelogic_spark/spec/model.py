@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from lakelogic_spark.datatypes import STRING, DataType, parse_type
 from lakelogic_spark.errors import Location, Problem
+from lakelogic_spark.spec.formats.yaml import Map, Seq
 from lakelogic_spark.spec.values import ValueFormat, date_format
-from lakelogic_spark.spec.yaml import Map, Seq
+from lakelogic_spark.sql.types import STRING, DataType, parse_type
 
 
 @dataclass(frozen=True)

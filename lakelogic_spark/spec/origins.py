@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from urllib.parse import unquote
 
 from lakelogic_spark.errors import Location, Problem, SpecError, keep_secret
-from lakelogic_spark.spec.address import Address
+from lakelogic_spark.spec.formats.yaml import Map, Seq
 from lakelogic_spark.spec.inputs import Input
+from lakelogic_spark.spec.location import Address
 from lakelogic_spark.spec.read_options import check_options
-from lakelogic_spark.spec.sources import moved
+from lakelogic_spark.spec.source import moved
 from lakelogic_spark.spec.variables import expand_environment, unresolved
-from lakelogic_spark.spec.yaml import Map, Seq
-from lakelogic_spark.sql import fault
+from lakelogic_spark.sql.quoting import fault
 
 POSTGRES_PACKAGE = "org.postgresql:postgresql:42.7.7"
 

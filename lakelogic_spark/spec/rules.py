@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from lakelogic_spark.errors import Location, Problem, warning
-from lakelogic_spark.spec.yaml import Map, Seq
-from lakelogic_spark.sql import code
+from lakelogic_spark.spec.formats.yaml import Map, Seq
+from lakelogic_spark.sql.quoting import code
 
 _ROW_KINDS = {
     "sql": "correctness",

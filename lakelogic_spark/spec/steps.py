@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from lakelogic_spark.errors import Location, Problem, warning
-from lakelogic_spark.spec.yaml import Map, Seq
+from lakelogic_spark.spec.formats.yaml import Map, Seq
 
 CLEANING = (
     "rename", "filter", "deduplicate", "deduplicate_by_latest", "select", "drop", "cast", "trim", "lower",

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from lakelogic_spark.datatypes import STRING, Columns, find, parse_type
 from lakelogic_spark.errors import Location, Problem, SpecError, suggest
-from lakelogic_spark.spec import schema, yaml
-from lakelogic_spark.spec.yaml import Map, Seq
+from lakelogic_spark.spec.formats import schema, yaml
+from lakelogic_spark.spec.formats.yaml import Map, Seq
+from lakelogic_spark.sql.types import STRING, Columns, find, parse_type
 
 SOURCE = "source"
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from lakelogic_spark.compiler.gates import Conversion
+from lakelogic_spark.compiler.checks.groups import Conversion
 from lakelogic_spark.compiler.scope import Scope
-from lakelogic_spark.compiler.text import trimmed
 from lakelogic_spark.compiler.transforms.registry import transform
-from lakelogic_spark.datatypes import find
 from lakelogic_spark.errors import SpecError, suggest, warning
-from lakelogic_spark.spec.yaml import Map
-from lakelogic_spark.sql import identifier
+from lakelogic_spark.spec.formats.yaml import Map
+from lakelogic_spark.sql.quoting import identifier
+from lakelogic_spark.sql.text import trimmed
+from lakelogic_spark.sql.types import find
 
 
 @transform("rename")

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from lakelogic_spark.compiler import hidden
 from lakelogic_spark.compiler.constants import Constant, unify
 from lakelogic_spark.compiler.flow import Guard
 from lakelogic_spark.compiler.links import broadcast_hint, key_pair
 from lakelogic_spark.compiler.scope import Scope
-from lakelogic_spark.compiler.text import sortable
 from lakelogic_spark.compiler.transforms.registry import transform
-from lakelogic_spark.datatypes import Columns, find
 from lakelogic_spark.errors import Location, Problem, SpecError, suggest
-from lakelogic_spark.spec.yaml import Map
-from lakelogic_spark.sql import identifier
+from lakelogic_spark.spec.formats.yaml import Map
+from lakelogic_spark.sql import hidden
+from lakelogic_spark.sql.quoting import identifier
+from lakelogic_spark.sql.text import sortable
+from lakelogic_spark.sql.types import Columns, find
 
 _KEY = hidden.PREFIX + "key"
 

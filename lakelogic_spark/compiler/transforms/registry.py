@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from lakelogic_spark.compiler.scope import Scope
-from lakelogic_spark.spec.yaml import Map
+from lakelogic_spark.spec.formats.yaml import Map
 
 Transform = Callable[[Map, Scope], None]
 TRANSFORMS: dict[str, Transform] = {}

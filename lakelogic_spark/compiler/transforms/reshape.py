@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import re
 
-from lakelogic_spark.compiler import hidden
 from lakelogic_spark.compiler.constants import Constant, unify
 from lakelogic_spark.compiler.relation import Part
 from lakelogic_spark.compiler.scope import Scope
-from lakelogic_spark.compiler.text import as_text
 from lakelogic_spark.compiler.transforms.registry import transform
 from lakelogic_spark.compiler.transforms.values import is_value, read_as
-from lakelogic_spark.datatypes import BIGINT, DOUBLE, STRING, find
 from lakelogic_spark.errors import SpecError, suggest
-from lakelogic_spark.spec.yaml import Map
-from lakelogic_spark.sql import identifier, identifiers, literal, mentions
+from lakelogic_spark.spec.formats.yaml import Map
+from lakelogic_spark.sql import hidden
+from lakelogic_spark.sql.quoting import identifier, identifiers, literal, mentions
+from lakelogic_spark.sql.text import as_text
+from lakelogic_spark.sql.types import BIGINT, DOUBLE, STRING, find
 
 _AGGREGATES = {
     "first": "first({}, TRUE)", "any_value": "first({}, TRUE)", "last": "last({}, TRUE)", "sum": "sum({})",

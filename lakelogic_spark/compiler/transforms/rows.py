@@ -5,17 +5,17 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from lakelogic_spark.compiler import hidden
-from lakelogic_spark.compiler.gates import Check, Conversion
-from lakelogic_spark.compiler.json_sql import opened
-from lakelogic_spark.compiler.ordering import in_order
+from lakelogic_spark.compiler.casts.json_sql import opened
+from lakelogic_spark.compiler.casts.ordering import in_order
+from lakelogic_spark.compiler.checks.groups import Check, Conversion
 from lakelogic_spark.compiler.scope import Scope
-from lakelogic_spark.compiler.text import is_blank, sortable
 from lakelogic_spark.compiler.transforms.registry import transform
-from lakelogic_spark.datatypes import DATE, STRING, array_of
 from lakelogic_spark.errors import SpecError, warning
-from lakelogic_spark.spec.yaml import Map
-from lakelogic_spark.sql import all_of, identifier, literal
+from lakelogic_spark.spec.formats.yaml import Map
+from lakelogic_spark.sql import hidden
+from lakelogic_spark.sql.quoting import all_of, identifier, literal
+from lakelogic_spark.sql.text import is_blank, sortable
+from lakelogic_spark.sql.types import DATE, STRING, array_of
 
 _RANK = hidden.PREFIX + "rank"
 _ELEMENT = hidden.PREFIX + "element"

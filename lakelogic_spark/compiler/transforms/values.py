@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import re
 
-from lakelogic_spark.compiler.casts import Cast
+from lakelogic_spark.compiler.casts.convert import Cast
+from lakelogic_spark.compiler.casts.json_sql import opened
+from lakelogic_spark.compiler.checks.groups import Conversion
 from lakelogic_spark.compiler.constants import Constant, unify
-from lakelogic_spark.compiler.gates import Conversion
-from lakelogic_spark.compiler.json_sql import opened
 from lakelogic_spark.compiler.scope import Scope
-from lakelogic_spark.compiler.text import as_text
 from lakelogic_spark.compiler.transforms.registry import transform
-from lakelogic_spark.datatypes import DATE, DOUBLE, INT, STRING, TIMESTAMP, DataType, array_of
 from lakelogic_spark.errors import SpecError, warning
-from lakelogic_spark.spec.yaml import Map
-from lakelogic_spark.sql import all_of, calls, literal
+from lakelogic_spark.spec.formats.yaml import Map
+from lakelogic_spark.sql.quoting import all_of, calls, literal
+from lakelogic_spark.sql.text import as_text
+from lakelogic_spark.sql.types import DATE, DOUBLE, INT, STRING, TIMESTAMP, DataType, array_of
 
 _OPERATORS = {"lt": "<", "lte": "<=", "gt": ">", "gte": ">=", "eq": "="}
 _OBJECT = DataType("map", children=(("key", STRING), ("value", STRING)))

@@ -1,0 +1,1 @@
+"""Conversions between types that never change a value silently."""

@@ -1,0 +1,239 @@
+"""What JSON records look like: learnt from examples, and turned into a type and a grammar.
+
+The grammar is a regular expression that accepts exactly the valid records which hold nothing new. Spark
+runs it over every line, so a key or a type that first appears after the sample is still found.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from lakelogic_spark.sql.types import BIGINT, BOOLEAN, DOUBLE, STRING, DataType, array_of
+
+MAX_DEPTH = 32
+MAX_KEYS = 2000
+"""At all depths together."""
+
+MAX_NESTED_KEYS = 200
+"""A nested object with more different keys is taken for a dictionary, and kept as JSON text."""
+
+TEXT = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
+"""Any JSON string, for Java."""
+
+_WHOLE = r"(?:0|[1-9][0-9]*)"
+_END = r"(?![0-9.eE])"
+# A number is of the first kind that it matches. Up to 15 digits survive a double.
+_NUMBERS = {
+    "int": r"(?:0|-?[1-9][0-9]{0,14})" + _END,
+    "long": r"-?(?:[1-9][0-9]{15,17}|[1-8][0-9]{18}|9[01][0-9]{17})" + _END,
+    "double": rf"(?:-?(?=[0-9.]{{1,16}}(?![0-9.])){_WHOLE}(?=[.eE])"
+    rf"(?:\.[0-9]+)?(?:[eE][+-]?[0-9]{{1,2}})?{_END}|NaN|-?Infinity)",
+    "number": rf"-?{_WHOLE}(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?",
+}
+_SCALARS = {
+    "string": r'"[^"\\]*+(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})[^"\\]*+)*+"',
+    **_NUMBERS,
+    "boolean": "true|false",
+}
+_NUMBER_TESTS = {kind: re.compile(pattern) for kind, pattern in _NUMBERS.items()}
+_SPACE = r"[ \t\r\n]*+"
+_SHORT_ESCAPES = {'"': '"', "\\": "\\", "/": "/", "\b": "b", "\f": "f", "\n": "n", "\r": "r", "\t": "t"}
+
+
+class TooManyKeys(Exception):
+    """The records have more than `MAX_KEYS` different keys."""
+
+
+class _Number(str):
+    """A number, as it was written."""
+
+
+class _Object(list[tuple[str, Any]]):
+    """An object's members, repeated keys included."""
+
+
+DECODER = json.JSONDecoder(
+    parse_int=_Number, parse_float=_Number, parse_constant=_Number, object_pairs_hook=_Object, strict=False
+)
+
+
+@dataclass
+class Shape:
+    """All that was seen at one place: kinds of scalar, arrays of `element`, objects of `fields`.
+
+    `entry` takes the place of `fields` in an object that has too many different keys.
+    """
+
+    scalars: set[str] = field(default_factory=set)
+    element: Shape | None = None
+    fields: dict[str, Shape] | None = None
+    entry: Shape | None = None
+
+    def learn(self, text: str) -> bool:
+        """Take in one record; false if the text is not one."""
+        try:
+            record = DECODER.decode(text)
+        except (ValueError, RecursionError):
+            return False
+        if not isinstance(record, _Object) or _is_deeper(record, MAX_DEPTH):
+            return False
+        if len({key for key, _ in record}) < len(record):
+            return False
+        self.add(record)
+        return True
+
+    def add(self, value: Any, *, nested: bool = False) -> None:
+        if isinstance(value, _Object):
+            self.fields = self.fields or {}
+            for key, member in value:
+                (self.entry or self.fields.setdefault(key, Shape())).add(member, nested=True)
+            if nested and len(self.fields) > MAX_NESTED_KEYS:
+                self._absorb(Shape(fields={}, entry=Shape()))
+        elif isinstance(value, list):
+            self.element = self.element or Shape()
+            for item in value:
+                self.element.add(item, nested=True)
+        elif isinstance(value, _Number):
+            self.scalars.add(next(kind for kind, test in _NUMBER_TESTS.items() if test.fullmatch(value)))
+        elif value is not None:
+            self.scalars.add("boolean" if isinstance(value, bool) else "string")
+
+    def _absorb(self, other: Shape) -> None:
+        self.scalars |= other.scalars
+        if other.element:
+            self.element = self.element or Shape()
+            self.element._absorb(other.element)
+        if other.fields is None:
+            return
+        self.fields = self.fields or {}
+        for key, shape in other.fields.items():
+            self.fields.setdefault(key, Shape())._absorb(shape)
+        if self.entry or other.entry:
+            self.entry = self.entry or Shape()
+            for shape in [*self.fields.values(), other.entry or Shape()]:
+                self.entry._absorb(shape)
+            self.fields = {}
+
+    def walk(self) -> Iterator[Shape]:
+        yield self
+        for child in [self.element, self.entry, *(self.fields or {}).values()]:
+            if child:
+                yield from child.walk()
+
+    @property
+    def is_nested(self) -> bool:
+        return self.element is not None or self.fields is not None
+
+    @property
+    def type(self) -> DataType:
+        """The natural type where all values agree on one and fit it exactly; else text."""
+        if not self.is_nested:
+            natural = [(BIGINT, {"int", "long"}), (DOUBLE, {"int", "double"}), (BOOLEAN, {"boolean"})]
+            return next((kind for kind, holds in natural if self.scalars and self.scalars <= holds), STRING)
+        if self.scalars or (self.element and self.fields is not None):
+            return STRING
+        if self.element:
+            return array_of(self.element.type)
+        fields = self.fields or {}
+        if not fields or not all(fields) or len({key.lower() for key in fields}) < len(fields):
+            return STRING
+        return DataType("struct", children=tuple((key, shape.type) for key, shape in fields.items()))
+
+    def grammar(self) -> str:
+        """A Java expression for a whole record. No key may come twice at its top level."""
+        if sum(len(shape.fields or ()) for shape in self.walk()) > MAX_KEYS:
+            raise TooManyKeys
+        # Most records have every key, in one order, and a simpler expression passes those sooner.
+        usual = ", ?+".join(f"{_key(key)}: ?+{shape._value()}" for key, shape in (self.fields or {}).items())
+        return rf"^(?:\{{{usual}\}}|{_SPACE}{self._object(once=True)}{_SPACE})\z"
+
+    def _value(self) -> str:
+        scalars = self.scalars | ({"int"} if self.scalars & {"long", "double"} else set())
+        choices = [pattern for kind, pattern in _SCALARS.items() if kind in scalars]
+        if "number" in scalars:
+            choices.append(_NUMBERS["double"])
+        if self.element:
+            choices.append(rf"\[{_SPACE}(?:{self.element._value()}{_separator(']')})*+\]")
+        if self.fields is not None:
+            choices.append(self._object())
+        return f"(?:{'|'.join([*choices, 'null'])})"
+
+    def _object(self, *, once: bool = False) -> str:
+        members = [(_key(key), shape) for key, shape in (self.fields or {}).items()]
+        if self.entry:
+            members = [(_SCALARS["string"], self.entry)]
+        pieces = []
+        for number, (key, shape) in enumerate(members):
+            # A reference to a group fails until that group has matched.
+            first_time = rf"(?<k{number}>(?!\k<k{number}>))" if once else ""
+            pieces.append(f"(?:{key}{_SPACE}:{_SPACE}{shape._value()}{_separator('}')}{first_time})?+")
+        # Keys in the usual order take one turn of the loop; any other order takes more.
+        return rf"\{{{_SPACE}(?:(?!\}}){''.join(pieces)})*+\}}"
+
+
+def _separator(closing: str) -> str:
+    return rf"{_SPACE}(?:,{_SPACE}(?!\{closing})|(?=\{closing}))"
+
+
+def _key(key: str) -> str:
+    """A key in each way that writers spell it."""
+    pieces = []
+    for character in key:
+        if character.isascii() and (character.isalnum() or character == "_"):
+            pieces.append(character)
+            continue
+        units = re.findall("....", character.encode("utf-16-be", "surrogatepass").hex())
+        spellings = ["".join(rf"\\u(?i:{unit})" for unit in units)]
+        if character not in '"\\':
+            spellings.append(rf"\x{{{ord(character):x}}}")
+        if character in _SHORT_ESCAPES:
+            spellings.append(r"\\" + re.escape(_SHORT_ESCAPES[character]))
+        pieces.append(f"(?:{'|'.join(spellings)})")
+    return f'"{"".join(pieces)}"'
+
+
+def _is_deeper(value: Any, depth: int) -> bool:
+    if not isinstance(value, list):
+        return False
+    items = [member for _, member in value] if isinstance(value, _Object) else value
+    return depth == 0 or any(_is_deeper(item, depth - 1) for item in items)
+
+
+def is_document(text: str) -> bool:
+    """Whether text starts an array or an object laid out over lines, rather than JSON Lines."""
+    lines = [line for line in re.split(r"[\r\n]", text) if line.strip()]
+    first = lines[0].strip() if lines else ""
+    if first.startswith("["):
+        return not (_is_json(first) and any(line.startswith("{") for line in lines[1:2]))
+    if not first.startswith("{") or len(lines) == 1 or _is_json(first):
+        return False
+    try:
+        DECODER.raw_decode(text.lstrip())
+    except (ValueError, RecursionError):
+        # Either a first line that is broken, or a document that is broken or goes on past the sample.
+        return not any(line.startswith('{"') and _is_json(line) for line in lines[:50])
+    return True
+
+
+def _is_json(text: str) -> bool:
+    try:
+        DECODER.decode(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def records_in(document: str) -> Iterator[str]:
+    """The text of each record at the start of an array, or of a run of objects, as far as they parse."""
+    between = re.compile(r"[\s,\[\]]*")
+    position = 0
+    while (gap := between.match(document, position)) and gap.end() < len(document):
+        try:
+            position = DECODER.raw_decode(document, gap.end())[1]
+        except (ValueError, RecursionError):
+            return
+        yield document[gap.end() : position]

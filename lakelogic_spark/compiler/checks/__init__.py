@@ -1,0 +1,1 @@
+"""Row checks and dataset rules as SQL."""

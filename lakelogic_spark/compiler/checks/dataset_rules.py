@@ -1,0 +1,69 @@
+"""Dataset rules as one-cell queries, and the verdict on each result."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from lakelogic_spark.compiler.scope import Scope, checked_sql
+from lakelogic_spark.spec.rules import BOUNDS, Rule
+from lakelogic_spark.sql.quoting import all_of, identifier
+from lakelogic_spark.sql.text import sortable
+
+
+@dataclass(frozen=True)
+class Measure:
+    """The first cell of `view` is the rule's result."""
+
+    rule: Rule
+    view: str
+
+
+def measure(rule: Rule, scope: Scope, phase: str) -> Measure:
+    flow, rows = scope.flow, scope.rows
+    flow.at(phase, f"dataset {rule.label}", rule.location)
+    names = [rows.resolve(name, rule.location) for name in rule.columns]
+    if rule.kind == "sql":
+        text = rule.settings["sql"].replace("{source}", "source").replace("{dataset}", "source")
+        query = checked_sql(text, rule.settings.at("sql"), query=True)
+        sql = f"{flow.bindings([query], whole_query=True)}SELECT * FROM {query}"
+    elif rule.kind == "unique":
+        present = all_of(f"{identifier(name)} IS NOT NULL" for name in names)
+        key = ", ".join(sortable(*scope.operand(name)) for name in names)
+        sql = (
+            "SELECT coalesce(sum(copies - 1), 0) AS repeats\nFROM (SELECT count(*) "
+            f"AS copies FROM {rows.sql} WHERE {present} GROUP BY {key})"
+        )
+    elif rule.kind == "null_ratio":
+        sql = (
+            f"SELECT (count(*) - count({identifier(names[0])})) / greatest(count(*), "
+            f"1) AS ratio FROM {rows.sql}"
+        )
+    else:
+        sql = f"SELECT count(*) AS total FROM {rows.sql}"
+    return Measure(rule, flow.view(sql).view)
+
+
+def passes(rule: Rule, value: Any) -> bool:
+    """A NULL result fails, and so does one that is no number where the rule has a bound."""
+    settings = rule.settings
+    if rule.kind == "sql" and not any(bound in settings for bound in BOUNDS):
+        return value is True
+    if isinstance(value, bool) or not isinstance(value, int | float | Decimal) or math.isnan(value):
+        return False
+    number = Decimal(str(value))
+    if rule.kind == "unique":
+        return number == 0
+    if rule.kind == "null_ratio":
+        return float(number) <= float(Decimal(settings["max"]) / (100 if settings["max"] > 1 else 1))
+    if rule.kind == "row_count_between":
+        return bool(settings.get("min", 0) <= number <= settings.get("max", number))
+    lowest, highest = settings.get("must_be_between", (number, number))
+    below, above = settings.get("must_be_less_than"), settings.get("must_be_greater_than")
+    return (
+        lowest <= number <= highest
+        and (below is None or number < below)
+        and (above is None or number > above)
+    )

@@ -1,0 +1,199 @@
+"""Row rules as checks."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from lakelogic_spark.compiler.casts.convert import cast
+from lakelogic_spark.compiler.checks.groups import Check
+from lakelogic_spark.compiler.constants import Constant
+from lakelogic_spark.compiler.links import broadcast_hint, key_pair
+from lakelogic_spark.compiler.scope import Scope
+from lakelogic_spark.compiler.writes.merge import is_delete
+from lakelogic_spark.errors import SpecError
+from lakelogic_spark.spec.rules import Rule
+from lakelogic_spark.sql import hidden
+from lakelogic_spark.sql.quoting import all_of, identifier, literal, mentions
+from lakelogic_spark.sql.text import as_text
+from lakelogic_spark.sql.types import DATE, DOUBLE, STRING, TIMESTAMP, find
+
+
+@dataclass(frozen=True)
+class _Condition:
+    """`sql` is NULL where the value is; `shown` is how an error message puts it."""
+
+    sql: str
+    shown: str
+    join: str = ""
+
+
+def names_in(rule: Rule) -> frozenset[str]:
+    """The names in a rule that may be columns of ours, in lower case."""
+    named = {column.lower() for column in rule.columns}
+    if rule.kind == "lifecycle_window":
+        named.add(rule.settings["event_ts"].lower())
+    return frozenset(named | (mentions(rule.settings["sql"]) if rule.kind == "sql" else set()))
+
+
+def row_check(rule: Rule, scope: Scope, number: int) -> Check:
+    """`number` tells this rule's joined columns from another's."""
+    if rule.kind == "sql":
+        condition = _Condition(scope.user_sql(rule.settings, "sql"), " ".join(rule.settings["sql"].split()))
+    else:
+        column = scope.rows.resolve(rule.columns[0], rule.location)
+        condition = _CONDITIONS[rule.kind](rule, scope, column, f"{hidden.PREFIX}rule_{number}")
+    passes = f"coalesce({condition.sql}, {literal(rule.allow_null)})"
+    target = scope.contract.target
+    if target.deletes and find(target.deletes.op_field, scope.rows.columns):
+        # A delete record need hold no more than its key.
+        if rule.kind != "not_null":
+            passes = f"coalesce({condition.sql}, {literal(rule.allow_null)} OR {is_delete(target.deletes)})"
+        elif not any(find(name, target.key) for name in rule.columns):
+            passes = f"({passes} OR {is_delete(target.deletes)})"
+    return Check(
+        rule.name,
+        passes,
+        f"[{scope.flow.phase}] Rule failed: {rule.name} ({condition.shown})",
+        rule.category,
+        rule.severity,
+        rule.location,
+        names_in(rule),
+        condition.join,
+        condition.sql if rule.kind == "sql" else "",
+    )
+
+
+def _not_null(rule: Rule, scope: Scope, column: str, slot: str) -> _Condition:
+    names = [scope.rows.resolve(name, rule.location) for name in rule.columns]
+    return _Condition(
+        all_of(f"{identifier(name)} IS NOT NULL" for name in names),
+        " AND ".join(f"{name} IS NOT NULL" for name in names),
+    )
+
+
+def _not_empty(rule: Rule, scope: Scope, column: str, slot: str) -> _Condition:
+    return _Condition(
+        f"{identifier(column)} IS DISTINCT FROM ''",
+        f"{column} != '', since a partition would store it as NULL",
+    )
+
+
+def _accepted_values(rule: Rule, scope: Scope, column: str, slot: str) -> _Condition:
+    (sql, kind), listed = scope.operand(column), rule.settings["values"]
+    constants = [Constant.at(listed, position) for position in range(len(listed))]
+    values = [constant.compared_with(column, kind) for constant in constants if constant.value is not None]
+    options = [f"{sql} IN ({', '.join(values)})"] if values else []
+    if len(values) < len(constants):
+        options.append(f"{sql} IS NULL")
+    shown = ", ".join(repr(c.text) if isinstance(c.value, str) else c.text for c in constants)
+    return _Condition(" OR ".join(options), f"{column} IN ({shown})")
+
+
+def _range(rule: Rule, scope: Scope, column: str, slot: str) -> _Condition:
+    settings, equal = rule.settings, "=" if rule.settings.get("inclusive", True) else ""
+    bounds = {
+        f"{sign}{equal}": Constant.at(settings, key)
+        for key, sign in (("min", ">"), ("max", "<"))
+        if settings.get(key) is not None
+    }
+    (sql, kind), conditions = scope.operand(column), []
+    if kind == STRING and all(bound.is_number for bound in bounds.values()):
+        number = scope.cast(column, DOUBLE, rule.location)
+        sql, kind, conditions = number.value, DOUBLE, [number.ok()]
+    conditions += [
+        f"{sql} {operator} {bound.compared_with(column, kind)}" for operator, bound in bounds.items()
+    ]
+    if kind.is_float:  # To Spark, NaN is above every number.
+        conditions.append(f"NOT isnan({sql})")
+    return _Condition(
+        all_of(conditions),
+        " AND ".join(f"{column} {operator} {bound.text}" for operator, bound in bounds.items()),
+    )
+
+
+def _max_length(rule: Rule, scope: Scope, column: str, slot: str) -> _Condition:
+    limit, (sql, kind) = rule.settings["max_length"], scope.operand(column)
+    value = sql if kind.kind == "binary" else as_text(sql, kind, utc=scope.run.utc)
+    return _Condition(f"length({value}) <= {limit}", f"length({column}) <= {limit}")
+
+
+def _regex_match(rule: Rule, scope: Scope, column: str, slot: str) -> _Condition:
+    pattern = rule.settings["pattern"]
+    try:
+        # Java has classes and groups that Python lacks; only faults common to both are refused here.
+        re.compile(re.sub(r"\\Q.*?(\\E|$)|\\[pPx]\{\w+\}|\\.|(?<=\()\?[^)]", "x", pattern))
+    except re.error as error:
+        if error.msg.startswith(("missing )", "unterminated", "unbalanced")):
+            raise SpecError(
+                f"the pattern is not a regular expression: {error.msg}",
+                rule.settings.at("pattern"),
+                "Escape ( ) [ ] with a backslash.",
+            ) from None
+    text = as_text(*scope.operand(column), utc=scope.run.utc)
+    return _Condition(f"{text} RLIKE {literal(pattern)}", f"{column} RLIKE '{pattern}'")
+
+
+def _referential_integrity(rule: Rule, scope: Scope, column: str, slot: str) -> _Condition:
+    settings = rule.settings
+    link = scope.link(settings)
+    ours, theirs = key_pair(scope, column, link, settings, "key")
+    keys = (
+        f"SELECT {broadcast_hint(scope, settings)}* FROM (SELECT DISTINCT {theirs} AS {slot} FROM {link.sql})"
+    )
+    return _Condition(
+        f"CASE WHEN {identifier(column)} IS NOT NULL THEN {slot} IS NOT NULL END",
+        f"{column} IN (SELECT {settings['key']} FROM {settings['reference']})",
+        f"LEFT JOIN ({keys}) ON {ours} = {slot}",
+    )
+
+
+def _lifecycle_window(rule: Rule, scope: Scope, column: str, slot: str) -> _Condition:
+    """An end that is a date includes that whole day."""
+    settings, link = rule.settings, scope.link(rule.settings)
+    ours, theirs = key_pair(scope, column, link, settings, "reference_key")
+    event = scope.name(settings, "event_ts")
+    time = scope.cast(event, TIMESTAMP, rule.location).value
+    start, end = (
+        link.resolve(settings.get(key, default), settings.at(key), f"link '{settings['reference']}'")
+        for key, default in (("start_field", "start_date"), ("end_field", "end_date"))
+    )
+    begins, ends = (
+        cast(identifier(name), link.type_of(name), TIMESTAMP, utc=scope.run.utc) for name in (start, end)
+    )
+    whole_day = (
+        "TRUE" if link.type_of(end) == DATE else f"NOT contains(CAST({identifier(end)} AS STRING), ':')"
+    )
+    last_moment = (
+        f"{ends.value} + CASE WHEN {whole_day} "
+        "THEN INTERVAL '86399.999999' SECOND ELSE INTERVAL '0' SECOND END"
+    )
+    written = settings.get("end_default", "9999-12-31")
+    open_end = Constant(written, written, settings.at("end_default")).compared_with(end, TIMESTAMP)
+    latest_end = (
+        f"max(CASE WHEN {ends.excused or f'{identifier(end)} IS NULL'} "
+        f"THEN {open_end} ELSE {last_moment} END)"
+    )
+    windows = (
+        f"SELECT {theirs} AS {slot}, max({begins.value}) AS {slot}_start, "
+        f"{latest_end} AS {slot}_end FROM {link.sql} GROUP BY 1"
+    )
+    return _Condition(
+        f"CASE WHEN {identifier(column)} IS NOT NULL AND {identifier(event)} IS NOT NULL "
+        f"THEN coalesce({time} BETWEEN {slot}_start AND {slot}_end, FALSE) END",
+        f"{event} BETWEEN {settings['reference']}.{start} AND {settings['reference']}.{end}",
+        f"LEFT JOIN ({windows}) ON {ours} = {slot}",
+    )
+
+
+_CONDITIONS: dict[str, Callable[[Rule, Scope, str, str], _Condition]] = {
+    "not_null": _not_null,
+    "not_empty": _not_empty,
+    "accepted_values": _accepted_values,
+    "range": _range,
+    "max_length": _max_length,
+    "regex_match": _regex_match,
+    "referential_integrity": _referential_integrity,
+    "lifecycle_window": _lifecycle_window,
+}

@@ -1,0 +1,372 @@
+"""A contract as a plan: read, pre steps, types, pre rules, split, post steps, post rules."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from lakelogic_spark.compiler import output
+from lakelogic_spark.compiler.casts.convert import Cast
+from lakelogic_spark.compiler.checks.dataset_rules import Measure, measure
+from lakelogic_spark.compiler.checks.groups import Check, Conversion
+from lakelogic_spark.compiler.checks.row_rules import names_in, row_check
+from lakelogic_spark.compiler.effects import Effects, fingerprint
+from lakelogic_spark.compiler.flow import Flow, Plan
+from lakelogic_spark.compiler.links import define_links
+from lakelogic_spark.compiler.quarantine import Origin, quarantine_view
+from lakelogic_spark.compiler.relation import Catalog, Relation
+from lakelogic_spark.compiler.scope import Run, Scope
+from lakelogic_spark.compiler.transforms import TRANSFORMS
+from lakelogic_spark.compiler.writes import keys
+from lakelogic_spark.errors import DataError, Problem, SpecError, nearest, warning
+from lakelogic_spark.spec.contract import Contract
+from lakelogic_spark.spec.formats.yaml import Map
+from lakelogic_spark.spec.model import Field
+from lakelogic_spark.spec.rules import Rule
+from lakelogic_spark.spec.steps import Step
+from lakelogic_spark.sql.determinism import sees_other_rows
+from lakelogic_spark.sql.quoting import identifier
+from lakelogic_spark.sql.types import STRING, find
+
+_CONSUME_COLUMNS = ("sql", "derive", "rollup", "pivot", "unpivot")
+
+
+@dataclass(frozen=True)
+class ContractPlan:
+    """`good` is what the target gets, and `bad` what the quarantine gets."""
+
+    plan: Plan
+    good: Relation
+    bad: Relation
+    measures: tuple[Measure, ...]
+
+
+def compile_contract(
+    contract: Contract, catalog: Catalog, source: Relation, links: Mapping[str, Relation], run: Run
+) -> ContractPlan:
+    """Define every view in `catalog`. A `SpecError` lists all the mistakes that could be told apart."""
+    return Planner(contract, Flow(catalog, source, utc=run.utc), run).build(links)
+
+
+class Planner:
+    def __init__(self, contract: Contract, flow: Flow, run: Run) -> None:
+        self.contract, self.flow, self.run = contract, flow, run
+        self.effects = Effects(contract)
+        self.pre, self.post = (
+            [step for step in contract.steps if step.phase == phase] for phase in ("pre", "post")
+        )
+        self.generated = output.generated_columns(contract)
+        self.fields = [field for field in contract.fields if field.name.lower() not in self.generated]
+        self.rules = [rule for rule in contract.row_rules if not self.is_skipped(rule)]
+        self.created: set[str] = set()
+        self.source_columns = flow.rows.columns
+        self.problems: list[Problem] = []
+        self.measures: list[Measure] = []
+
+    def build(self, links: Mapping[str, Relation]) -> ContractPlan:
+        flow, contract = self.flow, self.contract
+        flow.aliases = tuple(dict.fromkeys(["source", contract.dataset or "source"]))
+        flow.rows = flow.storable(flow.rows)
+        flow.reject_unparsed()
+        output.preserve_upstream(self.scope())
+        define_links(flow, contract.links, links)
+        self.require_keys()
+
+        for step in self.pre:
+            self.apply(step)
+        created = self.created = self.created_by_post_steps()
+        self.judge("pre", created)
+        flow.settle()
+        self.measure("pre")
+
+        for step in self.post:
+            self.apply(step)
+        self.judge("post", created)
+        if contract.target.is_keyed:
+            with self.collecting():
+                keys.one_row_per_key(self.scope(), already_unique=self.is_deduplicated_by_key())
+        flow.checkpoint()
+        if contract.target.is_keyed:
+            flow.rows = flow.stable(flow.rows)
+        self.measure("post")
+
+        with self.collecting():
+            output.publishable(self.scope(), self.effects)
+        if self.problems:
+            raise SpecError(dict.fromkeys(self.problems))
+        return ContractPlan(
+            flow.plan, flow.rows, quarantine_view(flow, self.origin(), self.run), tuple(self.measures)
+        )
+
+    def is_skipped(self, rule: Rule) -> bool:
+        """Rules run before we add our columns, so one about those cannot be evaluated."""
+        named = names_in(rule)
+        # Beside a link, such a name may be the link's column; if it is not, Spark says so.
+        uses_link = rule.kind == "sql" and any(link.name.lower() in named for link in self.contract.links)
+        ours = [] if uses_link else sorted(named & self.generated)
+        if ours and not rule.from_model:
+            message = f"{rule.label} is skipped, as '{ours[0]}' is added after the rules have run"
+            self.flow.plan.warnings.append(warning(message, rule.location, "Check it in a later contract."))
+        return bool(ours)
+
+    def scope(self, flow: Flow | None = None, later: Sequence[Step] = ()) -> Scope:
+        return Scope(
+            flow or self.flow,
+            self.contract,
+            self.run,
+            final_name=lambda name: self.effects.final_name(name, later),
+        )
+
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        """Offline, note a mistake and go on, with the columns unknown from there. Spark cannot go on."""
+        try:
+            yield
+        except SpecError as error:
+            if self.flow.catalog.online:
+                raise
+            self.problems += error.problems
+            self.flow.rows = replace(self.flow.rows, open=True)
+
+    def apply(self, step: Step, flow: Flow | None = None) -> None:
+        later = self.effects.after(step)
+        scope = replace(self.scope(flow, later), gate=step.label)
+        if flow is None:
+            scope.defer = lambda columns, name: self.defer(step, columns, name)
+        scope.flow.at(step.phase, step.label, step.location)
+        with self.collecting():
+            TRANSFORMS[step.kind](step.settings, scope)
+        scope.flow.applied += (step.number,)
+
+    def has_rule_against_null(self, column: str) -> bool:
+        return any(
+            rule.kind == "not_null"
+            and rule.severity == "error"
+            and not rule.allow_null
+            and find(column, rule.columns)
+            for rule in self.rules
+        )
+
+    def add_rule(
+        self, name: str, kind: str, columns: Sequence[str], key: str, phase: str | None = None
+    ) -> None:
+        where = self.contract.document.key_at(key)
+        self.rules.append(
+            Rule(
+                name,
+                name,
+                kind,
+                Map(where),
+                tuple(columns),
+                "completeness",
+                where,
+                phase=phase,
+                from_model=phase is None,
+            )
+        )
+
+    def defer(self, step: Step, columns: list[str], name: str) -> bool:
+        """Let the phase's gate reject NULL keys, with the row's other failures, if the keys get there."""
+        later = [other for other in self.effects.after(step) if other.phase == step.phase]
+        if not self.effects.untouched(columns, later):
+            return False
+        if step.phase == "post" or not all(map(self.has_rule_against_null, columns)):
+            self.add_rule(name, "not_null", columns, "transformations", step.phase)
+        return True
+
+    def require_keys(self) -> None:
+        target = self.contract.target
+        timestamp = [target.history.timestamp] if target.history and target.history.timestamp else []
+        for name in [*target.key, *timestamp] if target.is_keyed else []:
+            if not self.has_rule_against_null(name):
+                self.add_rule(f"{name}_required_for_{target.strategy}", "not_null", [name], "primary_key")
+        for name in target.partition_by:
+            self.add_rule(f"{name}_partition_value", "not_empty", [name], "materialization")
+
+    def is_deduplicated_by_key(self) -> bool:
+        key = {name.lower() for name in self.contract.target.key}
+        for step in self.contract.steps:
+            on = {name.lower() for name in step.settings.get("on", step.settings.get("key_columns", ()))}
+            later = self.effects.after(step)
+            if step.kind.startswith("deduplicate") and on <= key and self.effects.untouched(on, later):
+                multiplying = any(
+                    "explode" in s.kind
+                    or s.settings.get("many")
+                    or "explode" in str(s.settings.get("sql", "")).lower()
+                    for s in later
+                )
+                # Rounding to the model's type could make two keys one.
+                rounds = any(
+                    (field := self.contract.field(name))
+                    and not (field.type.is_integer or field.type == STRING)
+                    for name in on
+                )
+                if not multiplying and not rounds:
+                    return True
+        return False
+
+    def created_by_post_steps(self) -> set[str]:
+        """What a query creates is learnt by analysing the post steps once beside the chain."""
+        created = {name for effect in self.effects.of(self.post) for name in effect.writes}
+        rows = self.flow.rows
+        if any(step.kind == "sql" for step in self.post):
+            wanted = {name for rule in self.rules for name in names_in(rule)} | {
+                field.name.lower() for field in self.fields
+            }
+            trial = self.flow.trial()
+            trial.judge(
+                "pre",
+                self.conversions(self.scope(trial), [f for f in self.fields if find(f.name, rows.columns)]),
+            )
+            for step in self.post:
+                self.apply(step, trial)
+            after = wanted if trial.rows.open else {name.lower() for name in trial.rows.columns}
+            created |= after - {name.lower() for name in rows.columns} if not rows.open else set()
+        return created
+
+    def conversions(self, scope: Scope, fields: Sequence[Field]) -> list[Conversion]:
+        rows, found = scope.rows, []
+        for field in fields:
+            kind = STRING if self.contract.as_text else field.type
+            name = find(field.name, rows.columns) or field.name
+            if name not in rows.columns and not rows.open:
+                found.append(Conversion(name, Cast(f"CAST(NULL AS {kind.sql})"), kind))
+            elif (cast := scope.cast(name, kind, field.location)).value != identifier(
+                name
+            ) or name not in rows.columns:
+                found.append(Conversion(name, cast, kind, field.location))
+        if self.contract.as_text:
+            others = (
+                name
+                for name, kind in rows.columns.items()
+                if kind != STRING and not self.contract.field(name)
+            )
+            found += [
+                Conversion(name, scope.cast(name, STRING, None), STRING)
+                for name in others
+                if not name.startswith("_lakelogic_")
+            ]
+        return found
+
+    def judge(self, phase: str, created: set[str]) -> None:
+        """Cast to the model and evaluate the phase's rules, as one gate."""
+        flow, scope = self.flow, self.scope()
+        flow.at(phase, "the rules", self.contract.document.key_at("model"))
+        reshaped = any(effect.opaque for effect in self.effects.of(self.post))
+        columns = {name.lower() for name in flow.rows.columns}
+        if phase == "pre":
+            fields = [
+                field
+                for field in self.fields
+                if field.name.lower() in columns or field.name.lower() not in created
+            ]
+        else:
+            fields = [
+                f
+                for f in self.fields
+                if reshaped or f.name.lower() in created or f.name.lower() not in columns
+            ]
+
+        def belongs(rule: Rule) -> bool:
+            own = rule.phase or ("post" if names_in(rule) & created else "pre")
+            # The model describes the output, so it is checked again after steps that may change anything.
+            changed = reshaped or any(name not in columns for name in names_in(rule))
+            return own == phase or (phase == "post" and rule.from_model and changed)
+
+        rules = list(filter(belongs, self.rules))
+        if any(rule.kind == "sql" and sees_other_rows(rule.settings["sql"]) for rule in rules):
+            flow.settle()
+        self.report_missing([field for field in fields if field.name.lower() not in columns])
+        with self.collecting():
+            flow.judge(
+                phase,
+                self.conversions(scope, fields),
+                self.checks(rules),
+                first=self.unknown_fields() if phase == "pre" else (),
+            )
+
+    def checks(self, rules: Sequence[Rule]) -> Callable[[Relation], list[Check]]:
+        def build(rows: Relation) -> list[Check]:
+            found, problems = [], []
+            for number, rule in enumerate(rules):
+                if rule.kind == "not_empty" and (
+                    rows.type_of(rule.columns[0]) != STRING or rule.columns[0].lower() in self.generated
+                ):
+                    continue
+                try:
+                    found.append(row_check(rule, self.scope(), number))
+                except SpecError as error:
+                    problems += error.problems
+            if problems:
+                raise SpecError(problems)
+            return found
+
+        return build
+
+    def report_missing(self, fields: Sequence[Field]) -> None:
+        rows, found = self.flow.rows, []
+        for field in () if rows.open else fields:
+            near = nearest(field.name, output.unknown_columns(self.contract, rows.columns))
+            hint = (
+                f"The nearest column is '{near}'; add a rename step."
+                if near
+                else "Supply it, or remove it from the model."
+            )
+            found.append((field, hint))
+        if found and self.contract.target.evolution == "strict" and self.flow.catalog.online:
+            raise DataError(
+                Problem(
+                    f"field '{f.name}' is missing, and schema_policy.evolution is strict", f.location, hint
+                )
+                for f, hint in found
+            )
+        self.flow.plan.warnings += [
+            warning(f"nothing supplies field '{f.name}', so it is NULL", f.location, hint)
+            for f, hint in found
+        ]
+
+    def unknown_fields(self) -> list[Check]:
+        columns = {
+            self.effects.final_name(name, self.post): kind for name, kind in self.flow.rows.columns.items()
+        }
+        unknown = [
+            name
+            for name in output.unknown_columns(self.contract, columns)
+            if self.effects.untouched([name], [s for s in self.post if s.kind in ("select", "drop")])
+        ]
+        if self.contract.unknown_fields != "quarantine" or not unknown:
+            return []
+        message = f"Unknown fields present: {', '.join(unknown)}"
+        if self.contract.target.history or any(step.kind in _CONSUME_COLUMNS for step in self.post):
+            hint = "'unknown_fields: quarantine' does not apply with scd2, or where a post step may use them."
+            self.flow.plan.warnings.append(
+                warning(message, self.contract.document.key_at("schema_policy"), hint)
+            )
+            return []
+        return [Check("unknown_fields", "FALSE", message)]
+
+    def measure(self, phase: str) -> None:
+        flow = self.flow
+        for rule in self.contract.dataset_rules:
+            if (rule.phase or "post") == phase and not self.is_skipped(rule):
+                flow.checkpoint()
+                flow.rows = flow.stable(flow.rows)
+                with self.collecting():
+                    self.measures.append(measure(rule, self.scope(), phase))
+
+    def origin(self) -> Origin:
+        contract = self.contract
+        masks = contract.quarantine.mask and bool(contract.masked)
+        return Origin(
+            contract.name,
+            contract.title,
+            contract.lineage.domain,
+            contract.lineage.system,
+            contract.quarantine.reasons,
+            masks,
+            self.effects.masks if masks else lambda gate: {},
+            {step.number: fingerprint(step) for step in contract.steps},
+            self.source_columns,
+            tuple(sorted(self.created)),
+        )

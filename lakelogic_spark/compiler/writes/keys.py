@@ -1,0 +1,102 @@
+"""For merge and scd2: bring a batch down to one row per key, or per key and time."""
+
+from __future__ import annotations
+
+from lakelogic_spark.compiler.casts.ordering import in_order
+from lakelogic_spark.compiler.checks.groups import Check, Conversion
+from lakelogic_spark.compiler.output import generated_columns, unknown_columns
+from lakelogic_spark.compiler.relation import Relation
+from lakelogic_spark.compiler.scope import Scope
+from lakelogic_spark.compiler.writes.merge import is_delete
+from lakelogic_spark.errors import warning
+from lakelogic_spark.sql import hidden
+from lakelogic_spark.sql.quoting import identifier, identifiers
+from lakelogic_spark.sql.text import sortable
+from lakelogic_spark.sql.types import STRING, TIMESTAMP, find
+
+_PLACE, _VARIANT, _COPY, _AGREES = (hidden.PREFIX + name for name in ("place", "variant", "copy", "agrees"))
+_LAST = hidden.PREFIX + "last"
+
+
+def one_row_per_key(scope: Scope, *, already_unique: bool) -> None:
+    """Remove older rows and copies. Newest rows that disagree are quarantined, unless told to pick one."""
+    flow, target = scope.flow, scope.contract.target
+    where = scope.contract.document.key_at("primary_key")
+    flow.at("post", "the keys", where)
+    keys = [scope.rows.resolve(name, where) for name in target.key]
+    sequence = [scope.rows.resolve(name, target.where) for name in target.sequence_by]
+    for name in sequence:
+        if scope.rows.type_of(name) == STRING and not scope.model_field(name) and not scope.rows.open:
+            flow.plan.warnings.append(
+                warning(
+                    f"'{name}' orders the rows as text, where '9' is after '10'",
+                    target.where,
+                    "Give it a type in the model.",
+                )
+            )
+    groups = [sortable(*scope.operand(name)) for name in keys]
+    if target.history and target.history.timestamp:
+        name = scope.rows.resolve(target.history.timestamp, target.history.location)
+        time = Conversion(name, scope.cast(name, TIMESTAMP, target.history.location), TIMESTAMP)
+        blank = Check(
+            f"{name}_required_for_scd2",
+            f"NOT ({time.cast.excused})",
+            f"[post] Rule failed: {name}_required_for_scd2 ({name} IS NOT NULL)",
+            "completeness",
+        )
+        flow.judge("times", checks=[*time.checks(), blank] if time.cast.excused else [])
+        groups.append(time.cast.value)
+    if already_unique:
+        return
+    rows = flow.checkpoint()
+    partition = f"PARTITION BY {', '.join(groups)}"
+    ordering = [in_order(*scope.operand(n), scope.model_field(n), utc=scope.run.utc) for n in sequence]
+    newest = [f"{value} DESC NULLS LAST" for value in ordering]
+    if target.deletes and target.deletes.flag and ordering:
+        rows = _with_last_values(scope, partition, ordering, [*keys, *sequence])
+    # Rows are copies if they would be published alike, whichever files they came from.
+    unpublished = generated_columns(scope.contract)
+    if scope.contract.unknown_fields == "drop":
+        unpublished |= set(map(str.lower, unknown_columns(scope.contract, rows.columns)))
+    rest = [name for name in rows.columns if name.lower() in unpublished or name.startswith("_lakelogic_")]
+    order = {name: f"{sortable(*scope.operand(name))} DESC NULLS LAST" for name in rows.columns}
+    content = [*newest, *(sql for name, sql in order.items() if name not in rest)]
+    whole = ", ".join([*content, *(order[name] for name in rest), *rows.hidden] or ["1"])
+    copy = f"row_number() OVER ({partition} ORDER BY {whole}) AS {_COPY}"
+    if target.pick_one:
+        flow.query(rows.expressions(), f"FROM (SELECT *, {copy} FROM {rows.sql}) WHERE {_COPY} = 1")
+    else:
+        place = f"rank() OVER ({partition} ORDER BY {', '.join(newest)})" if newest else "1"
+        latest = f"SELECT * FROM (SELECT *, {place} AS {_PLACE} FROM {rows.sql}) WHERE {_PLACE} = 1"
+        ranked = (
+            f"SELECT *, {copy}, dense_rank() OVER ({partition} ORDER BY {', '.join(content or ['1'])}) "
+            f"AS {_VARIANT} FROM ({latest})"
+        )
+        agreed = f"SELECT *, max({_VARIANT}) OVER ({partition}) = 1 AS {_AGREES} FROM ({ranked})"
+        flow.query(
+            rows.expressions(),
+            f"FROM ({agreed}) WHERE {_COPY} = 1 OR NOT {_AGREES}",
+            carried=[*rows.hidden, _AGREES],
+        )
+    flow.unsettle(f"{target.strategy} shuffles the rows")
+    flow.recount(f"{target.strategy}_keys")
+    if not target.pick_one:
+        rule = f"{'__'.join(keys)}_conflict"
+        advice = "set materialization.sequence_by, or merge_dedup_guard: true"
+        message = f"[post] Rule failed: {rule} (rows with one key disagree and none is newer; {advice})"
+        flow.judge("keys", checks=[Check(rule, _AGREES, message, "uniqueness", location=where)])
+
+
+def _with_last_values(scope: Scope, partition: str, ordering: list[str], own: list[str]) -> Relation:
+    """A soft delete takes the values of the batch's last row before it, which it is about to displace."""
+    rows, deletes = scope.rows, scope.contract.target.deletes
+    assert deletes is not None
+    names = [name for name in rows.columns if not find(name, [*own, deletes.op_field])]
+    if not names or not find(deletes.op_field, rows.columns):
+        return rows
+    order = ", ".join([*ordering, is_delete(deletes), *(sortable(*scope.operand(name)) for name in names)])
+    alive = f"CASE WHEN NOT {is_delete(deletes)} THEN struct({identifiers(names)}) END"
+    last = f"last({alive}, TRUE) OVER ({partition} ORDER BY {order} ROWS UNBOUNDED PRECEDING) AS {_LAST}"
+    filled = {name: f"IF({_LAST} IS NULL, {identifier(name)}, {_LAST}.{identifier(name)})" for name in names}
+    scope.flow.query(rows.expressions(filled), f"FROM (SELECT *, {last} FROM {rows.sql})", role="deletes")
+    return scope.rows

@@ -1,0 +1,1 @@
+"""Reading databases over JDBC, with one dialect for each."""

@@ -1,0 +1,54 @@
+"""Delta tables whose layout is ours: the quarantine, the run log and the state of increments."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from pyspark.sql import DataFrame
+
+from lakelogic_spark.delta.marks import Batch, once
+from lakelogic_spark.delta.table import FORMAT_VERSION, Table, columns_of
+
+
+@dataclass
+class OwnedTable:
+    """A table of one `kind`, created with its format `version` when the first rows arrive."""
+
+    table: Table
+    kind: str
+    version: int
+    properties: Mapping[str, str] = field(default_factory=dict)
+    location: str | None = None
+    _exists: bool | None = None
+
+    def exists(self) -> bool:
+        """Also refuses a table of another kind, or of a later format."""
+        if self._exists is None:
+            if found := self.table.exists():
+                self.table.require_format(self.version, self.kind)
+            self._exists = found
+        return self._exists
+
+    def append(self, rows: DataFrame, options: Mapping[str, str] | None = None) -> None:
+        if not self.exists():
+            properties = {FORMAT_VERSION: f"{self.kind}/{self.version}", **self.properties}
+            self.table.create(columns_of(rows), properties=properties, location=self.location)
+            self._exists = True
+        self.table.write(rows, "append", {"mergeSchema": "true", **(options or {})})
+
+    def put(self, rows: DataFrame, batch: Batch, condition: str) -> None:
+        """Make `rows` the batch's only rows; `condition` selects those.
+
+        A first attempt only appends, which conflicts with no other run. Delta skips that append for a
+        batch that it has seen, and then the earlier rows are replaced.
+        """
+        may_have_rows = self.exists() and not batch.is_new
+        self.append(rows, {**once(batch.key), "userMetadata": batch.mark()})
+        if may_have_rows and not batch.own_commit(self.table):
+            self.replace(rows, condition, batch.mark())
+
+    def replace(self, rows: DataFrame, condition: str, mark: str = "") -> None:
+        self.table.write(
+            rows, "overwrite", {"replaceWhere": condition, "mergeSchema": "true", "userMetadata": mark}
+        )

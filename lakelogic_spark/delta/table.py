@@ -1,0 +1,313 @@
+"""A table by path or by name: does it exist, what does it hold, what happened to it."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import re
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame, SparkSession
+
+from lakelogic_spark.errors import RunError, SpecError
+from lakelogic_spark.spark.errors import SPARK_ERRORS, condition, explained, summary
+from lakelogic_spark.spark.session import WAREHOUSE, missing_delta, setting
+from lakelogic_spark.spec.location import Address
+from lakelogic_spark.sql.quoting import identifier, identifiers, literal, name_parts, table_references
+from lakelogic_spark.sql.types import Columns, from_spark
+
+FORMAT_VERSION = "lakelogic.format_version"
+"""The table property that says which layout one of our own tables has."""
+
+_ABSENT = (
+    "DELTA_MISSING_DELTA_TABLE",
+    "DELTA_PATH_DOES_NOT_EXIST",
+    "DELTA_TABLE_NOT_FOUND",
+    "PATH_NOT_FOUND",
+    "TABLE_OR_VIEW_NOT_FOUND",
+    "SCHEMA_NOT_FOUND",
+)
+_USER_METADATA = "spark.databricks.delta.commitInfo.userMetadata"
+# A statement takes its user metadata from a setting that all threads of a session share. So every commit
+# that brings no metadata of its own holds this lock, and cannot inherit the mark of another thread's MERGE.
+_session_metadata = threading.RLock()
+_NEEDS_COLUMN_MAPPING = re.compile(r"[ ,;{}()\n\t=]")
+
+
+def columns_of(frame: DataFrame) -> Columns:
+    return {field.name: from_spark(field.dataType.jsonValue()) for field in frame.schema.fields}
+
+
+def needs_column_mapping(columns: Columns) -> bool:
+    """Whether Delta refuses one of these names, at any depth, without column mapping."""
+    return any(
+        _NEEDS_COLUMN_MAPPING.search(name) or needs_column_mapping(dict(kind.children))
+        for name, kind in columns.items()
+    )
+
+
+@dataclass(frozen=True)
+class Commit:
+    """One entry of a Delta table's history. `note` is what we attached to it, or empty."""
+
+    version: int
+    operation: str
+    parameters: Mapping[str, str]
+    metrics: Mapping[str, str]
+    note: Mapping[str, Any]
+    time: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    """Either `path` or `parts` (a catalog name) says where the table is.
+
+    In a session that we started without a metastore, a name stands for a folder of the warehouse,
+    so that it outlives the session.
+    """
+
+    spark: SparkSession
+    address: Address
+    path: str | None = None
+    parts: tuple[str, ...] = ()
+
+    @staticmethod
+    def at(spark: SparkSession, address: Address) -> Table:
+        address = address.resolved()
+        if not address.is_table:
+            return Table(spark, address, path=address.text)
+        parts = name_parts(address.name)
+        if len(parts) > 3:
+            raise SpecError(
+                f"'{address.name}' has more than three parts", address.where, "Use catalog.schema.table."
+            )
+        folder = _warehouse_folder(spark, parts)
+        if folder and (len(parts) == 3 or not spark.catalog.tableExists(".".join(map(identifier, parts)))):
+            return Table(spark, address, path=folder)
+        return Table(spark, address, parts=parts)
+
+    def __str__(self) -> str:
+        return self.address.text
+
+    @property
+    def sql(self) -> str:
+        """The table as a statement names it."""
+        return f"delta.{identifier(self.path)}" if self.path else ".".join(map(identifier, self.parts))
+
+    def exists(self) -> bool:
+        """For a path: whether it holds a Delta table."""
+        if not self.path:
+            with explained(f"look for {self}", self.address.where):
+                return self.spark.catalog.tableExists(self.sql)
+        try:
+            return bool(self.spark.read.format("delta").load(self.path).columns)
+        except SPARK_ERRORS as error:
+            if condition(error).startswith("DATA_SOURCE_NOT_FOUND"):
+                raise missing_delta(self.spark.version) from error
+            if isinstance(error, AnalysisException) and (
+                condition(error).startswith(("DELTA_", *_ABSENT)) and "VERSION" not in condition(error)
+            ):
+                return False
+            raise RunError(f"could not open {self}: {summary(error)}", self.address.where) from error
+
+    def is_delta(self) -> bool:
+        if self.path or not self.exists():
+            return bool(self.path) and self.exists()
+        try:
+            return bool(self.history(1))
+        except AnalysisException:
+            return False
+
+    def read(self, version: int | None = None) -> DataFrame:
+        """The rows; without a version, later actions see later commits."""
+        reader = self.spark.read if version is None else self.spark.read.option("versionAsOf", version)
+        return reader.format("delta").load(self.path) if self.path else reader.table(self.sql)
+
+    def changes(self, first: int, last: int) -> DataFrame:
+        """The change feed of these versions, both included."""
+        reader = self.spark.read.options(readChangeFeed="true", startingVersion=first, endingVersion=last)
+        return reader.format("delta").load(self.path) if self.path else reader.table(self.sql)
+
+    def columns(self) -> Columns:
+        return columns_of(self.read())
+
+    def version(self) -> int:
+        return self.history(1)[0].version
+
+    def history(self, limit: int | None = None) -> list[Commit]:
+        """The newest commits first. Delta keeps 30 days of them unless the table says otherwise."""
+        described = self.spark.sql(f"DESCRIBE HISTORY {self.sql}" + (f" LIMIT {limit}" if limit else ""))
+        return [
+            Commit(
+                row.version,
+                row.operation,
+                row.operationParameters or {},
+                row.operationMetrics or {},
+                _note(row.userMetadata, row.operationParameters or {}),
+                row.time,
+            )
+            for row in described.selectExpr("*", "CAST(timestamp AS STRING) AS time").collect()
+        ]
+
+    def detail(self) -> dict[str, Any]:
+        """What DESCRIBE DETAIL says: id, location, properties, partitionColumns and more."""
+        return self.spark.sql(f"DESCRIBE DETAIL {self.sql}").collect()[0].asDict()
+
+    def load_state(self) -> None:
+        """Have Delta read the log now. It keeps the result, which a write with a transaction id needs."""
+        self.detail()
+
+    def partition_columns(self) -> list[str]:
+        names = [row[0] for row in self.spark.sql(f"DESCRIBE TABLE {self.sql}").collect()]
+        listed = (
+            names[names.index("# Partition Information") + 2 :] if "# Partition Information" in names else []
+        )
+        return [name_parts(name)[0] if name[0] == "`" else name for name in itertools.takewhile(bool, listed)]
+
+    def execute(self, statement: str) -> dict[str, Any]:
+        """Run a statement that changes this table, and return the counts that it gives."""
+        with _session_metadata:
+            rows = self.spark.sql(statement).collect()
+        return rows[0].asDict() if rows else {}
+
+    def execute_marked(self, statement: str, user_metadata: str) -> dict[str, Any]:
+        """`execute`, with user metadata where the platform allows the setting."""
+        conf = self.spark.conf
+        with _session_metadata:
+            before = setting(self.spark, _USER_METADATA)
+            try:
+                conf.set(_USER_METADATA, user_metadata)
+            except SPARK_ERRORS:
+                return self.execute(statement)
+            try:
+                return self.execute(statement)
+            finally:
+                conf.unset(_USER_METADATA) if before is None else conf.set(_USER_METADATA, before)
+
+    def properties(self) -> dict[str, str]:
+        return {row[0]: row[1] for row in self.spark.sql(f"SHOW TBLPROPERTIES {self.sql}").collect()}
+
+    def set_properties(self, properties: Mapping[str, str]) -> None:
+        self.execute(f"ALTER TABLE {self.sql} SET TBLPROPERTIES ({_pairs(properties)})")
+
+    def require_format(self, newest: int, what: str) -> None:
+        """Refuse a table that is not one of our `what` tables, or that a later release wrote."""
+        kind, _, version = self.properties().get(FORMAT_VERSION, "").rpartition("/")
+        if kind != what:
+            raise RunError(
+                f"{self} exists and is not a {what} table", self.address.where, "Name another location."
+            )
+        if not version.isdecimal() or int(version) > newest:
+            raise RunError(
+                f"{self} has {what} format {version}, and this release knows formats up to {newest}",
+                self.address.where,
+                "Upgrade lakelogic-spark.",
+            )
+
+    def create(
+        self,
+        columns: Columns,
+        *,
+        partition_by: Sequence[str] = (),
+        cluster_by: Sequence[str] = (),
+        properties: Mapping[str, str] | None = None,
+        location: str | None = None,
+    ) -> None:
+        """Create the Delta table, and its schema if need be, unless it exists."""
+        mapping = {"delta.columnMapping.mode": "name"} if needs_column_mapping(columns) else {}
+        properties = {**mapping, **(properties or {})}
+        clauses = [
+            f"({', '.join(f'{identifier(name)} {kind.sql}' for name, kind in columns.items())}) USING DELTA",
+            f"PARTITIONED BY ({identifiers(partition_by)})" if partition_by else "",
+            f"CLUSTER BY ({identifiers(cluster_by)})" if cluster_by else "",
+            f"LOCATION {literal(Address(location).resolved().text)}" if location and not self.path else "",
+            f"TBLPROPERTIES ({_pairs(properties)})" if properties else "",
+        ]
+        self.create_schema()
+        try:
+            self.execute(f"CREATE TABLE IF NOT EXISTS {self.sql} {' '.join(clauses)}")
+        except SPARK_ERRORS:
+            if not self.exists():  # Otherwise another run created it in the same moment.
+                raise
+
+    def create_schema(self) -> None:
+        schema = ".".join(map(identifier, self.parts[:-1]))
+        if schema and not self.spark.catalog.databaseExists(schema):
+            self.spark.sql(f"CREATE SCHEMA IF NOT EXISTS {schema}")
+
+    def write(
+        self, rows: DataFrame, mode: str, options: Mapping[str, str], partition_by: Sequence[str] = ()
+    ) -> None:
+        with nullcontext() if "userMetadata" in options else _session_metadata:
+            self._write(rows, mode, options, partition_by)
+
+    def _write(
+        self, rows: DataFrame, mode: str, options: Mapping[str, str], partition_by: Sequence[str]
+    ) -> None:
+        writer = rows.write.format("delta").mode(mode).options(**options)
+        path = self.path
+        if not path:
+            # saveAsTable parses the names of partition columns, and save takes them as they are.
+            named = writer.partitionBy(*map(identifier, partition_by)) if partition_by else writer
+            try:
+                return named.saveAsTable(self.sql)
+            except AnalysisException as error:
+                # Later releases of Spark 3.5 refuse to overwrite a Delta table by name, before they write.
+                if "does not support truncate" not in str(error):
+                    raise
+            if not self.exists():
+                return named.mode("errorifexists").saveAsTable(self.sql)
+            path = self.detail()["location"]
+        (writer.partitionBy(*partition_by) if partition_by else writer).save(path)
+
+
+def register_mentioned(spark: SparkSession, statements: Iterable[str]) -> None:
+    """Let SQL find the warehouse tables that it names after FROM or JOIN; see `Table`."""
+    if not setting(spark, WAREHOUSE):
+        return
+    for parts in {parts for statement in statements for parts in table_references(statement)}:
+        if len(parts) > 2 or not all(part.isidentifier() for part in parts):
+            continue
+        table = Table.at(spark, Address("table:" + ".".join(parts)))
+        if table.path and table.exists():
+            named = Table(spark, table.address, parts=parts)
+            named.create_schema()
+            spark.sql(f"CREATE TABLE IF NOT EXISTS {named.sql} USING DELTA LOCATION {literal(table.path)}")
+
+
+def _warehouse_folder(spark: SparkSession, parts: tuple[str, ...]) -> str | None:
+    """`catalog.schema.table` is at `<warehouse>/catalog/schema.db/table`; others as Spark puts them."""
+    warehouse = setting(spark, WAREHOUSE)
+    *catalog, schema, name = [part.lower() for part in (parts if len(parts) > 1 else ("default", *parts))]
+    if catalog == ["spark_catalog"]:
+        catalog = []
+    if not warehouse or (catalog and setting(spark, f"spark.sql.catalog.{parts[0]}")):
+        return None
+    if any(not re.fullmatch(r"\w[\w .$-]*", part) for part in parts):
+        raise SpecError(
+            f"'{'.'.join(parts)}' cannot name a table in the warehouse", hint="Use letters, digits and '_'."
+        )
+    return "/".join(
+        [warehouse.rstrip("/"), *catalog, *([] if schema == "default" else [f"{schema}.db"]), name]
+    )
+
+
+def _pairs(properties: Mapping[str, str]) -> str:
+    return ", ".join(f"{literal(name)} = {literal(value)}" for name, value in properties.items())
+
+
+def _note(user_metadata: str | None, parameters: Mapping[str, str]) -> Mapping[str, Any]:
+    try:
+        note = json.loads(user_metadata or "")["lakelogic"]
+    except (ValueError, KeyError, TypeError):
+        return {}
+    if not isinstance(note, dict):
+        return {}
+    # The caller's own threads take no lock, so their commits can still inherit a MERGE's mark.
+    inherited = note.get("signed") and str(note.get("attempt")) not in str(parameters)
+    return {} if inherited else note

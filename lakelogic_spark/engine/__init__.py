@@ -1,0 +1,1 @@
+"""What contracts, migrations and replays share: `evaluate`, `load` and `lifecycle`."""

@@ -1,0 +1,65 @@
+"""Gather sample rows and SQL for an HTML report. A run that writes none pays nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from pyspark.sql import DataFrame
+
+from lakelogic_spark.compiler.flow import Plan
+from lakelogic_spark.compiler.quarantine import FAILED_RULES, OWN_COLUMNS, RAW
+from lakelogic_spark.reports.evidence import Evidence, Statement
+from lakelogic_spark.spark.views import Views
+from lakelogic_spark.sql.quoting import identifier
+
+ROWS_PER_RULE = 5
+MAX_ROWS = 500
+MAX_CHARACTERS = 200
+
+_wanted = ContextVar("evidence", default=False)
+
+
+@contextmanager
+def wanted(is_wanted: bool = True) -> Iterator[None]:
+    """Have the runs in this block gather evidence."""
+    token = _wanted.set(is_wanted)
+    try:
+        yield
+    finally:
+        _wanted.reset(token)
+
+
+def note_plan(evidence: Evidence, views: Views, plan: Plan) -> None:
+    if not _wanted.get():
+        return
+    evidence.statements += [
+        Statement(
+            view.name.removeprefix(views.prefix), view.phase, view.label, view.sql.replace(views.prefix, "")
+        )
+        for view in plan.views
+    ]
+    for check in plan.checks.values():
+        evidence.messages.setdefault(check.rule, check.message)
+        evidence.about[check.rule] = set(check.needs) or {check.rule.lower().removesuffix("_type")}
+
+
+def note_rows(evidence: Evidence, rejected: DataFrame | None) -> None:
+    """`rejected` has the quarantine's shape, so its masked values are already masked."""
+    if rejected is None or not _wanted.get():
+        return
+    columns = [*(name for name in rejected.columns if name not in OWN_COLUMNS), RAW]
+    cut = (
+        f"IF(length({name}) > {MAX_CHARACTERS}, concat(left({name}, {MAX_CHARACTERS}), '…'), {name})"
+        for name in (f"CAST({identifier(column)} AS STRING)" for column in columns)
+    )
+    first = (
+        rejected.selectExpr(f"explode({FAILED_RULES}) AS rule", f"array({', '.join(cut)}) AS cells")
+        .selectExpr("*", "row_number() OVER (PARTITION BY rule ORDER BY cells) AS place")
+        .where(f"place <= {ROWS_PER_RULE}")
+        .orderBy("place", "rule")
+    )
+    evidence.columns = [*columns[:-1], "unreadable line"]
+    for rule, cells, _ in first.limit(MAX_ROWS).collect():
+        evidence.samples.setdefault(rule, []).append(list(cells))

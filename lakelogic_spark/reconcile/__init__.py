@@ -1,0 +1,1 @@
+"""Prove that two tables agree, and name the rows that do not."""

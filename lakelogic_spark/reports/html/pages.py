@@ -1,0 +1,134 @@
+"""Any report as one self-contained page."""
+
+from __future__ import annotations
+
+from lakelogic_spark.reports.diff import DiffReport
+from lakelogic_spark.reports.html import run as html_run
+from lakelogic_spark.reports.html.parts import (
+    Html,
+    badge,
+    heading,
+    markup,
+    notices,
+    page,
+    section,
+    table,
+    tag,
+    tiles,
+)
+from lakelogic_spark.reports.html.validation import validation
+from lakelogic_spark.reports.migration import MigrationReport
+from lakelogic_spark.reports.project import FolderReport
+from lakelogic_spark.reports.replay import ReplayReport
+from lakelogic_spark.reports.run import RunReport
+
+_TONES = {"succeeded": "good", "failed": "bad"}
+
+
+def render(report: object) -> str:
+    if isinstance(report, RunReport):
+        return page(f"{report.contract}: {report.status}", _run(report))
+    if isinstance(report, MigrationReport):
+        return page(f"{report.name}: {report.status}", _migration(report))
+    if isinstance(report, FolderReport):
+        return page(f"Run {report.run_id}", _folder(report))
+    if isinstance(report, DiffReport):
+        return page(f"{report.new}: {report.headline}", _diff(report))
+    raise TypeError(f"no page for {type(report).__name__}")
+
+
+def _status(status: str, *, dry_run: bool = False) -> Html:
+    own = badge(status, _TONES.get(status, "plain"))
+    return markup(own, " ", badge("dry run: nothing was written", "warn") if dry_run else None)
+
+
+def _top(title: str, report: RunReport | MigrationReport, source: object) -> Html:
+    facts = {
+        "Source": source,
+        "Target": report.target.get("location"),
+        "Quarantine": report.quarantine.get("location"),
+        "Started": report.started_at.strftime("%Y-%m-%d %H:%M:%S UTC"),
+        "Took": f"{report.timings['total']:.1f} s" if "total" in report.timings else None,
+        "Run id": report.run_id,
+    }
+    status = _status(report.status, dry_run=report.dry_run)
+    return markup(heading(title, status, facts), notices(report.error, report.warnings))
+
+
+def _run(report: RunReport) -> Html:
+    rows, title, source = report.rows, report.contract, report.source.get("location")
+    if isinstance(report, ReplayReport):
+        title, source = f"Replay of {title}", None
+        figures = [
+            ("selected", rows.read, ""),
+            ("returned", report.returned, "good"),
+            ("removed", rows.removed, ""),
+        ]
+        figures += [
+            ("failed again", report.failed, "bad"),
+            ("held", sum(h.rows for h in report.held), "warn"),
+        ]
+        held = table(("rows", "reason"), ((item.rows, item.reason) for item in report.held))
+        counts = markup(tiles(figures), section("Held, since replaying them would be unsound", held))
+    elif report.source.get("nothing_new"):
+        counts = tag("p.notice.plain", "There was nothing new to read.")
+    elif report.status == "skipped":
+        counts = markup(
+            tag("p.notice.plain", "This batch is already published."), html_run.ledger_tiles(rows)
+        )
+    else:
+        counts = markup(html_run.ledger_tiles(rows), html_run.flow(rows, report.steps))
+    return markup(
+        _top(title, report, source),
+        None if report.error and not rows.read else counts,
+        html_run.row_rules(report.row_rules, report._evidence),
+        html_run.dataset_rules(report.dataset_rules),
+        html_run.statements(report._evidence),
+    )
+
+
+def _migration(report: MigrationReport) -> Html:
+    sources = ", ".join(str(facts.get("location", name)) for name, facts in report.sources.items())
+    return markup(
+        _top(f"{report.name} (v{report.version})" if report.version else report.name, report, sources),
+        None if report.validation is None else validation(report.validation),
+        html_run.flow(report.rows, report.steps) if report.rows else None,
+        html_run.row_rules(report.row_rules, report._evidence),
+        html_run.statements(report._evidence),
+    )
+
+
+def _folder(report: FolderReport) -> Html:
+    lines = (
+        (
+            tag("a", run.contract, href=f"#run{n}"),
+            _status(run.status),
+            run.rows.read,
+            run.rows.quarantined,
+            run.rows.accepted,
+        )
+        for n, run in enumerate(report.contracts)
+    )
+    status = _status(report.to_dict()["status"], dry_run=any(run.dry_run for run in report.contracts))
+    return markup(
+        heading(f"{len(report.contracts)} contracts", status, {"Run id": report.run_id}),
+        section("In the order they ran", table(("contract", "", "read", "quarantined", "accepted"), lines)),
+        (tag("article", _run(run), id=f"run{n}") for n, run in enumerate(report.contracts)),
+    )
+
+
+def _diff(report: DiffReport) -> Html:
+    status = (
+        _status("failed") if report.error else badge(report.headline, "bad" if report.breaking else "good")
+    )
+
+    def cell(text: str | int) -> object:
+        if text == "BREAKING":
+            return badge("breaking", "bad")
+        return tag("small", "↳ ", text) if isinstance(text, str) and text.startswith("  ") else text
+
+    return markup(
+        heading("Contract diff", status, {"Old": report.old, "New": report.new}),
+        notices(report.error, report.warnings),
+        (section(s.title, table(s.header, ([*map(cell, row)] for row in s.rows))) for s in report.sections()),
+    )

@@ -1,0 +1,89 @@
+"""The parts of a page that follow rows through a contract or a load."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from lakelogic_spark.reports.evidence import Evidence
+from lakelogic_spark.reports.html.parts import Html, badge, bar, markup, section, table, tag, tiles, value
+from lakelogic_spark.reports.model import DatasetRuleResult, Ledger, RowRuleResult, StepCount
+
+_RULES_OPEN = 5
+
+
+def ledger_tiles(rows: Ledger) -> Html:
+    return tiles(
+        [
+            ("read", rows.read, ""),
+            ("removed", rows.removed, ""),
+            ("added", rows.added, ""),
+            ("quarantined", rows.quarantined, "bad"),
+            ("accepted", rows.accepted, "good"),
+        ]
+    )
+
+
+def flow(rows: Ledger, steps: Sequence[StepCount]) -> Html:
+    """Rows that vanish between two counts were quarantined there."""
+    stages: list[tuple[str, int, int, str]] = [("read", rows.read, 0, "")]
+    present = rows.read
+    for step in [*steps, StepCount("accepted", "", rows.accepted, rows.accepted)]:
+        if step.rows_in < present:
+            stages.append(("quarantined", step.rows_in, step.rows_in - present, "bad"))
+        stages.append((step.name, step.rows_out, step.rows_out - step.rows_in, "warn"))
+        present = step.rows_out
+    whole = max(count for _, count, _, _ in stages)
+    lines = (
+        (
+            tag("td.label", name),
+            tag("td.figure", f"{change:+,}" if change else ""),
+            count,
+            bar([(count, "good" if position == len(stages) else "plain"), (-change, tone)], whole),
+        )
+        for position, (name, count, change, tone) in enumerate(stages, 1)
+    )
+    return section("From read to accepted", table(("", "", "", ""), lines))
+
+
+def row_rules(rules: Sequence[RowRuleResult], evidence: Evidence) -> Html:
+    failed = sorted((rule for rule in rules if rule.failed), key=lambda rule: -rule.failed)
+    passed = ", ".join(rule.name for rule in rules if not rule.failed)
+    blocks = []
+    for position, rule in enumerate(failed):
+        rejects = rule.severity == "error"
+        count = badge(f"{rule.failed:,} {'quarantined' if rejects else 'kept'}", "bad" if rejects else "warn")
+        head = tag(
+            "summary", tag("b", rule.name), " ", count, " ", tag("small", evidence.messages.get(rule.name))
+        )
+        samples = _samples(rule.name, evidence) if rejects else None
+        blocks.append(tag("details", head, samples, open="open" if position < _RULES_OPEN else ""))
+    return section(
+        "Failures by rule", blocks, tag("p", tag("small", f"No row failed: {passed}")) if passed else None
+    )
+
+
+def _samples(rule: str, evidence: Evidence) -> Html:
+    """The rule's own columns come first, and those without a value in any sample are left out."""
+    rows, about = evidence.samples.get(rule, []), evidence.about.get(rule, set())
+    own = [n for n, name in enumerate(evidence.columns) if name.lower() in about]
+    rest = [
+        n for n in range(len(evidence.columns)) if n not in own and any(row[n] is not None for row in rows)
+    ]
+    cells = ([value(row[n], "bad" if n in own else "") for n in own + rest] for row in rows)
+    return table([evidence.columns[n] for n in own + rest], cells)
+
+
+def dataset_rules(rules: Sequence[DatasetRuleResult]) -> Html:
+    lines = (
+        (rule.name, value(rule.value), badge("passed", "good") if rule.passed else badge("failed", "bad"))
+        for rule in rules
+    )
+    return section("Dataset rules", table(("rule", "value", ""), lines))
+
+
+def statements(evidence: Evidence) -> Html:
+    blocks = (
+        tag("details", tag("summary", item.label, " ", tag("small", item.view)), tag("pre", item.sql))
+        for item in evidence.statements
+    )
+    return section("SQL of each view", markup(blocks))

@@ -1,1 +1,0 @@
-"""Everything that talks to Spark, using only what Spark Connect offers."""

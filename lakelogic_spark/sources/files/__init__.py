@@ -1,0 +1,1 @@
+"""Read files as people really save them, and lose no line."""

@@ -1,0 +1,230 @@
+"""Which files a location stands for, and in which format. Only Spark looks at the storage."""
+
+from __future__ import annotations
+
+import fnmatch
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from urllib.parse import unquote
+
+from pyspark.sql import DataFrame, DataFrameReader, SparkSession
+
+from lakelogic_spark.delta.table import Table
+from lakelogic_spark.errors import Problem, RunError, SpecError, warning
+from lakelogic_spark.sources.base import File, MissingInput, named
+from lakelogic_spark.spark.errors import SPARK_ERRORS, condition
+from lakelogic_spark.spec.location import Address
+from lakelogic_spark.spec.read_options import FORMATS, UNSUPPORTED_FORMATS, ReadOptions
+
+STATUS = ("path", "length", "unix_millis(modificationTime)")
+"""The columns of Spark's binaryFile source that make a `File`."""
+
+COMPRESSIONS = ("gz", "bz2", "deflate", "zst", "lz4", "snappy")
+_EXTENSIONS = {
+    "csv": "csv", "tsv": "csv", "psv": "csv", "tab": "csv", "json": "json", "jsonl": "json", "ndjson": "json",
+    "parquet": "parquet", "parq": "parquet", "pq": "parquet", "orc": "orc",
+}  # fmt: skip
+_GLOB = re.compile(r"[\\*?\[\]{}]")
+
+
+def unglobbed(path: str) -> str:
+    """A path that Spark will not take for a glob."""
+    return _GLOB.sub(r"\\\g<0>", path)
+
+
+def extension(path: str) -> str:
+    """The extension in lower case, looking through that of a compression.
+
+    >>> extension("in/a.b.CSV.gz")
+    'csv'
+    """
+    parts = path.rpartition("/")[2].lower().split(".")[1:]
+    return next((part for part in reversed(parts) if part not in COMPRESSIONS), "")
+
+
+@dataclass
+class Listing:
+    """One look at a location. Finding the names and the format starts no Spark job."""
+
+    spark: SparkSession
+    address: Address
+    stated_format: str | None
+    options: ReadOptions
+    is_glob: bool = field(default=False, init=False)
+    _format: str = field(default="", init=False)
+
+    def reader(self, format: str) -> DataFrameReader:
+        # A recursive look-up also turns off Spark's own reading of partition folders.
+        reader = self.spark.read.format(format).option("recursiveFileLookup", "true")
+        reader = reader.options(ignoreCorruptFiles="false", ignoreMissingFiles="false")
+        return reader.options(**self.options.engine_options)
+
+    def load(self, reader: DataFrameReader, files: Iterable[File]) -> DataFrame:
+        return reader.load([unglobbed(file.path) for file in files])
+
+    @cached_property
+    def _found(self) -> tuple[DataFrame, list[str]]:
+        path = self.address.text
+        # A file that is really named g[1].csv wins over the glob.
+        for candidate in dict.fromkeys([unglobbed(path), path]):
+            if found := self._look(candidate):
+                self.is_glob = candidate != unglobbed(path)
+                return found
+        problem = "matches no file" if _GLOB.search(path) else "does not exist"
+        raise MissingInput(f"{path} {problem}", self.address.where, "Check the path.")
+
+    def _look(self, path: str) -> tuple[DataFrame, list[str]] | None:
+        try:
+            frame = self.reader("binaryFile").load(path)
+            return frame, sorted(_as_listed(uri) for uri in frame.inputFiles())
+        except SPARK_ERRORS as error:
+            if condition(error) == "PATH_NOT_FOUND":
+                return None
+            raise
+
+    @property
+    def frame(self) -> DataFrame:
+        """Every file at the location, through the binaryFile source."""
+        return self._found[0]
+
+    @property
+    def all_paths(self) -> list[str]:
+        return self._found[1]
+
+    @property
+    def is_one_file(self) -> bool:
+        return len(self.all_paths) == 1 and not self.is_glob and not self.below(self.all_paths[0])
+
+    def below(self, path: str) -> str:
+        """The part of a file's path under the location, or under the last folder before a wildcard."""
+        root = self.address.text
+        if self.all_paths and self.is_glob:
+            root = _GLOB.split(root)[0].rpartition("/")[0]
+        root = re.sub("/+", "/", re.sub(r"^[\w+.-]+:(//[^/]*)?", "", root)).rstrip("/")
+        local = re.sub(r"^[\w+.-]+:(//[^/]*)?", "", path)
+        return local[len(root) + 1 :] if f"{local}/".startswith(f"{root}/") else path.rpartition("/")[2]
+
+    @cached_property
+    def _matching(self) -> list[str]:
+        paths = self.all_paths
+        if not self.options.recursive and not self.is_glob:
+            paths = [path for path in paths if all("=" in part for part in self.below(path).split("/")[:-1])]
+        if not (pattern := self.options.pattern):
+            return paths
+        return [path for path in paths if _matches(self.below(path) or path.rpartition("/")[2], pattern)]
+
+    @property
+    def format(self) -> str:
+        # Before Python 3.12, a cached_property would let only one listing at a time find its format.
+        self._format = self._format or self._find_format()
+        return self._format
+
+    def _find_format(self) -> str:
+        stated = FORMATS[self.stated_format.lower()] if self.stated_format else None
+        if self.address.is_table or stated == "table":
+            return "table"
+        if stated and stated != "parquet":
+            return stated
+        if self._is_delta():
+            if stated:
+                raise SpecError(
+                    f"{self.address} is a Delta table; read as Parquet, it would give deleted rows too",
+                    self.address.where,
+                    "Set format: delta.",
+                )
+            return "delta"
+        return stated or self._format_by_name()
+
+    def _is_delta(self) -> bool:
+        path = self.address.text
+        if re.search(r"[*?]", path) or (
+            extension(path) in _EXTENSIONS and (self.is_one_file or self.is_glob)
+        ):
+            return False
+        return Table.at(self.spark, self.address).exists()
+
+    def _format_by_name(self) -> str:
+        extensions = Counter(map(extension, self._matching or [self.options.pattern or self.address.text]))
+        formats = sorted({_EXTENSIONS[name] for name in extensions if name in _EXTENSIONS})
+        if len(formats) == 1:
+            return formats[0]
+        if formats:
+            problem, hint = f"holds {' and '.join(formats)} files", "Set format or pattern to choose."
+        elif not self._matching or set(extensions) <= {"txt"}:
+            return "csv"
+        elif unsupported := [name for name in extensions if name in (*UNSUPPORTED_FORMATS, "zip")]:
+            problem = f"holds {unsupported[0]} data, which is not supported"
+            hint = "Save it as CSV, JSON, Parquet or ORC; gzip and bzip2 are read as they are."
+        else:
+            problem, hint = "does not show its format", "Set format: csv, json, parquet, orc or delta."
+        raise SpecError(f"{self.address} {problem}", self.address.where, hint)
+
+    @cached_property
+    def paths(self) -> list[str]:
+        """The files to read. Where some carry the format's extension and no pattern says more, only those."""
+        fitting = [path for path in self._matching if _EXTENSIONS.get(extension(path)) == self.format]
+        if not self.all_paths and re.match(r"[_.].*\.\w+$", self.address.text.rpartition("/")[2]):
+            raise RunError(
+                f"Spark cannot read {self.address}, because its name starts with '_' or '.'",
+                self.address.where,
+                "Rename the file.",
+            )
+        return fitting if fitting and not self.options.pattern else self._matching
+
+    def files(self) -> list[File]:
+        """The files to read, with size and time. Those of no bytes are left out."""
+        if not self.paths:
+            return []
+        return self.chosen(File(*row) for row in self.frame.selectExpr(*STATUS).collect())
+
+    def chosen(self, files: Iterable[File]) -> list[File]:
+        unwanted = set(self.all_paths) - set(self.paths)
+        wanted = {file for file in files if file.size and file.path not in unwanted}
+        return sorted(wanted, key=lambda file: file.path)
+
+    def warnings(self) -> list[Problem]:
+        """What lies at the location and is not read."""
+        found = []
+        if others := sorted(set(self._matching) - set(self.paths)):
+            message = f"not read, as the name is not that of a {self.format} file: {named(others)}"
+            found.append(warning(message, self.address.where, "Set pattern to choose the files."))
+        if self.all_paths and not self._matching:
+            message = f"none of the {len(self.all_paths):,} files in {self.address} is chosen"
+            found.append(warning(message, self.address.where, "Check pattern and recursiveFileLookup."))
+        if not self.is_one_file and self._has_hidden_files():
+            message = (
+                f"{self.address} holds {self.format} files whose names start with '_' or '.', "
+                "which Spark cannot read"
+            )
+            found.append(warning(message, self.address.where, "Rename them if they hold data."))
+        return found
+
+    def _has_hidden_files(self) -> bool:
+        """Spark never lists such a file, but it does say whether a glob matches one."""
+        endings = {name for name, format in _EXTENSIONS.items() if format == self.format}
+        endings |= {name for name in map(extension, self.paths) if name.isalnum()}
+        endings |= {name.upper() for name in endings}
+        names = "{_,.[!_]}*.{" + ",".join(sorted(endings)) + "}{,.gz,.bz2}"
+        if self.is_glob:
+            folder, _, last = self.address.text.rpartition("/")
+            return last.startswith("*") and bool(self._look(f"{folder}/{names}"))
+        deepest = max((self.below(path).count("/") for path in self.paths), default=0)
+        depths = ("[!_.]*/" * depth + names for depth in range(deepest + 2 if self.options.recursive else 1))
+        return bool(self._look(f"{unglobbed(self.address.text.rstrip('/'))}/{{{','.join(depths)}}}"))
+
+
+def _as_listed(uri: str) -> str:
+    return re.sub(r"^([\w+.-]+:)///", r"\1/", unquote(uri))
+
+
+def _matches(path: str, pattern: str) -> bool:
+    """A pattern applies to the file's name or, if it holds a slash, to its path under the location."""
+    if choice := re.search(r"\{([^{}]*)\}", pattern):
+        before, after = pattern[: choice.start()], pattern[choice.end() :]
+        return any(_matches(path, before + option + after) for option in choice[1].split(","))
+    if "/" not in pattern:
+        return fnmatch.fnmatchcase(path.rpartition("/")[2], pattern)
+    return fnmatch.fnmatchcase(path, pattern) or fnmatch.fnmatchcase(path, pattern.replace("**/", ""))

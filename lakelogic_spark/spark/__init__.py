@@ -1,0 +1,1 @@
+"""The session, temp views, staging and errors, using only what Spark Connect offers."""

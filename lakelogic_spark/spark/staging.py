@@ -1,0 +1,175 @@
+"""Make rows stable by writing them out, which works where caching is forbidden.
+
+Staged rows lie in Parquet files beside a target path, or else in managed tables of the target's
+schema. Each name says which process of which run made it, so that a later run can tell what a
+killed one left.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import socket
+import time
+import uuid
+from contextlib import suppress
+from types import TracebackType
+
+from pyspark.sql import DataFrame, SparkSession
+
+from lakelogic_spark.delta.table import Table
+from lakelogic_spark.errors import Problem, warning
+from lakelogic_spark.sources.files.listing import unglobbed
+from lakelogic_spark.spark.errors import SPARK_ERRORS, summary
+from lakelogic_spark.spark.session import setting
+from lakelogic_spark.sql.quoting import identifier, literal
+
+MAX_AGE_SECONDS = 2 * 24 * 3600
+"""Staging this old is taken to be a leftover, whoever made it."""
+
+# Files that are read whole, and soon deleted, gain nothing from dictionaries or statistics.
+_READ_ONCE = {"parquet.enable.dictionary": "false", "parquet.column.statistics.enabled": "false"}
+_NAME = re.compile(
+    r"lakelogic_staging_(?P<batch>\w{10})_(?P<host>\w{6})_(?P<process>\d+)_(?P<time>\d+)_\w{6}"
+)
+
+
+def _digest(text: str, length: int) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:length]
+
+
+def _host() -> str:
+    """Identifies the set of processes whose ids we can look up."""
+    namespace = os.readlink("/proc/self/ns/pid") if os.path.exists("/proc/self/ns/pid") else ""
+    return _digest(socket.gethostname() + namespace, 6)
+
+
+class Staging:
+    """One run's staging area, removed on leaving the `with` block. `batch` names the contract and run id."""
+
+    def __init__(self, spark: SparkSession, target: Table | None, batch: str) -> None:
+        self.spark, self.target = spark, target
+        self.warnings: list[Problem] = []
+        self._batch = _digest(f"{target and target.sql}/{batch}", 10)
+        maker = f"{_host()}_{os.getpid()}_{int(time.time())}_{uuid.uuid4().hex[:6]}"
+        self.name = f"lakelogic_staging_{self._batch}_{maker}"
+        self._stem: str | None = None
+        self._count = 0
+
+    def __enter__(self) -> Staging:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        try:
+            if self._count:
+                self._remove_own_and_leftovers()
+        except SPARK_ERRORS as failure:
+            self.warnings.append(
+                warning(
+                    f"could not remove {self.name}: {summary(failure)}", hint="A later run will try again."
+                )
+            )
+
+    def stable(self, rows: DataFrame) -> DataFrame:
+        """The same rows, evaluated once."""
+        if not self._count:
+            self._stem = self._claim_folder()
+        self._count += 1
+        numbered = rows.toDF(*(f"c{position}" for position in range(len(rows.columns))))
+        if self._stem:
+            path = f"{self._stem}{self.name}/{self._count}"
+            numbered.write.options(**_READ_ONCE).parquet(path)
+            stored = (
+                self.spark.read.schema(numbered.schema)
+                .option("ignoreMissingFiles", "false")
+                .parquet(unglobbed(path))
+            )
+        else:
+            if self.target and self.target.parts:
+                self.target.create_schema()
+            table = self._qualified(f"{self.name}_{self._count}")
+            numbered.write.saveAsTable(table)
+            stored = self.spark.table(table)
+        return stored.toDF(*rows.columns)
+
+    def sweep(self) -> None:
+        """Remove what killed runs left, in a run that stages nothing itself."""
+        if not self._count:
+            with suppress(*SPARK_ERRORS):
+                self._stem = self._folder_stem()
+                self._remove_leftovers()
+
+    def _folder_stem(self) -> str | None:
+        if self.target and self.target.path:
+            return f"{self.target.path.rstrip('/')}."
+        if setting(self.spark, "spark.sql.catalogImplementation") == "in-memory" and len(self._schema) < 2:
+            # This catalog forgets its tables when the process dies, and then nothing could drop them.
+            return f"{str(setting(self.spark, 'spark.sql.warehouse.dir')).rstrip('/')}/"
+        return None
+
+    def _claim_folder(self) -> str | None:
+        """Spark deletes a folder only as the location of a schema, so we need the right to create one."""
+        stem = self._folder_stem()
+        try:
+            if stem:
+                self._attach(stem, self.name)
+        except SPARK_ERRORS:
+            return None
+        return stem
+
+    def _attach(self, stem: str, name: str) -> None:
+        self.spark.sql(f"CREATE SCHEMA IF NOT EXISTS {identifier(name)} LOCATION {literal(stem + name)}")
+
+    @property
+    def _schema(self) -> tuple[str, ...]:
+        return self.target.parts[:-1] if self.target else ()
+
+    def _qualified(self, name: str) -> str:
+        return ".".join(map(identifier, (*self._schema, name)))
+
+    def _remove_own_and_leftovers(self) -> None:
+        if self._stem:
+            self.spark.sql(f"DROP SCHEMA IF EXISTS {identifier(self.name)} CASCADE")
+        else:
+            for number in range(1, self._count + 1):
+                self.spark.sql(f"DROP TABLE IF EXISTS {self._qualified(f'{self.name}_{number}')}")
+        self._remove_leftovers()
+
+    def _remove_leftovers(self) -> None:
+        if self._stem:
+            for name in filter(self._is_leftover, self._folders(self._stem)):
+                self._attach(self._stem, name)
+                self.spark.sql(f"DROP SCHEMA IF EXISTS {identifier(name)} CASCADE")
+            return
+        schema = f"IN {'.'.join(map(identifier, self._schema))}" if self._schema else ""
+        for row in self.spark.sql(f"SHOW TABLES {schema} LIKE 'lakelogic_staging_*'").collect():
+            if self._is_leftover(row.tableName):
+                self.spark.sql(f"DROP TABLE IF EXISTS {self._qualified(row.tableName)}")
+
+    def _folders(self, stem: str) -> set[str]:
+        """Unfinished files lie under `_temporary`, which Spark lists only when a glob reaches into it."""
+        escaped, names = unglobbed(stem), set()
+        for pattern in ("*", "*/_temporary/*/*/*"):
+            with suppress(*SPARK_ERRORS):  # No match is an error to Spark.
+                files = (
+                    self.spark.read.format("binaryFile")
+                    .option("recursiveFileLookup", "true")
+                    .load(f"{escaped}lakelogic_staging_*/{pattern}")
+                    .inputFiles()
+                )
+                names |= {match[0] for file in files if (match := _NAME.search(file[len(stem) :]))}
+        return names
+
+    def _is_leftover(self, name: str) -> bool:
+        match = _NAME.match(name)
+        if not match or match[0] == self.name:
+            return False
+        if match["host"] == _host() and os.name == "posix":
+            try:
+                os.kill(int(match["process"]), 0)
+            except ProcessLookupError:
+                return True
+            except PermissionError:
+                pass
+        return match["batch"] == self._batch or time.time() - int(match["time"]) > MAX_AGE_SECONDS

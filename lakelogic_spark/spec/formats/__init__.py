@@ -1,0 +1,1 @@
+"""File formats: each reads YAML into the definitions of `spec`."""

@@ -1,0 +1,161 @@
+"""Defaults and variables that a contract takes from the `_system.yaml` and `_domain.yaml` above it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lakelogic_spark.errors import Problem, SpecError, suggest
+from lakelogic_spark.spec.formats import schema, yaml
+from lakelogic_spark.spec.formats.yaml import Map
+from lakelogic_spark.spec.variables import expand_environment, substitute
+
+FILES = ("_domain.yaml", "_system.yaml")
+_LAYERS = ("bronze", "silver", "gold")
+_SHARED = ("lineage", "quarantine", "metadata", "schema_policy")
+_BY_LAYER = ("materialization", "server")
+_READ_AT_RUN_TIME = (
+    "path",
+    "table",
+    "target",
+    "target_path",
+    "location",
+    "options",
+    "run_log_table",
+    "state_table",
+    "table_name",
+)
+
+
+@dataclass(frozen=True)
+class Project:
+    """`files` are the project files, the weakest first."""
+
+    files: tuple[Map, ...]
+    variables: Mapping[str, str]
+    environment: str | None
+    warnings: tuple[Problem, ...]
+
+
+def load_project(
+    contract: str | os.PathLike[str], variables: Mapping[str, object], environment: str | None
+) -> Project:
+    """The nearest project file of each kind in the contract's folder or above, up to a repository's root."""
+    folders = list(Path(os.path.abspath(contract)).parents)
+    top = next(
+        (position for position, folder in enumerate(folders) if (folder / ".git").exists()), len(folders)
+    )
+    files, problems = [], []
+    for name in FILES:
+        candidates = (
+            folder / spelling
+            for folder in folders[: top + 1]
+            for spelling in (name, name.replace(".yaml", ".yml"))
+        )
+        if path := next(filter(Path.is_file, candidates), None):
+            files.append(yaml.load(path if os.path.isabs(contract) else os.path.relpath(path)))
+            problems += schema.check(files[-1], "project")
+    if any(problem.severity == "error" for problem in problems):
+        raise SpecError(problems)
+    environment = environment or os.environ.get("LAKELOGIC_ENV") or None
+    values = {f"{layer}_layer": layer for layer in _LAYERS}
+    for file in files:
+        values |= {
+            key: file[key]
+            for key in ("domain", "system", *(f"{layer}_layer" for layer in _LAYERS))
+            if key in file
+        }
+        values |= {**file.section("variables"), **file.section("storage")}
+    for file in files:
+        values |= file.section("environments").section(environment or "")
+    return Project(
+        tuple(files),
+        values | {name: str(value) for name, value in variables.items()},
+        environment,
+        tuple(problems),
+    )
+
+
+def apply_project(document: Map, project: Project, *, named_environment: bool) -> list[Problem]:
+    """Give `document` its defaults, variables and environment, in place. Its own keys win."""
+    written = document.section("info").get("target_layer") or next(
+        filter(None, map(document.get, ("tier", "layer", "target_layer"))), ""
+    )
+    layer = substitute(str(written), project.variables).lower()
+    layer = next((name for name in _LAYERS if project.variables[f"{name}_layer"].lower() == layer), layer)
+    own_policy = set(document.section("schema_policy")) - set(
+        document.section("server").section("schema_policy")
+    )
+    for file in reversed(project.files):
+        for key in (key for key in (*_SHARED, *_BY_LAYER) if key in file):
+            defaults = file.section(key)
+            if key in _BY_LAYER and layer in _LAYERS:
+                _fill(document, key, file, defaults.section(layer))
+            _fill(document, key, file, defaults, skip=_LAYERS if key in _BY_LAYER else ())
+    for key in own_policy:  # The server's policy would win, but the contract's own keys come first.
+        document.section("server").section("schema_policy").pop(key, None)
+    problems = _substitute(document, project.variables, late=False)
+    environments = [name for file in (*project.files, document) for name in file.section("environments")]
+    chosen = project.environment
+    if chosen and chosen not in environments and (environments or named_environment):
+        hint = (
+            suggest(chosen, environments)
+            if environments
+            else "Define it under 'environments', or drop --env."
+        )
+        problems.append(Problem(f"there is no environment '{chosen}'", document.key_at("environments"), hint))
+    if override := document.section("environments").section(chosen or ""):
+        document["server"] = server = document.section("server")
+        for key in (key for key in ("path", "format") if key in override):
+            server.take(key, override)
+    return problems
+
+
+def _fill(document: Map, key: str, owner: Map, defaults: Map, skip: tuple[str, ...] = ()) -> None:
+    if document.get(key) is None:
+        document[key] = Map(owner.key_at(key))
+    own = document[key]
+    if not isinstance(own, Map):
+        return
+    named = {"target", "table"} if key == "quarantine" and {"target", "table"} & set(own) else set()
+    for name in (name for name in defaults if name not in (*skip, *named)):
+        if isinstance(defaults[name], Map):
+            _fill(own, name, defaults, defaults[name])
+        elif name not in own:
+            own.take(name, defaults)
+
+
+def _substitute(parent: Any, variables: Mapping[str, str], *, late: bool) -> list[Problem]:
+    """Locations keep `${ENV_VAR}` until they are used. In other text only a variable can bring one in."""
+    problems: list[Problem] = []
+    for key in list(parent) if isinstance(parent, Map) else range(len(parent)):
+        value, is_late = parent[key], late or key in _READ_AT_RUN_TIME
+        # `path: {root}` is a mapping to YAML and a placeholder to the person who typed it.
+        if (
+            isinstance(value, Map)
+            and list(value.values()) == [None]
+            and next(iter(value)) in variables
+            and value.location.line == parent.key_at(key).line
+        ):
+            value = f"{{{next(iter(value))}}}"
+        if isinstance(value, yaml.Located):
+            problems += _substitute(value, variables, late=is_late and key != "target")
+        elif isinstance(value, str) and key != "masking_format":
+            try:
+                used = variables if is_late else _Expanded(variables, parent.at(key))
+                parent[key] = substitute(value, used, parent.at(key))
+            except SpecError as error:
+                problems += error.problems
+    return problems
+
+
+class _Expanded(dict[str, str]):
+    def __init__(self, variables: Mapping[str, str], where: Any) -> None:
+        super().__init__(variables)
+        self.where = where
+
+    def __getitem__(self, name: str) -> str:
+        return expand_environment(super().__getitem__(name), self.where)

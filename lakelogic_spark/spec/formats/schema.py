@@ -1,0 +1,267 @@
+"""Check a document against one of our JSON Schemas, and say what to fix.
+
+Before the check, values are read as the schema means them: `2024` where text is wanted, `yes` for a
+switch, one name for a list of names, `DESC` for `desc`.
+
+The schemas use three annotations of our own. `x-alias-of` names the key that a key is another
+spelling of. `x-unsupported` makes a key an error and `x-ignored` a warning; each holds the hint.
+"""
+
+from __future__ import annotations
+
+import functools
+import json
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from importlib import resources
+from typing import Any
+
+import jsonschema
+
+from lakelogic_spark.errors import Location, Problem, nearest, suggest, warning
+from lakelogic_spark.spec.formats.yaml import Map, Seq
+
+Schema = dict[str, Any]
+
+_SWITCHES = {
+    "true": True,
+    "yes": True,
+    "on": True,
+    "y": True,
+    "false": False,
+    "no": False,
+    "off": False,
+    "n": False,
+}
+_SYNONYMS = {"upsert": "merge", "scd1": "merge", "replace": "overwrite", "insert": "append", "outer": "full"}
+_TYPE_WORDS = {
+    "object": "a mapping of keys to values",
+    "array": "a list",
+    "string": "text",
+    "boolean": "true or false",
+    "integer": "a whole number",
+    "number": "a number",
+    "null": "empty",
+}
+
+
+@functools.cache
+def load_schema(name: str) -> Schema:
+    """The schema `schemas/<name>.schema.json`, with its references replaced by what they point to."""
+    root = json.loads(
+        (resources.files("lakelogic_spark") / "schemas" / f"{name}.schema.json").read_text("utf-8")
+    )
+
+    def inline(node: Any) -> Any:
+        if isinstance(node, list):
+            return [inline(item) for item in node]
+        if not isinstance(node, dict):
+            return node
+        shared = inline(root["$defs"][node["$ref"].rpartition("/")[2]]) if "$ref" in node else {}
+        return shared | {key: inline(value) for key, value in node.items() if key not in ("$ref", "$defs")}
+
+    return inline(root)
+
+
+def check(document: Map, schema_name: str) -> list[Problem]:
+    """Normalise `document` in place, and return its errors and warnings in the order of the file."""
+    schema = load_schema(schema_name)
+    problems = list(_normalise(document, schema))
+    for error in jsonschema.Draft202012Validator(schema).iter_errors(document):
+        problems += _explain(error, document, schema, schema_name)
+    return in_order(problems)
+
+
+def in_order(problems: list[Problem]) -> list[Problem]:
+    """Without repeats, by file and line."""
+    nowhere = Location("")
+    return sorted(
+        dict.fromkeys(problems), key=lambda p: ((at := p.location or nowhere).file, at.line, at.column)
+    )
+
+
+def _types(schema: Schema) -> list[str]:
+    declared = schema.get("type", [])
+    return [declared] if isinstance(declared, str) else declared
+
+
+def _child_schema(schema: Schema, key: str | int) -> Schema:
+    if isinstance(key, int):
+        return schema.get("items", {})
+    child = schema.get("properties", {}).get(key, schema.get("additionalProperties"))
+    return child if isinstance(child, dict) else {}
+
+
+def _normalise(parent: Any, schema: Schema) -> Iterator[Problem]:
+    keys: list[Any] = list(parent) if isinstance(parent, Map) else list(range(len(parent)))
+    for key in keys:
+        child = _child_schema(schema, key)
+        types = _types(child)
+        if parent[key] is None and isinstance(parent, Map) and key in schema.get("properties", {}):
+            # A key with nothing after it is absent, unless the block that should follow it is required.
+            needed = key in schema.get("required", ()) or child.get("required")
+            if (
+                "null" not in types
+                and not (needed and not parent.spellings.get(key))
+                and "x-alias-of" not in child
+            ):
+                del parent[key]
+                continue
+        if real := child.get("x-alias-of"):
+            if real in parent:
+                yield Problem(
+                    f"'{key}' is another name for '{real}', which is also given",
+                    parent.key_at(key),
+                    "Keep one.",
+                )
+            else:
+                parent.take(real, parent, key)
+            del parent[key]
+            key, child = real, _child_schema(schema, real)
+        if "x-unsupported" in child and parent[key]:
+            yield Problem(f"'{key}' is not supported", parent.key_at(key), child["x-unsupported"])
+        if "x-ignored" in child and parent[key]:
+            yield warning(f"'{key}' has no effect here", parent.key_at(key), child["x-ignored"])
+        parent[key] = _as_meant(parent, key, child)
+        if isinstance(parent[key], Map | Seq) and child:
+            yield from _normalise(parent[key], child)
+
+
+def _as_meant(parent: Any, key: Any, schema: Schema) -> Any:
+    value, types = parent[key], _types(schema)
+    if value is None or isinstance(value, Seq):
+        return value
+    if types[:1] == ["array"] and not (isinstance(value, Map) and "object" in types):
+        if isinstance(value, Map) and "object" not in _types(schema.get("items", {})):
+            return value
+        single = Seq(parent.at(key))
+        single.append(value)
+        if key in parent.spellings:
+            single.spellings[0] = parent.spellings[key]
+        return single
+    if isinstance(value, Map):
+        # `path: {root}` is a mapping to YAML and a placeholder to the person who typed it.
+        placeholder = len(value) == 1 and None in value.values() and types == ["string"]
+        return f"{{{next(iter(value))}}}" if placeholder else value
+    text = parent.spellings.get(key, value)
+    if "enum" in schema:
+        return next(
+            (word for word in schema["enum"] if str(word).lower() == str(text).strip().lower()), value
+        )
+    if "string" in types:
+        fits = "boolean" in types if isinstance(value, bool) else {"number", "integer"} & set(types)
+        if "boolean" in types and isinstance(value, str) and not {"number", "integer"} & set(types):
+            return _SWITCHES.get(value.lower(), value)
+        return value if fits else text
+    if "boolean" in types:
+        return {**_SWITCHES, "1": True, "0": False}.get(str(text).lower(), value)
+    if {"number", "integer"} & set(types) and re.fullmatch(r"[-+]?\d{1,40}(_\d{3})*(\.\d+)?", str(text)):
+        number = Decimal(str(text))
+        return (
+            int(number)
+            if number == int(number) and ("number" not in types or "." not in str(text))
+            else number
+        )
+    return value
+
+
+def _explain(error: jsonschema.ValidationError, document: Map, root: Schema, title: str) -> Iterator[Problem]:
+    parent: Any = document
+    path = list(error.absolute_path)
+    for key in path[:-1]:
+        parent = parent[key]
+    value: Any = error.instance
+    schema: Any = error.schema
+    bound: Any = error.validator_value
+    name = next((key for key in reversed(path) if isinstance(key, str)), f"a {title}")
+    subject = f"an item of {name}" if path and isinstance(path[-1], int) else name
+    place = parent.at(path[-1]) if path else document.location
+    if error.validator == "additionalProperties":
+        for key in _unknown_keys(value, schema):
+            yield Problem(
+                f"{subject} has no setting '{key}'", value.key_at(key), _key_hint(key, value, schema, root)
+            )
+    elif error.validator == "required":
+        misspelt = {nearest(key, schema.get("properties", {})) for key in _unknown_keys(value, schema)}
+        for key in (key for key in bound if key not in value and key not in misspelt):
+            about = schema.get("properties", {}).get(key, {}).get("description", "")
+            yield Problem(
+                f"{subject} needs '{key}'",
+                parent.key_at(path[-1]) if path else place,
+                f"Add it. {about}".strip(),
+            )
+    elif error.validator == "enum":
+        if not isinstance(value, Map | Seq) or "type" not in schema:
+            words = [str(word) for word in bound]
+            meant = _SYNONYMS.get(str(value).lower())
+            hint = suggest(meant if meant in words else str(value), words)
+            yield Problem(f"{name} cannot be '{value}'", place, hint)
+    elif error.validator == "type":
+        wanted = " or ".join(_TYPE_WORDS[kind] for kind in _types(schema) if kind != "null")
+        if value is None:
+            yield Problem(
+                f"{subject} is empty",
+                place,
+                f"Give it {wanted}; lines that belong to it must be indented further.",
+            )
+        else:
+            found = (
+                "a mapping"
+                if isinstance(value, Map)
+                else "a list"
+                if isinstance(value, Seq)
+                else f"'{value}'"
+            )
+            keys = ", ".join(schema.get("required", ()))
+            hint = f"Write 'key: value' lines, with {keys}." if keys else schema.get("description", "")
+            if isinstance(value, Map) and "string" in _types(schema):
+                hint = "Put text that holds ': ' or starts with '{' in quotes."
+            yield Problem(f"{subject} must be {wanted}, not {found}", place, hint)
+    elif error.validator in ("minItems", "minProperties", "minLength") and bound == 1:
+        yield Problem(f"{subject} is empty", place, "Fill it in, or remove it.")
+    elif error.validator in ("minItems", "maxItems"):
+        limit = "at least" if error.validator == "minItems" else "at most"
+        yield Problem(
+            f"{subject} takes {limit} {bound} items, and has {len(value)}",
+            place,
+            schema.get("description", ""),
+        )
+    elif error.validator in ("minimum", "maximum", "exclusiveMinimum"):
+        limit = {"minimum": "at least", "maximum": "at most"}.get(str(error.validator), "above")
+        yield Problem(f"{subject} must be {limit} {bound}, not {value}", place, schema.get("description", ""))
+    else:
+        yield Problem(f"{subject}: {error.message}", place, schema.get("description", ""))
+
+
+def _unknown_keys(value: Map, schema: Schema) -> list[str]:
+    if schema.get("additionalProperties") is not False:
+        return []
+    patterns = schema.get("patternProperties", {})
+    known = schema.get("properties", {})
+    return [key for key in value if key not in known and not any(re.search(p, key) for p in patterns)]
+
+
+def _key_hint(key: str, value: Map, schema: Schema, root: Schema) -> str:
+    known = schema.get("properties", {})
+    for sibling in reversed(list(value)[: list(value).index(key)]):
+        if value[sibling] is None and key in known.get(sibling, {}).get("properties", {}):
+            return f"Indent it further, so that it belongs to '{sibling}'."
+    if (
+        value[key] is None
+        and value.location.text[value.location.column - 1 :].startswith("{")
+        and not nearest(key, known)
+    ):
+        return "Inside { }, a value that holds a comma needs quotes."
+    if key.lower() in known or not (owners := list(dict.fromkeys(_owners(key, root, "the top level")))):
+        return suggest(key, [name for name, child in known.items() if "x-unsupported" not in child])
+    near = f"Did you mean '{match}'? If not, it" if (match := nearest(key, known)) else "It"
+    return f"{near} belongs under {' or '.join(owners[:3])}; check its indentation."
+
+
+def _owners(key: str, schema: Schema, name: str) -> Iterator[str]:
+    properties = schema.get("properties", {}) | schema.get("items", {}).get("properties", {})
+    if key in properties:
+        yield name
+    for child_name, child in properties.items():
+        yield from _owners(key, child, f"'{child_name}'")

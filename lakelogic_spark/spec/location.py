@@ -1,0 +1,76 @@
+"""Where data lives: a path or URI, or `table:NAME`."""
+
+from __future__ import annotations
+
+import glob
+import os
+import posixpath
+import re
+from dataclasses import dataclass, field, replace
+from urllib.parse import quote, unquote, urlsplit
+
+from lakelogic_spark.errors import Location, SpecError
+from lakelogic_spark.spec.variables import expand_environment, unresolved
+from lakelogic_spark.sql.quoting import name_parts
+
+
+@dataclass(frozen=True)
+class Address:
+    """A LOCATION as the user wrote it; `where` is its place in a YAML file, if it came from one."""
+
+    text: str
+    where: Location | None = field(default=None, compare=False)
+
+    @property
+    def is_table(self) -> bool:
+        return self.text.lower().startswith("table:")
+
+    @property
+    def name(self) -> str:
+        """The table name, or the path."""
+        return self.text[len("table:") :].strip() if self.is_table else self.text
+
+    @property
+    def is_uri(self) -> bool:
+        return not self.is_table and bool(re.match(r"[A-Za-z][\w+.-]+:/", self.text))
+
+    @property
+    def identity(self) -> str:
+        """One spelling for each place: local paths without scheme or links, table names in lower case."""
+        if self.is_table:
+            name = ".".join(name_parts(self.name)).lower()
+            return "table:" + name.removeprefix("spark_catalog.").removeprefix("default.")
+        scheme, host, path, _, _ = urlsplit(quote(self.text, safe="/:@"))
+        if scheme in ("", "file"):
+            return os.path.realpath(unquote(path))
+        return f"{scheme}://{host}{posixpath.normpath('/' + unquote(path).lstrip('/'))}".rstrip("/")
+
+    def __str__(self) -> str:
+        return self.text
+
+    def with_suffix(self, suffix: str) -> Address:
+        """The sibling table or folder whose name ends in `suffix`."""
+        if self.is_table and self.text.endswith("`"):
+            return replace(self, text=f"{self.text[:-1]}{suffix}`")
+        return replace(self, text=self.text.rstrip("/") + suffix)
+
+    def resolved(self, *, reading: bool = False) -> Address:
+        """The address as Spark needs it: `${ENV_VAR}` filled in and a local path made absolute.
+
+        For `reading`, a relative path from a YAML file is taken beside that file if it exists there.
+        """
+        text = expand_environment(self.text, self.where)
+        if name := unresolved(text):
+            raise SpecError(f"'{{{name}}}' has no value in '{text}'", self.where, f"Pass --var {name}=VALUE.")
+        address = replace(self, text=text)
+        if not address.name or (address.is_table and not all(name_parts(address.name))):
+            raise SpecError(f"'{text}' is not a location", self.where, "Give a path, a URI or table:NAME.")
+        if address.is_table or address.is_uri:
+            return address
+        path = os.path.expanduser(text)
+        if reading and self.where and not os.path.isabs(path):
+            folder = os.path.dirname(os.path.abspath(self.where.file))
+            beside = os.path.join(folder, path)
+            if os.path.exists(beside) or next(glob.iglob(os.path.join(glob.escape(folder), path)), None):
+                path = beside
+        return replace(self, text=os.path.abspath(path))

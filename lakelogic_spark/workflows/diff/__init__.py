@@ -1,0 +1,1 @@
+"""Show what a change to a contract does."""

@@ -1,0 +1,206 @@
+"""Run two versions of a contract on the same rows, and compare what they give.
+
+Each source row carries a hash of its values where it would carry its file, so that it can be found
+again on both sides.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, fields, replace
+from functools import reduce
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from lakelogic_spark.compiler.effects import Effects
+from lakelogic_spark.compiler.quarantine import FAILED_RULES, OWN_COLUMNS
+from lakelogic_spark.engine import inputs
+from lakelogic_spark.engine.events import stage
+from lakelogic_spark.engine.trial import UNTRACED, Trial
+from lakelogic_spark.errors import RunError, SpecError, suggest
+from lakelogic_spark.reconcile.compare import compare
+from lakelogic_spark.reports.diff import DiffReport, Impact, Moved
+from lakelogic_spark.reports.run import now
+from lakelogic_spark.reports.validation import ValidationResult
+from lakelogic_spark.sources.files import source as increments
+from lakelogic_spark.sources.files.reader import Source
+from lakelogic_spark.spark.errors import explained, quiet_query_logs
+from lakelogic_spark.spark.staging import Staging
+from lakelogic_spark.spark.views import Views
+from lakelogic_spark.spec.contract import Contract
+from lakelogic_spark.spec.inputs import Input
+from lakelogic_spark.spec.source import moved
+from lakelogic_spark.sql import hidden
+from lakelogic_spark.sql.quoting import identifier, identifiers, literal
+from lakelogic_spark.sql.text import as_json
+from lakelogic_spark.sql.types import find
+
+_TRACE = "_lakelogic_source_row"
+
+
+@dataclass(frozen=True)
+class _Side:
+    """`good` has `_TRACE` and no lineage. `is_traced` says that every row of it knows its source row."""
+
+    trial: Trial
+    good: DataFrame
+    is_traced: bool
+
+
+def measure_impact(
+    spark: SparkSession,
+    old: Contract,
+    new: Contract,
+    report: DiffReport,
+    *,
+    source: str | None = None,
+    links: Mapping[str, str] | None = None,
+    key: Sequence[str] = (),
+) -> None:
+    """Fill in `report.data`. `source` replaces that of both contracts; `key` pairs their good rows."""
+    old, links, time = _beside(old, new), links or {}, now()
+    declared = [link.name for contract in (old, new) for link in contract.links]
+    if unknown := next((name for name in links if not find(name, declared)), None):
+        raise SpecError(f"neither contract has a link '{unknown}'", hint=suggest(unknown, declared))
+    with quiet_query_logs(), explained("compare the contracts"), ExitStack() as stack:
+        staging, sides = stack.enter_context(Staging(spark, None, f"diff {time}")), []
+        read = [_read(spark, contract, source) for contract in (old, new)]
+        shared = [name for name in read[1].frame.columns if name in read[0].frame.columns]
+        for contract, rows in zip((old, new), read, strict=True):
+            own = {
+                name: place for name, place in links.items() if find(name, [k.name for k in contract.links])
+            }
+            views = stack.enter_context(Views(spark, discreet=bool(old.masked or new.masked)))
+            lineage = {"source": _TRACE, **contract.lineage.columns}
+            traced = replace(contract, lineage=replace(contract.lineage, columns=lineage))
+            opened = inputs.open_links(spark, contract, own)
+            trial = Trial.of(views, traced, _traced(rows, shared), opened, time, staging)
+            report.warnings += [problem.brief() for problem in (*rows.warnings, *trial.planned.plan.warnings)]
+            data = [identifier(name) for name in trial.good.columns if not find(name, lineage.values())]
+            good = trial.good.selectExpr(*data, f"{identifier(lineage['source'])} AS {_TRACE}")
+            sides.append(_Side(trial, good, not any(e.opaque for e in Effects(contract).of(contract.steps))))
+        before, after = sides
+        ledgers = before.trial.account()[0], after.trial.account()[0]
+        failing = before.trial.failed_dataset_rules()
+        with stage("comparing"):
+            report.data = Impact(
+                source or new.source.input.address.text,
+                *ledgers,
+                *_moved(before, after),
+                [name for name in after.trial.failed_dataset_rules() if name not in failing],
+                _compared(before, after, old, new, key),
+            )
+        for rows in read:
+            rows.verify(spark)
+    report.warnings = list(dict.fromkeys([*report.warnings, *(p.brief() for p in staging.warnings)]))
+
+
+def _beside(old: Contract, new: Contract) -> Contract:
+    """A path that both versions spell alike is the same place, wherever the old file was copied to."""
+
+    def same(ours: Input, theirs: Iterable[Input]) -> Input:
+        return replace(
+            ours, address=next((t.address for t in theirs if t.address == ours.address), ours.address)
+        )
+
+    links = tuple(replace(link, input=same(link.input, (k.input for k in new.links))) for link in old.links)
+    return replace(
+        old, source=replace(old.source, input=same(old.source.input, [new.source.input])), links=links
+    )
+
+
+def _read(spark: SparkSession, contract: Contract, location: str | None) -> Source:
+    source = moved(contract.source.input, location) if location else contract.source.input
+    if not source.address.text:
+        raise SpecError("the contract names no source", contract.source.location, "Pass --source.")
+    with stage("reading"):
+        found = increments.select(spark, contract, source, None).source
+    if found is None:
+        raise RunError(f"there is nothing to read in {source.address}", hint="Pass --source.")
+    return found
+
+
+def _hash(columns: Iterable[str]) -> str:
+    return f"md5({as_json(f'struct({identifiers(columns)})')})"
+
+
+def _traced(source: Source, columns: Sequence[str]) -> Source:
+    values = [name for name in columns if name not in (hidden.FILE, hidden.CAUSE)]
+    return replace(source, frame=source.frame.withColumn(hidden.FILE, F.expr(_hash(values))))
+
+
+def _moved(old: _Side, new: _Side) -> tuple[Moved, Moved]:
+    """The rows newly quarantined, and those newly accepted."""
+    bad = [old.trial.bad, new.trial.bad]
+    shared = [name for name in bad[0].columns if name in bad[1].columns and name not in OWN_COLUMNS]
+    # After a query or an aggregate, only its values tell which row this is.
+    trace = (
+        f"coalesce(nullif(_lakelogic_source, {literal(UNTRACED)}), {_hash([*shared, '_lakelogic_phase'])})"
+    )
+    parts = [rows.selectExpr(f"{trace} AS trace", f"{FAILED_RULES} AS rules") for rows in bad]
+    parts.append(
+        new.good.selectExpr(f"{_TRACE} AS trace", "array('') AS rules").where(literal(new.is_traced))
+    )
+    parts.append(
+        old.good.selectExpr(f"{_TRACE} AS trace", "array('') AS rules").where(literal(new.is_traced))
+    )
+    names = ("old_bad", "new_bad", "new_good", "old_good")
+    tagged = (rows.withColumn("side", F.lit(name)) for rows, name in zip(parts, names, strict=True))
+    fates = (
+        reduce(lambda one, other: one.union(other), tagged)
+        .groupBy("trace")
+        .agg(
+            *(F.expr(f"count_if(side = '{name}')").alias(name) for name in names),
+            *(
+                F.expr(f"flatten(collect_list(IF(side = '{n}', rules, NULL)))").alias(f"{n}_rules")
+                for n in names[:2]
+            ),
+        )
+        .where("old_bad != new_bad")
+    )
+    # A row that is no longer rejected may still be removed by a later step.
+    freed = (
+        "least(old_bad - new_bad, new_good - old_good)"
+        if new.is_traced and old.is_traced
+        else "old_bad - new_bad"
+    )
+    counted = (
+        fates.selectExpr(
+            "old_bad > new_bad AS freed",
+            f"IF(old_bad > new_bad, greatest({freed}, 0), new_bad - old_bad) AS moved",
+            "IF(old_bad > new_bad, old_bad_rules, new_bad_rules) AS rules",
+        )
+        .selectExpr("*", "explode(array_union(rules, array(NULL))) AS rule")
+        .groupBy("freed", "rule")
+        .agg(F.expr("sum(IF(rule IS NULL, moved, least(moved, size(filter(rules, name -> name = rule)))))"))
+        .collect()
+    )
+
+    def side(is_freed: bool) -> Moved:
+        totals = {rule: count for way, rule, count in counted if way == is_freed and count}
+        rows = totals.pop(None, 0)
+        return Moved(rows, dict(sorted(totals.items(), key=lambda entry: (-entry[1], entry[0]))))
+
+    return side(False), side(True)
+
+
+def _compared(
+    before: _Side, after: _Side, old: Contract, new: Contract, key: Sequence[str]
+) -> ValidationResult:
+    """Rows are paired by `key`, else by the primary key, else by the source row that they came from."""
+    frames = [before.good, after.good]
+    if not key and not new.target.history and all(find(n, f.columns) for n in new.target.key for f in frames):
+        key = new.target.key
+    if not key and before.is_traced and after.is_traced:
+        key = [_TRACE]
+    else:
+        frames = [rows.drop(_TRACE) for rows in frames]
+    found = compare(frames[0], frames[1], key)
+    result = ValidationResult(*(getattr(found, item.name) for item in fields(ValidationResult)))
+    if {field.name.lower() for field in old.masked} != {field.name.lower() for field in new.masked}:
+        return replace(result, examples=())  # One side would show what the other masks.
+    if _TRACE in key:
+        return replace(result, key_columns=(), examples=tuple(replace(e, key={}) for e in result.examples))
+    return result

@@ -1,0 +1,80 @@
+"""Read a file or a table, and profile its columns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
+
+from lakelogic_spark.delta.table import columns_of
+from lakelogic_spark.engine.events import stage
+from lakelogic_spark.errors import Problem, RunError, warning
+from lakelogic_spark.sources.files import reader as readers
+from lakelogic_spark.spark.errors import explained, quiet_query_logs
+from lakelogic_spark.spec.inputs import Input
+from lakelogic_spark.spec.location import Address
+from lakelogic_spark.sql import hidden
+from lakelogic_spark.sql.quoting import identifier, literals
+from lakelogic_spark.sql.text import as_text
+from lakelogic_spark.sql.types import STRING
+from lakelogic_spark.workflows.init.draft import MAX_CODES, is_code
+from lakelogic_spark.workflows.init.inference import Profile, figures, profiled
+
+_MAX_CODE_LENGTH = 40
+_LINES = -1
+
+
+@dataclass(frozen=True)
+class Findings:
+    rows: int
+    columns: list[Profile]
+    warnings: list[Problem]
+
+
+def profile(spark: SparkSession, location: str, limit: int | None = None) -> Findings:
+    """Every value of every row is looked at, or of the first `limit` rows."""
+    with quiet_query_logs(), explained(f"profile {location}"):
+        with stage("reading"):
+            source = readers.read(spark, Input(Address(location)))
+        kinds = {
+            n: k.replacing("void", STRING)
+            for n, k in columns_of(source.frame).items()
+            if not hidden.is_hidden(n)
+        }
+        if not kinds:
+            raise RunError(f"{location} has no columns", hint="Name a file with a header, or with rows.")
+        parsed = f"{hidden.RAW} IS NULL" if hidden.RAW in source.frame.columns else "TRUE"
+        texts = ", ".join(as_text(identifier(name), kind) for name, kind in kinds.items())
+        # All columns become one, so that the query is as small for a thousand of them as for one.
+        cells = (
+            (source.frame.limit(limit) if limit else source.frame)
+            .selectExpr(
+                f"posexplode(IF({parsed}, array('parsed', {texts}), array('unparsed'))) AS (place, value)"
+            )
+            .where("value IS NOT NULL")
+            .selectExpr(f"IF(value = 'unparsed' AND place = 0, {_LINES}, place) AS place", "value")
+        )
+        with stage("profiling"):
+            distinct = cells.groupBy("place", "value").agg(F.count("*").alias("copies"))
+            counts = {
+                r.place: r.asDict() for r in distinct.groupBy("place").agg(*map(F.expr, figures())).collect()
+            }
+            columns = {
+                place: profiled(
+                    name, kind, counts.get(place, {}), is_untyped=source.format in ("csv", "json")
+                )
+                for place, (name, kind) in enumerate(kinds.items(), 1)
+            }
+            if codes := [place for place, column in columns.items() if is_code(column)]:
+                listed = cells.where(f"place IN ({literals(codes)})").groupBy("place")
+                for place, values in listed.agg(
+                    F.collect_set(F.substring("value", 1, _MAX_CODE_LENGTH + 1))
+                ).collect():
+                    if len(values) <= MAX_CODES and max(map(len, values)) <= _MAX_CODE_LENGTH:
+                        columns[place] = replace(columns[place], values=tuple(sorted(values)))
+    rows, unparsed = (counts.get(place, {}).get("present", 0) for place in (0, _LINES))
+    warnings = list(source.warnings)
+    if unparsed:
+        warnings.append(warning(f"{unparsed:,} of the lines cannot be read, and a run will quarantine them"))
+    return Findings(rows, list(columns.values()), warnings)

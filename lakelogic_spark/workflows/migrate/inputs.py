@@ -1,0 +1,99 @@
+"""Open a migration's sources and target."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+
+from pyspark.sql import DataFrame, SparkSession
+
+from lakelogic_spark.compiler.migration import UNREADABLE_LINE, MigrationPlan, compile_migration
+from lakelogic_spark.compiler.scope import Run
+from lakelogic_spark.databases.jdbc import read_database
+from lakelogic_spark.delta.table import register_mentioned
+from lakelogic_spark.engine import inputs
+from lakelogic_spark.engine.inputs import Data
+from lakelogic_spark.errors import SpecError
+from lakelogic_spark.reconcile.projections import REASON
+from lakelogic_spark.reports.migration import MigrationReport
+from lakelogic_spark.sources.files import reader as readers
+from lakelogic_spark.sources.files.reader import Source
+from lakelogic_spark.spark.errors import explained
+from lakelogic_spark.spark.views import Views
+from lakelogic_spark.spec.migration import Migration, source_named, unknown_source
+from lakelogic_spark.spec.origins import Origin
+from lakelogic_spark.sql import hidden
+from lakelogic_spark.sql.quoting import embed, identifier
+
+Place = Origin | DataFrame
+
+
+def place(origin: Origin, replacement: Data | None) -> Place:
+    """Where to read, once the caller has had their say."""
+    if isinstance(replacement, str | os.PathLike):
+        return origin.moved(os.fspath(replacement))
+    return origin if replacement is None else replacement
+
+
+def source_places(migration: Migration, replacements: Mapping[str, Data]) -> dict[str, Place]:
+    """By alias. `replacements` may go by name too."""
+    given = {}
+    for name, data in replacements.items():
+        source = source_named(name, migration.sources)
+        if not source:
+            raise SpecError([unknown_source(name, migration.sources, None)])
+        given[source.alias] = data
+    return {source.alias: place(source.origin, given.get(source.alias)) for source in migration.sources}
+
+
+def target_place(migration: Migration, replacement: Data | None) -> Place:
+    if replacement is None and migration.target is None:
+        raise SpecError(
+            "the migration has no target", migration.location, "Add target_table, or pass --target."
+        )
+    return place(migration.target or Origin(), replacement)
+
+
+def describe(where: Place) -> str:
+    return str(where) if isinstance(where, Origin) else "DataFrame"
+
+
+def open_place(spark: SparkSession, where: Place) -> Source:
+    if not isinstance(where, Origin):
+        return inputs.given(where)
+    if where.input:
+        return readers.read(spark, where.input)
+    if where.connection:
+        return read_database(spark, where)
+    assert where.sql
+    register_mentioned(spark, [where.sql])
+    with explained("analyse the query", where.where, "It must be valid Spark SQL.", SpecError):
+        return Source(spark.sql(f"SELECT * FROM {embed(where.sql)}"), False, "sql")
+
+
+def plan(
+    views: Views, migration: Migration, places: Mapping[str, Place], report: MigrationReport
+) -> tuple[MigrationPlan, list[Source]]:
+    """Pin the sources, note them in the report, and analyse every view."""
+    opened, relations = [], {}
+    for source in migration.sources:
+        found = open_place(views.spark, places[source.alias])
+        opened.append(found)
+        relations[source.alias] = inputs.relation(views, f"source {source.name}", found)
+        facts = {"location": describe(places[source.alias]), "format": found.format, "version": found.version}
+        report.sources[source.name] = {**found.detected, **facts}
+        report.warn(found.warnings)
+    register_mentioned(views.spark, migration.user_sql)
+    run = Run(
+        report.run_id, report.started_at, describe(places[migration.first]), utc=inputs.is_utc(views.spark)
+    )
+    return compile_migration(migration, views, relations, run), opened
+
+
+def comparable(target: Source) -> DataFrame:
+    """The target's data columns, with a reason on each line that could not be parsed."""
+    names = target.frame.columns
+    reason = [f"{UNREADABLE_LINE} AS {REASON}"] if hidden.RAW in names else []
+    return target.frame.selectExpr(
+        *(identifier(name) for name in names if not hidden.is_hidden(name)), *reason
+    )

@@ -1,0 +1,1 @@
+"""Evaluate quarantined rows again, and publish those that now pass."""

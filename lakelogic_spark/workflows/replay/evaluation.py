@@ -1,0 +1,218 @@
+"""Judge quarantined rows again, and say for each whether it leaves. Nothing here changes a table."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from functools import reduce
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from lakelogic_spark.compiler.contract import ContractPlan
+from lakelogic_spark.compiler.quarantine import GATE, REPLAY, ROW_ID, RUN_ID
+from lakelogic_spark.compiler.relation import Relation
+from lakelogic_spark.compiler.scope import Run
+from lakelogic_spark.engine import evaluate as judgement
+from lakelogic_spark.engine import evidence, inputs
+from lakelogic_spark.engine.events import stage
+from lakelogic_spark.errors import SpecError
+from lakelogic_spark.reports.replay import ReplayReport
+from lakelogic_spark.sources.files.reader import Source
+from lakelogic_spark.spark.errors import SPARK_ERRORS
+from lakelogic_spark.spark.staging import Staging
+from lakelogic_spark.spark.views import Views
+from lakelogic_spark.spec.contract import Contract
+from lakelogic_spark.sql import hidden
+from lakelogic_spark.sql.quoting import identifier, literal
+from lakelogic_spark.sql.types import Columns, find
+from lakelogic_spark.targets import strategies as publish
+from lakelogic_spark.targets.delta import Target
+from lakelogic_spark.workflows.replay import clashes as replay_keys
+from lakelogic_spark.workflows.replay.claims import REASONS, content
+from lakelogic_spark.workflows.replay.plan import ROW, Entry, Unsound, finish, resume, row_id
+
+IS_UNPARSED = f"({GATE} <=> 'read')"
+
+_REMOVED = "a later step removed the row, or a newer one of its key took its place"
+_OTHER_TYPES = "its columns have other types than those of the other rows; replay it alone, with --run-id"
+
+
+@dataclass
+class Judging:
+    """`rows` are the selected rows, pinned. `holds` maps conditions on them to the reason for staying."""
+
+    contract: Contract
+    rows: DataFrame
+    holds: dict[str, str]
+    links: Mapping[str, Source]
+    target: Target
+    staging: Staging
+    stack: ExitStack
+    report: ReplayReport
+    verdicts: list[DataFrame] = field(default_factory=list)
+    phases: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.views = self._new_views()
+        self.run = self._facts(self.views)
+
+    def accepted(
+        self, groups: Sequence[tuple[bool, str]], latest: tuple[str | None, int | None]
+    ) -> DataFrame | None:
+        """What the target is to get, with `ROW`. A row gives either all of its output or none."""
+        passed = self._resume_all(groups)
+        if passed is None:
+            return None
+        views, contract = self.views, self.contract
+        planned = finish(contract, views, views.add_input("rows", self._undecided(passed)), self.run)
+        self.report.warn(publish.prepare(self.target, contract, views.frame(planned.good.view).drop(ROW)))
+        self._carry_out(views, planned)
+        with stage("comparing with the target"), views.running("compare the rows with the target"):
+            good = self.staging.stable(views.frame(planned.good.view))
+            later = len(self.verdicts) - bool(planned.plan.rejected)
+            self._hold_clashes(good, *latest)
+            return self._undecided(good, ROW, since=later)
+
+    def outcomes(self, good: DataFrame | None) -> DataFrame:
+        """Per selected row: `leaves`, the `copies` that it gives, a `note`, and fresh reasons."""
+        known = self.rows.selectExpr(
+            ROW_ID, f"{content(self.rows.columns)} AS content", f"{self._held()} AS held"
+        )
+        nothing = self.rows.limit(0).selectExpr(f"{ROW_ID} AS {ROW}")
+        verdicts = reduce(_union, self.verdicts, _verdict(nothing))
+        first = verdicts.groupBy(F.col(ROW).alias(ROW_ID)).agg(
+            F.max(F.struct(*REASONS, "note")).alias("verdict")
+        )
+        copies = (nothing if good is None else good).groupBy(F.col(ROW).alias(ROW_ID)).count()
+        leaves = "held IS NULL AND verdict IS NULL"
+        removed = f"IF({leaves} AND `count` IS NULL, {literal(_REMOVED)}, NULL)"
+        return (
+            known.join(first, ROW_ID, "left")
+            .join(copies, ROW_ID, "left")
+            .selectExpr(
+                ROW_ID,
+                "content",
+                f"{leaves} AS leaves",
+                "coalesce(`count`, 0) AS copies",
+                f"coalesce(held, verdict.note, {removed}) AS note",
+                *(f"verdict.{name} AS {name}" for name in REASONS),
+            )
+        )
+
+    def _resume_all(self, groups: Sequence[tuple[bool, str]]) -> DataFrame | None:
+        """One plan for each way in which rows left the contract."""
+        passed: list[tuple[DataFrame, Columns]] = []
+        columns: Columns = {}
+        mistakes = []
+        for unparsed, record in groups:
+            chosen = f"{IS_UNPARSED} = {literal(unparsed)} AND {REPLAY} <=> {literal(record)}"
+            try:
+                views, planned = self._resume(chosen, Entry.parse(record, unparsed=unparsed))
+                own = planned.good.columns
+                if any(columns.get(find(name, columns) or name, kind) != kind for name, kind in own.items()):
+                    raise Unsound(_OTHER_TYPES)
+            except Unsound as reason:
+                self.holds[chosen] = str(reason)
+            except SpecError as error:
+                mistakes.append(error)
+                self.holds[chosen] = f"the contract does not fit the row: {error.problems[0].message}"
+            else:
+                columns |= {name: kind for name, kind in own.items() if not find(name, columns)}
+                self._carry_out(views, planned)
+                passed.append((views.frame(planned.good.view), own))
+        if mistakes and not passed:
+            raise mistakes[0]
+
+        def aligned(rows: DataFrame, own: Columns) -> DataFrame:
+            values = (
+                f"CAST({identifier(name) if find(name, own) else 'NULL'} AS {kind.sql}) AS {identifier(name)}"
+                for name, kind in columns.items()
+            )
+            return rows.selectExpr(*values, hidden.FILE)
+
+        return reduce(_union, (aligned(*group) for group in passed)) if passed else None
+
+    def _resume(self, chosen: str, entry: Entry) -> tuple[Views, ContractPlan]:
+        holds = entry.holds(self.rows.columns)
+        self.holds |= {f"{chosen} AND {condition}": reason for condition, reason in holds.items()}
+        free = self.rows.where(f"{chosen} AND {self._held()} IS NULL")
+        if holds and ("TRUE" in holds or free.isEmpty()):
+            raise Unsound(next(iter(holds.values())))
+        views = self._new_views()
+        with stage("planning"):
+            texts = views.add_input("quarantine", free.selectExpr(*entry.texts()))
+            links = {name: inputs.relation(views, f"link {name}", link) for name, link in self.links.items()}
+            return views, resume(self.contract, views, texts, entry, links, self._facts(views))
+
+    def _carry_out(self, views: Views, planned: ContractPlan) -> None:
+        plan = planned.plan
+        self.report.warn(plan.warnings)
+        evidence.note_plan(self.report._evidence, views, plan)
+        for gate in plan.gates:
+            self.phases |= {c.rule: gate.phase for c in gate.checks.values() if c.severity == "error"}
+        judgement.stabilise(views, plan, self.staging)
+        judgement.check_guards(views, plan)
+        if plan.rejected:
+            bad = views.frame(planned.bad.view).withColumn(ROW, F.expr(row_id("_lakelogic_source")))
+            with stage("judging"), views.running("judge the rows"):
+                self.verdicts.append(self.staging.stable(_verdict(bad)))
+
+    def _hold_clashes(self, good: DataFrame, latest: str | None, version_before: int | None) -> None:
+        contract, views, evolution = self.contract, self.views, self.target.evolution
+        assert evolution is not None
+        if contract.target.strategy == "append":
+            return
+        typed = (
+            f"{sql} AS {identifier(n)}" for n, sql in evolution.expressions.items() if find(n, good.columns)
+        )
+        runs = self.rows.selectExpr(
+            f"{ROW_ID} AS {ROW}", f"{RUN_ID} <=> {literal(latest)} AS {replay_keys.IS_LATEST}"
+        )
+        batch = views.add_input("batch", good.selectExpr(*typed, ROW).join(runs, ROW))
+        stored = rewritten = views.add_input("stored", self.target.table.read(self.target.history[0].version))
+        if version_before is not None and replay_keys.is_unordered(contract, stored.columns):
+            with suppress(*SPARK_ERRORS):  # After a VACUUM, every stored row counts as rewritten.
+                rewritten = self._changed_since(stored, version_before)
+        if queries := replay_keys.clashes(contract, batch, stored, rewritten):
+            self.verdicts.append(self.staging.stable(_verdict(views.spark.sql(" UNION ALL ".join(queries)))))
+
+    def _changed_since(self, stored: Relation, version: int) -> Relation:
+        before = self.views.add_input("before", self.target.table.read(version))
+        changed = self.views.spark.sql(replay_keys.changed_since(stored, before))
+        keys = changed.select(*map(identifier, self.contract.target.key))
+        return self.views.add_input("rewritten", self.staging.stable(keys))
+
+    def _undecided(self, rows: DataFrame, column: str = "", since: int = 0) -> DataFrame:
+        """`rows` without those that came from a row with a verdict against it."""
+        if not self.verdicts[since:]:
+            return rows
+        decided = reduce(_union, self.verdicts[since:]).selectExpr(f"{ROW} AS {hidden.PREFIX}decided")
+        return rows.join(
+            decided, F.expr(f"{column or row_id(hidden.FILE)} = {hidden.PREFIX}decided"), "left_anti"
+        )
+
+    def _held(self) -> str:
+        branches = " ".join(f"WHEN {sql} THEN {literal(reason)}" for sql, reason in self.holds.items())
+        return f"CASE {branches} END" if branches else "CAST(NULL AS STRING)"
+
+    def _new_views(self) -> Views:
+        return self.stack.enter_context(Views(self.rows.sparkSession, discreet=bool(self.contract.masked)))
+
+    def _facts(self, views: Views) -> Run:
+        return inputs.facts(views, self.contract, self.report.run_id, self.report.started_at, "")
+
+
+def _union(one: DataFrame, other: DataFrame) -> DataFrame:
+    return one.union(other)
+
+
+def _verdict(rows: DataFrame) -> DataFrame:
+    """`ROW`, with the rules that it failed or a note on why it stays."""
+    kinds = dict.fromkeys(REASONS, "ARRAY<STRING>") | {"note": "STRING"}
+    # A data column may be called "note" too, and only rows that failed a rule have data columns.
+    given = REASONS if REASONS[0] in rows.columns else set(rows.columns)
+    return rows.selectExpr(
+        ROW, *(n if n in given else f"CAST(NULL AS {kind}) AS {n}" for n, kind in kinds.items())
+    )

@@ -1,0 +1,241 @@
+"""A contract's plan for quarantined rows, which enter it at the gate that rejected them.
+
+Each row's id travels in `hidden.FILE`, ahead of its source, since every view passes that column on.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from lakelogic_spark.compiler import output, quarantine
+from lakelogic_spark.compiler.casts.convert import Cast, from_text
+from lakelogic_spark.compiler.checks.groups import Check, Conversion
+from lakelogic_spark.compiler.checks.row_rules import names_in
+from lakelogic_spark.compiler.contract import ContractPlan, Planner
+from lakelogic_spark.compiler.effects import fingerprint
+from lakelogic_spark.compiler.flow import Flow
+from lakelogic_spark.compiler.links import define_links
+from lakelogic_spark.compiler.quarantine import Origin, quarantine_view, stored_name
+from lakelogic_spark.compiler.relation import Catalog, Relation
+from lakelogic_spark.compiler.scope import Run
+from lakelogic_spark.compiler.writes import keys
+from lakelogic_spark.errors import SpecError
+from lakelogic_spark.spec.contract import Contract
+from lakelogic_spark.spec.rules import Rule
+from lakelogic_spark.spec.steps import Step
+from lakelogic_spark.sql import hidden
+from lakelogic_spark.sql.quoting import embed, identifier
+from lakelogic_spark.sql.types import STRING, Columns, find, parse_type
+from lakelogic_spark.workflows.replay import row_by_row
+
+ROW = "_lakelogic_replayed_row"
+"""The id of the quarantined row that an output row came from."""
+
+_KEPT = hidden.PREFIX + "kept"
+
+
+class Unsound(Exception):
+    """Why rows cannot be replayed."""
+
+
+def row_id(carrier: str) -> str:
+    return f"substring_index({carrier}, '\\n', 1)"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Where some rows left the contract, as `_lakelogic_replay` records it."""
+
+    unparsed: bool
+    types: Columns
+    masked: Mapping[str, str]
+    applied: tuple[str, ...]
+    created: frozenset[str]
+
+    @staticmethod
+    def parse(record: str | None, *, unparsed: bool) -> Entry:
+        try:
+            facts = json.loads(record or "")
+            types = {name: parse_type(kind) for name, kind in facts["types"].items()}
+            return Entry(
+                unparsed, types, dict(facts["masked"]), tuple(facts["applied"]), frozenset(facts["created"])
+            )
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise Unsound(
+                f"{quarantine.REPLAY} was changed, or names a type that text cannot restore"
+            ) from None
+
+    def holds(self, stored: Sequence[str]) -> dict[str, str]:
+        """Conditions under which one of these rows must stay, each with its reason."""
+        absent = [stored_name(name) for name in self.types if not find(stored_name(name), stored)]
+        found = {}
+        if self.unparsed:
+            found[f"{quarantine.RAW} IS NOT NULL"] = (
+                f"the line could not be read; fill in its columns and set {quarantine.RAW} to NULL"
+            )
+        if absent:
+            return found | {"TRUE": f"the quarantine table lacks the columns {', '.join(absent)}; add them"}
+        for name, masking in self.masked.items():
+            is_masked = "TRUE" if masking == "nullify" else f"{identifier(stored_name(name))} IS NOT NULL"
+            found[is_masked] = f"'{name}' was masked, so its value is gone; load the row again"
+        return found
+
+    def texts(self) -> list[str]:
+        """What `resume` takes of each row of the quarantine."""
+        carrier = f"concat({quarantine.ROW_ID}, '\\n', coalesce(_lakelogic_source, '')) AS {hidden.FILE}"
+        columns = (f"CAST({identifier(stored_name(n))} AS STRING) AS {identifier(n)}" for n in self.types)
+        return [*columns, carrier]
+
+
+def resume(
+    contract: Contract,
+    catalog: Catalog,
+    texts: Relation,
+    entry: Entry,
+    links: Mapping[str, Relation],
+    run: Run,
+) -> ContractPlan:
+    """The steps and rules that the rows still have to meet. `good` is not yet ready for the target."""
+    return _Resumed(contract, Flow(catalog, texts, utc=run.utc), run, entry).build(links)
+
+
+def finish(contract: Contract, catalog: Catalog, rows: Relation, run: Run) -> ContractPlan:
+    """The good rows of all entries, as the target gets them, and `ROW`."""
+    flow = Flow(catalog, rows, utc=run.utc)
+    # Without an order, picking by content could pick the older of two runs' rows.
+    target = replace(contract.target, pick_one=contract.target.pick_one and bool(contract.target.sequence_by))
+    planner = Planner(replace(contract, target=target), flow, run)
+    scope = planner.scope()
+    if target.is_keyed:
+        keys.one_row_per_key(scope, already_unique=False)
+    flow.checkpoint()
+    flow.at("output", "the rows", None)
+    source = f"substr({hidden.FILE}, instr({hidden.FILE}, '\\n') + 1)"
+    parted = flow.rows.expressions({ROW: row_id(hidden.FILE)}) | {hidden.FILE: source}
+    flow.query(parted, f"FROM {flow.rows.sql}", carried=())
+    output.publishable(scope, planner.effects)
+    return _planned(flow, contract, run)
+
+
+def _planned(flow: Flow, contract: Contract, run: Run) -> ContractPlan:
+    good = flow.rows
+    return ContractPlan(
+        flow.plan, good, quarantine_view(flow, Origin(contract.name, contract.title), run), ()
+    )
+
+
+class _Resumed(Planner):
+    def __init__(self, contract: Contract, flow: Flow, run: Run, entry: Entry) -> None:
+        super().__init__(contract, flow, run)
+        self.entry, count = entry, len(entry.applied)
+        self.done, self.ahead = contract.steps[:count], contract.steps[count:]
+        self.done_post = [step for step in self.done if step.phase == "post"]
+        flow.aliases = tuple(dict.fromkeys(["source", contract.dataset or "source"]))
+        self.source_names = [name.lower() for name in flow.aliases]
+
+    def build(self, links: Mapping[str, Relation]) -> ContractPlan:
+        flow = self.flow
+        self.require_sound_steps()
+        self.restore_types()
+        if self.entry.unparsed:
+            output.preserve_upstream(self.scope())
+        define_links(flow, self.contract.links, links)
+        self.require_keys()
+        for step in self.done:
+            if (on := dedup_keys(step)) and step.settings.get("blank_keys") != "keep":
+                self.defer(step, on, f"{'__'.join(on)}_required_for_dedup")
+
+        for step in self.ahead:
+            if step.phase == "pre":
+                self.apply(step)
+        every_post, fields, rules = self.post, self.fields, self.rules
+        self.post = [step for step in self.ahead if step.phase == "post"]
+        created = self.created_by_post_steps() | (self.entry.created if self.done_post else set())
+        remaining, self.post = self.post, every_post
+        # A repair may break a pre rule, so a row from a later gate meets again those that still apply to it.
+        self.fields = [field for field in fields if self.is_as_before({field.name})]
+        self.rules = [rule for rule in rules if self.is_as_before(names_in(rule))]
+        self.judge("pre", created)
+        self.fields, self.rules = fields, rules
+        flow.settle()
+
+        for step in remaining:
+            self.apply(step)
+        self.judge("post", created)
+        flow.checkpoint()
+        return _planned(flow, self.contract, self.run)
+
+    def is_as_before(self, columns: set[str] | frozenset[str]) -> bool:
+        return self.effects.untouched(columns, self.done_post)
+
+    def require_sound_steps(self) -> None:
+        if tuple(map(fingerprint, self.done)) != self.entry.applied:
+            raise Unsound(
+                "a step that the row has been through was changed, moved or removed; "
+                "restore it and add a new step after it, or load the row again"
+            )
+        for step in self.ahead:
+            if row_by_row.needs_batch(step, self.source_names):
+                raise Unsound(_needs_batch(step.label))
+
+    def restore_types(self) -> None:
+        """Text back to the types at the gate. A repair that does not fit fails as `<column>_type`."""
+        scope, conversions = self.scope(), []
+        self.flow.at("read", "the quarantined values", None)
+        for name, kind in self.entry.types.items():
+            if kind == STRING:
+                continue
+            text, field = identifier(name), self.contract.field(name)
+            restored = from_text(text, kind, utc=self.run.utc)
+            if field and field.type != kind and self.is_cast_next(name):
+                # The value may have been repaired to fit the model's type, and no longer fit its old one.
+                usual = scope.cast(name, field.type, field.location, (restored.value, kind))
+                direct = from_text(text, field.type, utc=self.run.utc)
+                value = f"CASE WHEN {restored.value} IS NULL THEN {direct.value} ELSE {usual.value} END"
+                restored, kind = Cast(value, restored.excused), field.type
+            conversions.append(Conversion(name, restored, kind))
+        self.flow.judge("restored", conversions)
+
+    def is_cast_next(self, column: str) -> bool:
+        if self.contract.as_text or any(step.phase == "pre" for step in self.ahead):
+            return False
+        return not self.ahead or self.is_as_before({column})
+
+    def apply(self, step: Step, flow: Flow | None = None) -> None:
+        if step.kind != "sql":
+            return super().apply(step, flow)
+        flow = flow or self.flow
+        flow.at(step.phase, step.label, step.location)
+        rows = flow.checkpoint()
+        # The query is analysed as written first, so that a mistake in it is reported as one.
+        written = embed(step.settings["sql"])
+        flow.view(f"{flow.bindings([written], whole_query=True)}SELECT * FROM {written}", role="as written")
+        query = embed(row_by_row.also_selecting(step.settings["sql"], f"{hidden.FILE} AS {_KEPT}"))
+        flow.rows = replace(rows, columns=rows.columns | {hidden.FILE: STRING})
+        try:
+            flow.rows = flow.view(f"{flow.bindings([query], whole_query=True)}SELECT * FROM {query}")
+        except SpecError:
+            raise Unsound(_needs_batch(step.label)) from None
+        flow.query(flow.rows.expressions() | {hidden.FILE: _KEPT}, f"FROM {flow.rows.sql}", carried=())
+        flow.unsettle(f"{step.label} is a query")
+        return None
+
+    def checks(self, rules: Sequence[Rule]) -> Callable[[Relation], list[Check]]:
+        for rule in rules:
+            if rule.kind == "sql" and row_by_row.reads_batch(rule.settings["sql"], self.source_names):
+                raise Unsound(_needs_batch(rule.label))
+        return super().checks(rules)
+
+    def unknown_fields(self) -> list[Check]:
+        return [] if self.done_post else super().unknown_fields()
+
+
+def _needs_batch(label: str) -> str:
+    return f"{label} needs the rest of the row's batch; load the batch again"
+
+
+def dedup_keys(step: Step) -> list[str]:
+    is_dedup = step.kind.startswith("deduplicate")
+    return list(step.settings.get("on", step.settings.get("key_columns", ()))) if is_dedup else []

@@ -1,0 +1,1 @@
+"""Run a contract or a project, or apply a contract to a DataFrame."""

@@ -1,0 +1,157 @@
+"""A run that stops between any two writes, or meets another run, loses and doubles nothing."""
+
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from lakelogic_spark import RunError, run_contract
+from lakelogic_spark.delta.table import Table
+from lakelogic_spark.targets import strategies as publish
+from tests.helpers import contract_from, delta, values, write
+
+pytestmark = pytest.mark.usefixtures("interpreted")
+
+MODEL = "model: {fields: [{name: id, type: int}, {name: day, type: date}]}\n"
+LOADS = {
+    "append": "metadata: {run_log_table: 'ROOT/log'}",
+    "overwrite": "materialization: {strategy: overwrite}",
+    "merge": "primary_key: id\nmaterialization: {strategy: merge}",
+    "scd2": "primary_key: id\nmaterialization: {strategy: scd2, scd2: {timestamp_field: day}}",
+    "incremental": "source: {load_mode: incremental}",
+}
+
+
+class Killed(BaseException):
+    """Not an Exception, so that nothing on the way handles it."""
+
+
+def runner(spark, tmp_path, load, folder):
+    contract = contract_from(tmp_path, MODEL + LOADS[load].replace("ROOT", str(folder)))
+    return lambda run_id: run_contract(
+        contract, spark, source=tmp_path / "in", target=folder / "t", run_id=run_id
+    )
+
+
+def land(spark, tmp_path, rows):
+    """Parquet, which needs no staging, so that the writes are all there is to wait for."""
+    spark.sql(f"SELECT * FROM VALUES {rows} AS t(id, day)").coalesce(1).write.mode("overwrite").parquet(
+        str(tmp_path / "in")
+    )
+
+
+def contents(spark, folder):
+    found = {
+        "t": values(delta(spark, folder / "t")),
+        "quarantine": values(delta(spark, folder / "t_quarantine"), "id", "day"),
+    }
+    if (folder / "log").exists():
+        found["log"] = values(delta(spark, folder / "log"), "run_id", "status", "rows_read", "rows_accepted")
+    return found
+
+
+def stop_after(monkeypatch, limit):
+    """Count the writes to tables, and die after the one numbered `limit`."""
+    done = []
+
+    def counted(original):
+        def write(table, *arguments):
+            result = original(table, *arguments)
+            done.append(table)
+            if len(done) == limit:
+                raise Killed
+            return result
+
+        return write
+
+    for name in ("write", "execute"):
+        monkeypatch.setattr(Table, name, counted(getattr(Table, name)))
+    return done
+
+
+@pytest.mark.parametrize("load", LOADS)
+def test_a_retry_after_any_write_gives_the_tables_of_an_undisturbed_run(spark, tmp_path, monkeypatch, load):
+    land(spark, tmp_path, "('1', '2024-01-01'), ('2', '2024-01-01'), ('x', '2024-01-01')")
+    runner(spark, tmp_path, load, tmp_path / "start")("first")
+    land(spark, tmp_path, "('2', '2024-01-02'), ('3', '2024-01-02'), ('y', '2024-01-02')")
+
+    def from_the_start(name):
+        return runner(spark, tmp_path, load, shutil.copytree(tmp_path / "start", tmp_path / name))
+
+    with monkeypatch.context() as patches:
+        writes = stop_after(patches, None)
+        from_the_start("calm")("second")
+    expected = contents(spark, tmp_path / "calm")
+    assert expected["quarantine"] == [("x", "2024-01-01"), ("y", "2024-01-02")]
+    assert len(expected["t"]) == {"overwrite": 2, "merge": 3}.get(load, 4) and len(writes) >= 2
+
+    for boundary in range(1, len(writes) + 1):
+        run = from_the_start(f"stop{boundary}")
+        with monkeypatch.context() as patches, pytest.raises(Killed):
+            stop_after(patches, boundary)
+            run("second")
+        # An increment needs no run id to be safe.
+        run("another" if load == "incremental" and boundary % 2 == 0 else "second")
+        assert contents(spark, tmp_path / f"stop{boundary}") == expected, f"after write {boundary}"
+
+
+def test_a_first_run_that_stops_after_creating_its_tables(spark, tmp_path, monkeypatch):
+    land(spark, tmp_path, "('1', '2024-01-01'), ('x', '2024-01-01')")
+    run = runner(spark, tmp_path, "merge", tmp_path)
+    for boundary in (1, 2):  # The quarantine is created; then it is written and the target created.
+        with monkeypatch.context() as patches, pytest.raises(Killed):
+            stop_after(patches, boundary)
+            run("only")
+    run("only")
+    assert {name: len(rows) for name, rows in contents(spark, tmp_path).items()} == {"t": 1, "quarantine": 1}
+
+
+@pytest.mark.parametrize("load", ["append", "merge", "incremental"])
+def test_two_runs_at_once_both_finish_or_one_fails_and_can_be_retried(spark, tmp_path, monkeypatch, load):
+    land(spark, tmp_path, "('1', '2024-01-01'), ('x', '2024-01-01')")
+    run = runner(spark, tmp_path, load, tmp_path)
+    run("first")
+    land(spark, tmp_path, "('2', '2024-01-02'), ('y', '2024-01-02')")
+    together, original = threading.Barrier(2, timeout=120), publish.publish
+
+    def publish_together(*arguments, **options):
+        together.wait()
+        return original(*arguments, **options)
+
+    def attempt(run_id):
+        try:
+            return run(run_id).status
+        except RunError as error:
+            assert "another run" in str(error)
+            return "failed"
+
+    with monkeypatch.context() as patches, ThreadPoolExecutor(2) as pool:
+        patches.setattr(publish, "publish", publish_together)
+        outcomes = dict(zip("ab", pool.map(attempt, "ab"), strict=True))
+    assert "succeeded" in outcomes.values()
+    for run_id in (run_id for run_id, outcome in outcomes.items() if outcome == "failed"):
+        run(run_id)
+    found = contents(spark, tmp_path)
+    assert ([row[0] for row in found["t"]], [row[0] for row in found["quarantine"]]) == {
+        "append": ([1, 2, 2], ["x", "y", "y"]),
+        "merge": ([1, 2], ["x", "y", "y"]),
+        "incremental": ([1, 2], ["x", "y"]),
+    }[load]
+
+
+def test_a_retry_after_the_history_has_expired_changes_nothing(spark, tmp_path, monkeypatch):
+    source = write(tmp_path / "in.csv", "id\n1\nx\n")
+    contract = contract_from(tmp_path, MODEL)
+    run_contract(contract, spark, source=source, target=tmp_path / "t", run_id="old")
+    table = f"delta.`{tmp_path / 't'}`"
+    spark.sql(f"ALTER TABLE {table} SET TBLPROPERTIES ('delta.checkpointInterval' = 1)")
+    (tmp_path / "t/_delta_log" / f"{0:020}.json").unlink()
+    write(source, "id\n1\ny\n")
+    assert (
+        run_contract(contract, spark, source=source, target=tmp_path / "t", run_id="old").status == "skipped"
+    )
+    assert (
+        values(delta(spark, tmp_path / "t"), "id"),
+        values(delta(spark, tmp_path / "t_quarantine"), "id"),
+    ) == ([(1,)], [("x",)])

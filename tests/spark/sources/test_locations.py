@@ -1,0 +1,118 @@
+import datetime
+from collections import Counter
+
+import pytest
+
+from lakelogic_spark.errors import RunError, SpecError
+from lakelogic_spark.sources.files import reader as readers
+from lakelogic_spark.spec.inputs import Input
+from lakelogic_spark.spec.location import Address
+from lakelogic_spark.sql import hidden
+from tests.spark.sources.reading import Result, write
+
+
+def listed(spark, path, **settings):
+    files = readers.list_files(spark, Input(Address(str(path)), **settings))
+    return [file.path.rpartition("/")[2] for file in files]
+
+
+def test_which_files_a_location_stands_for(spark, tmp_path):
+    names = ["g[1].csv", "g1.csv", "sub/b.CSV", "sub/c.txt", "README.md", "_SUCCESS"]
+    write(tmp_path, dict.fromkeys(names, "a\n1\n"))
+    assert listed(spark, tmp_path) == ["g1.csv", "g[1].csv", "b.CSV"]
+    assert listed(spark, tmp_path / "g[1].csv") == ["g[1].csv"]
+    assert listed(spark, tmp_path / "g[0-9].csv") == ["g1.csv"]
+    assert listed(spark, tmp_path, pattern="*.{txt,CSV}") == ["b.CSV", "c.txt"]
+    assert listed(spark, tmp_path, pattern="sub/*.txt") == ["c.txt"]
+    assert listed(spark, tmp_path.as_uri(), options={"recursiveFileLookup": "false"}) == [
+        "g1.csv",
+        "g[1].csv",
+    ]
+
+
+@pytest.mark.main_path
+def test_files_that_are_not_read_are_reported(spark, tmp_path):
+    write(tmp_path, dict.fromkeys(["a.csv", "notes.md", "_SUCCESS", "._a.csv", "_old/b.csv"], "a\n1\n"))
+    found = Result(spark, tmp_path)
+    assert "notes.md" in found.warnings and "start with '_'" not in found.warnings
+    write(tmp_path, {"sub/_x.csv": "a\n2\n"})
+    assert "start with '_'" in Result(spark, tmp_path).warnings
+    assert "start with '_'" in Result(spark, tmp_path / "sub" / "*.csv").warnings
+    with pytest.raises(RunError, match="Rename the file"):
+        Result(spark, tmp_path / "sub" / "_x.csv")
+
+
+def test_absent_and_empty_locations(spark, tmp_path):
+    for absent in (tmp_path / "no", tmp_path / "no.csv", tmp_path / "*.csv", "table:no_such_table"):
+        with pytest.raises(readers.MissingInput):
+            Result(spark, absent)
+    assert listed(spark, tmp_path) == []
+    assert Result(spark, tmp_path, expected={"a": "int"}, format="parquet").types == {"a": "int"}
+    found = Result(spark, write(tmp_path, {"a.csv": ""}) / "a.csv", expected={"a": "int"})
+    assert (found.types, found.good) == ({"a": "string"}, [])
+
+
+@pytest.mark.parametrize(
+    ("names", "settings", "message"),
+    [
+        (["a.csv", "b.json"], {}, "holds csv and json files"),
+        (["a.xlsx"], {}, "xlsx data, which is not supported"),
+        (["a"], {}, "Set format"),
+        (["a.json"], {"options": {"sep": ";"}}, "does not apply to json"),
+    ],
+)
+def test_an_unclear_format_is_refused(spark, tmp_path, names, settings, message):
+    with pytest.raises(SpecError, match=message):
+        Result(spark, write(tmp_path, dict.fromkeys(names, "x")), **settings)
+
+
+def test_a_subset_is_read_and_verified(spark, tmp_path):
+    write(tmp_path, {"day=01/a b.csv": "a\n1\n", "day=02/é.csv": "a\n2\n", "day=03/c+.csv": "a\n3\n"})
+    files = readers.list_files(spark, Input(Address(str(tmp_path))))
+    found = Result(spark, tmp_path, files=files[1:])
+    assert found.rows == Counter([("2", "02"), ("3", "03")])
+    assert {row[0] for row in found.source.frame.select(hidden.FILE).collect()} == {f.path for f in files[1:]}
+    write(tmp_path, {"day=01/a b.csv": "a\n11\n", "new.csv": "a\n4\n"})
+    found.source.verify(spark)
+    write(tmp_path, {"day=02/é.csv": "a\n22\n"})
+    with pytest.raises(RunError, match="é.csv changed"):
+        found.source.verify(spark)
+    (tmp_path / "day=02/é.csv").unlink()
+    with pytest.raises(RunError, match="é.csv was removed"):
+        found.source.verify(spark)
+
+
+@pytest.mark.main_path
+@pytest.mark.parametrize("format", ["parquet", "orc"])
+def test_columnar_folders_keep_every_column(spark, tmp_path, format):
+    root = tmp_path / "outside=1"
+    first = spark.sql("SELECT 1 id, 'x' a, 2024 y, '007' code, 'a:b/c+' t, DATE '2024-01-05' d")
+    second = spark.sql("SELECT 2 ID, 'z' _metadata, 2025 y, '1' code, string(NULL) t, DATE '2024-01-06' d")
+    for frame in (first, second):
+        frame.write.format(format).mode("append").partitionBy("y", "code", "t", "d").save(str(root))
+    found = Result(spark, root)
+    assert found.columns == ["id", "a", "_metadata", "y", "code", "t", "d"]
+    assert found.rows == Counter(
+        [
+            (1, "x", None, 2024, "007", "a:b/c+", datetime.date(2024, 1, 5)),
+            (2, None, "z", 2025, "1", None, datetime.date(2024, 1, 6)),
+        ]
+    )
+    assert (found.source.pinned, found.detected) == (True, {"format": format, "files": 2})
+    spark.sql("SELECT 'text' id").write.format(format).save(str(root / "more"))
+    with pytest.raises(RunError, match="disagree on the type"):
+        Result(spark, root)
+
+
+def test_delta_is_pinned_and_a_view_is_not(spark, tmp_path):
+    path = str(tmp_path / "t")
+    spark.range(1).write.format("delta").save(path)
+    source = readers.read(spark, Input(Address(path)))
+    spark.range(1).write.format("delta").mode("append").save(path)
+    assert (source.format, source.version, source.pinned, source.frame.count()) == ("delta", 0, True, 1)
+    with pytest.raises(SpecError, match="is a Delta table"):
+        Result(spark, path, format="parquet")
+    spark.range(2).createOrReplaceTempView("a_view_to_read")
+    found = Result(spark, "table:a_view_to_read")
+    spark.catalog.dropTempView("a_view_to_read")
+    assert (found.rows, found.source.pinned) == (Counter([(0,), (1,)]), False)
