@@ -35,7 +35,7 @@ _COLUMNS = {
 }
 
 
-class Measure(NamedTuple):
+class DatasetQuery(NamedTuple):
     seconds: float
     shuffled_bytes: int
     differing: int | None
@@ -127,8 +127,8 @@ def contenders() -> dict[str, Contender]:
     return {contender.__name__: contender for contender in [*always, *optional]}
 
 
-def measure(contender: Contender, source: DataFrame, target: DataFrame) -> Measure:
+def measure(contender: Contender, source: DataFrame, target: DataFrame) -> DatasetQuery:
     before, started = shuffled_bytes(source.sparkSession), time.perf_counter()
     differing = contender(source, target)
     seconds = time.perf_counter() - started
-    return Measure(seconds, shuffled_bytes(source.sparkSession) - before, differing)
+    return DatasetQuery(seconds, shuffled_bytes(source.sparkSession) - before, differing)

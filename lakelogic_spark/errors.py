@@ -50,7 +50,7 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 
 @dataclass(frozen=True)
-class Location:
+class FilePosition:
     """A place in a YAML file. Lines and columns count from 1; `text` is that line."""
 
     file: str
@@ -67,7 +67,7 @@ class Problem:
     """One error or warning: the problem, its place and its remedy."""
 
     message: str
-    location: Location | None = None
+    location: FilePosition | None = None
     hint: str = ""
     severity: str = "error"
 
@@ -89,7 +89,7 @@ class Problem:
         return scrub("\n".join(lines))
 
 
-def warning(message: str, location: Location | None = None, hint: str = "") -> Problem:
+def warning(message: str, location: FilePosition | None = None, hint: str = "") -> Problem:
     """A problem that does not stop the work."""
     return Problem(message, location, hint, "warning")
 
@@ -100,7 +100,7 @@ class LakelogicError(Exception):
     exit_code = 3
 
     def __init__(
-        self, problem: str | Iterable[Problem], location: Location | None = None, hint: str = ""
+        self, problem: str | Iterable[Problem], location: FilePosition | None = None, hint: str = ""
     ) -> None:
         self.problems = [Problem(problem, location, hint)] if isinstance(problem, str) else list(problem)
         self.report: Any = None

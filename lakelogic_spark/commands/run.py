@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from lakelogic_spark.commands import common
 from lakelogic_spark.compiler.offline import load_contract
 from lakelogic_spark.errors import LakelogicError, Problem, SpecError, brief
-from lakelogic_spark.reports.project import FolderReport
+from lakelogic_spark.reports.project import ProjectReport
 from lakelogic_spark.reports.run import RunReport, now
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.workflows.run.dependencies import dependencies
@@ -101,7 +101,7 @@ def _run_folder(folder: str, arguments: argparse.Namespace) -> int:
             f"no contract in {folder} has a link '{unknown}'", hint="Check the name after --link."
         )
     needs = dependencies(contracts)
-    whole, status = FolderReport(arguments.run_id or str(uuid.uuid4())), 0
+    whole, status = ProjectReport(arguments.run_id or str(uuid.uuid4())), 0
     failed: dict[int, str] = {}
     with common.spark_for(arguments) as spark:
         for position, earlier in needs.items():

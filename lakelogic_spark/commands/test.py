@@ -38,9 +38,7 @@ def execute(arguments: argparse.Namespace) -> int:
                 except LakelogicError as error:
                     detail, code = str(error), error.exit_code
                 outcome, status = {0: "passed", 1: "failed"}.get(code, "error"), max(status, code)
-                results.append(
-                    CaseResult(case.name, case.location, outcome, detail, time.monotonic() - start)
-                )
+                results.append(CaseResult(case.name, case.where, outcome, detail, time.monotonic() - start))
                 print(results[-1], flush=True)
     if arguments.junit:
         common.write_text(arguments.junit, junit(results))

@@ -10,7 +10,7 @@ from decimal import Decimal
 from typing import Any
 
 from lakelogic_spark.compiler.casts.convert import cast
-from lakelogic_spark.errors import Location, SpecError
+from lakelogic_spark.errors import FilePosition, SpecError
 from lakelogic_spark.sql.quoting import literal
 from lakelogic_spark.sql.text import as_text
 from lakelogic_spark.sql.types import BOOLEAN, DOUBLE, INT, STRING, DataType
@@ -25,7 +25,7 @@ class Constant:
 
     value: Any
     text: str
-    location: Location | None = None
+    where: FilePosition | None = None
 
     @staticmethod
     def at(parent: Any, key: str | int) -> Constant:
@@ -69,7 +69,7 @@ class Constant:
             example = " like 2024-01-31" if kind.is_temporal else ""
             raise SpecError(
                 f"'{self.text}' cannot be compared with {column}, which is {kind}",
-                self.location,
+                self.where,
                 f"Write a {kind} value{example}.",
             )
         return sql

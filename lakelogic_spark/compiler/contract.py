@@ -8,15 +8,15 @@ from dataclasses import dataclass, replace
 
 from lakelogic_spark.compiler import output
 from lakelogic_spark.compiler.casts.convert import Cast
-from lakelogic_spark.compiler.checks.dataset_rules import Measure, measure
+from lakelogic_spark.compiler.checks.dataset_rules import DatasetQuery, measure
 from lakelogic_spark.compiler.checks.groups import Check, Conversion
 from lakelogic_spark.compiler.checks.row_rules import names_in, row_check
 from lakelogic_spark.compiler.effects import Effects, fingerprint
 from lakelogic_spark.compiler.flow import Flow, Plan
 from lakelogic_spark.compiler.links import define_links
-from lakelogic_spark.compiler.quarantine import Origin, quarantine_view
+from lakelogic_spark.compiler.quarantine import QuarantineOwner, quarantine_view
 from lakelogic_spark.compiler.relation import Catalog, Relation
-from lakelogic_spark.compiler.scope import Run, Scope
+from lakelogic_spark.compiler.scope import RunConstants, Scope
 from lakelogic_spark.compiler.transforms import TRANSFORMS
 from lakelogic_spark.compiler.writes import keys
 from lakelogic_spark.errors import DataError, Problem, SpecError, nearest, warning
@@ -39,18 +39,18 @@ class ContractPlan:
     plan: Plan
     good: Relation
     bad: Relation
-    measures: tuple[Measure, ...]
+    dataset_queries: tuple[DatasetQuery, ...]
 
 
 def compile_contract(
-    contract: Contract, catalog: Catalog, source: Relation, links: Mapping[str, Relation], run: Run
+    contract: Contract, catalog: Catalog, source: Relation, links: Mapping[str, Relation], run: RunConstants
 ) -> ContractPlan:
     """Define every view in `catalog`. A `SpecError` lists all the mistakes that could be told apart."""
     return Planner(contract, Flow(catalog, source, utc=run.utc), run).build(links)
 
 
 class Planner:
-    def __init__(self, contract: Contract, flow: Flow, run: Run) -> None:
+    def __init__(self, contract: Contract, flow: Flow, run: RunConstants) -> None:
         self.contract, self.flow, self.run = contract, flow, run
         self.effects = Effects(contract)
         self.pre, self.post = (
@@ -62,12 +62,12 @@ class Planner:
         self.created: set[str] = set()
         self.source_columns = flow.rows.columns
         self.problems: list[Problem] = []
-        self.measures: list[Measure] = []
+        self.dataset_queries: list[DatasetQuery] = []
 
     def build(self, links: Mapping[str, Relation]) -> ContractPlan:
         flow, contract = self.flow, self.contract
         flow.aliases = tuple(dict.fromkeys(["source", contract.dataset or "source"]))
-        flow.rows = flow.storable(flow.rows)
+        flow.rows = flow.cast_void_to_string(flow.rows)
         flow.reject_unparsed()
         output.preserve_upstream(self.scope())
         define_links(flow, contract.links, links)
@@ -76,27 +76,30 @@ class Planner:
         for step in self.pre:
             self.apply(step)
         created = self.created = self.created_by_post_steps()
-        self.judge("pre", created)
-        flow.settle()
+        self.check_phase("pre", created)
+        flow.drop_rejected()
         self.measure("pre")
 
         for step in self.post:
             self.apply(step)
-        self.judge("post", created)
+        self.check_phase("post", created)
         if contract.target.is_keyed:
             with self.collecting():
                 keys.one_row_per_key(self.scope(), already_unique=self.is_deduplicated_by_key())
-        flow.checkpoint()
+        flow.count_and_split()
         if contract.target.is_keyed:
-            flow.rows = flow.stable(flow.rows)
+            flow.rows = flow.require_staging(flow.rows)
         self.measure("post")
 
         with self.collecting():
-            output.publishable(self.scope(), self.effects)
+            output.project_output(self.scope(), self.effects)
         if self.problems:
             raise SpecError(dict.fromkeys(self.problems))
         return ContractPlan(
-            flow.plan, flow.rows, quarantine_view(flow, self.origin(), self.run), tuple(self.measures)
+            flow.plan,
+            flow.rows,
+            quarantine_view(flow, self.quarantine_owner(), self.run),
+            tuple(self.dataset_queries),
         )
 
     def is_skipped(self, rule: Rule) -> bool:
@@ -107,7 +110,7 @@ class Planner:
         ours = [] if uses_link else sorted(named & self.generated)
         if ours and not rule.from_model:
             message = f"{rule.label} is skipped, as '{ours[0]}' is added after the rules have run"
-            self.flow.plan.warnings.append(warning(message, rule.location, "Check it in a later contract."))
+            self.flow.plan.warnings.append(warning(message, rule.where, "Check it in a later contract."))
         return bool(ours)
 
     def scope(self, flow: Flow | None = None, later: Sequence[Step] = ()) -> Scope:
@@ -131,10 +134,10 @@ class Planner:
 
     def apply(self, step: Step, flow: Flow | None = None) -> None:
         later = self.effects.after(step)
-        scope = replace(self.scope(flow, later), gate=step.label)
+        scope = replace(self.scope(flow, later), label=step.label)
         if flow is None:
             scope.defer = lambda columns, name: self.defer(step, columns, name)
-        scope.flow.at(step.phase, step.label, step.location)
+        scope.flow.at(step.phase, step.label, step.where)
         with self.collecting():
             TRANSFORMS[step.kind](step.settings, scope)
         scope.flow.applied += (step.number,)
@@ -167,7 +170,7 @@ class Planner:
         )
 
     def defer(self, step: Step, columns: list[str], name: str) -> bool:
-        """Let the phase's gate reject NULL keys, with the row's other failures, if the keys get there."""
+        """Let the phase's rules reject NULL keys, with the row's other failures, if the keys get there."""
         later = [other for other in self.effects.after(step) if other.phase == step.phase]
         if not self.effects.untouched(columns, later):
             return False
@@ -177,7 +180,7 @@ class Planner:
 
     def require_keys(self) -> None:
         target = self.contract.target
-        timestamp = [target.history.timestamp] if target.history and target.history.timestamp else []
+        timestamp = [target.scd2.timestamp] if target.scd2 and target.scd2.timestamp else []
         for name in [*target.key, *timestamp] if target.is_keyed else []:
             if not self.has_rule_against_null(name):
                 self.add_rule(f"{name}_required_for_{target.strategy}", "not_null", [name], "primary_key")
@@ -214,14 +217,14 @@ class Planner:
             wanted = {name for rule in self.rules for name in names_in(rule)} | {
                 field.name.lower() for field in self.fields
             }
-            trial = self.flow.trial()
-            trial.judge(
+            probe = self.flow.probe()
+            probe.add_checks(
                 "pre",
-                self.conversions(self.scope(trial), [f for f in self.fields if find(f.name, rows.columns)]),
+                self.conversions(self.scope(probe), [f for f in self.fields if find(f.name, rows.columns)]),
             )
             for step in self.post:
-                self.apply(step, trial)
-            after = wanted if trial.rows.open else {name.lower() for name in trial.rows.columns}
+                self.apply(step, probe)
+            after = wanted if probe.rows.open else {name.lower() for name in probe.rows.columns}
             created |= after - {name.lower() for name in rows.columns} if not rows.open else set()
         return created
 
@@ -232,10 +235,10 @@ class Planner:
             name = find(field.name, rows.columns) or field.name
             if name not in rows.columns and not rows.open:
                 found.append(Conversion(name, Cast(f"CAST(NULL AS {kind.sql})"), kind))
-            elif (cast := scope.cast(name, kind, field.location)).value != identifier(
+            elif (cast := scope.cast(name, kind, field.where)).value != identifier(
                 name
             ) or name not in rows.columns:
-                found.append(Conversion(name, cast, kind, field.location))
+                found.append(Conversion(name, cast, kind, field.where))
         if self.contract.as_text:
             others = (
                 name
@@ -249,8 +252,8 @@ class Planner:
             ]
         return found
 
-    def judge(self, phase: str, created: set[str]) -> None:
-        """Cast to the model and evaluate the phase's rules, as one gate."""
+    def check_phase(self, phase: str, created: set[str]) -> None:
+        """Cast to the model and evaluate the phase's rules, as one check group."""
         flow, scope = self.flow, self.scope()
         flow.at(phase, "the rules", self.contract.document.key_at("model"))
         reshaped = any(effect.opaque for effect in self.effects.of(self.post))
@@ -276,10 +279,10 @@ class Planner:
 
         rules = list(filter(belongs, self.rules))
         if any(rule.kind == "sql" and sees_other_rows(rule.settings["sql"]) for rule in rules):
-            flow.settle()
+            flow.drop_rejected()
         self.report_missing([field for field in fields if field.name.lower() not in columns])
         with self.collecting():
-            flow.judge(
+            flow.add_checks(
                 phase,
                 self.conversions(scope, fields),
                 self.checks(rules),
@@ -316,14 +319,11 @@ class Planner:
             found.append((field, hint))
         if found and self.contract.target.evolution == "strict" and self.flow.catalog.online:
             raise DataError(
-                Problem(
-                    f"field '{f.name}' is missing, and schema_policy.evolution is strict", f.location, hint
-                )
+                Problem(f"field '{f.name}' is missing, and schema_policy.evolution is strict", f.where, hint)
                 for f, hint in found
             )
         self.flow.plan.warnings += [
-            warning(f"nothing supplies field '{f.name}', so it is NULL", f.location, hint)
-            for f, hint in found
+            warning(f"nothing supplies field '{f.name}', so it is NULL", f.where, hint) for f, hint in found
         ]
 
     def unknown_fields(self) -> list[Check]:
@@ -338,7 +338,7 @@ class Planner:
         if self.contract.unknown_fields != "quarantine" or not unknown:
             return []
         message = f"Unknown fields present: {', '.join(unknown)}"
-        if self.contract.target.history or any(step.kind in _CONSUME_COLUMNS for step in self.post):
+        if self.contract.target.scd2 or any(step.kind in _CONSUME_COLUMNS for step in self.post):
             hint = "'unknown_fields: quarantine' does not apply with scd2, or where a post step may use them."
             self.flow.plan.warnings.append(
                 warning(message, self.contract.document.key_at("schema_policy"), hint)
@@ -350,22 +350,22 @@ class Planner:
         flow = self.flow
         for rule in self.contract.dataset_rules:
             if (rule.phase or "post") == phase and not self.is_skipped(rule):
-                flow.checkpoint()
-                flow.rows = flow.stable(flow.rows)
+                flow.count_and_split()
+                flow.rows = flow.require_staging(flow.rows)
                 with self.collecting():
-                    self.measures.append(measure(rule, self.scope(), phase))
+                    self.dataset_queries.append(measure(rule, self.scope(), phase))
 
-    def origin(self) -> Origin:
+    def quarantine_owner(self) -> QuarantineOwner:
         contract = self.contract
         masks = contract.quarantine.mask and bool(contract.masked)
-        return Origin(
+        return QuarantineOwner(
             contract.name,
             contract.title,
             contract.lineage.domain,
             contract.lineage.system,
             contract.quarantine.reasons,
             masks,
-            self.effects.masks if masks else lambda gate: {},
+            self.effects.masks if masks else lambda group: {},
             {step.number: fingerprint(step) for step in contract.steps},
             self.source_columns,
             tuple(sorted(self.created)),

@@ -6,10 +6,10 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping
 
-from lakelogic_spark.compiler.checks.groups import Gate
+from lakelogic_spark.compiler.checks.groups import CheckGroup
 from lakelogic_spark.compiler.flow import Flow
-from lakelogic_spark.compiler.relation import Offline, Relation
-from lakelogic_spark.compiler.scope import Effect, Run, Scope
+from lakelogic_spark.compiler.relation import OfflineCatalog, Relation
+from lakelogic_spark.compiler.scope import Effect, RunConstants, Scope
 from lakelogic_spark.compiler.transforms import TRANSFORMS
 from lakelogic_spark.errors import Problem, SpecError
 from lakelogic_spark.spec.contract import Contract
@@ -55,13 +55,13 @@ class Effects:
             effect.opaque or names & {*effect.writes, *effect.renames} for effect in self.of(steps)
         )
 
-    def masks(self, gate: Gate) -> Mapping[str, Field]:
-        """The columns at a gate that hold a masked field's value, under whatever name."""
+    def masks(self, group: CheckGroup) -> Mapping[str, Field]:
+        """The columns at a group that hold a masked field's value, under whatever name."""
         hidden = {field.name.lower(): field for field in self.contract.masked}
-        present = {column.lower() for column in gate.columns}
+        present = {column.lower() for column in group.columns}
         for step in reversed(self.contract.steps):
             effect = self.by_number[step.number]
-            applied = step.number in gate.applied
+            applied = step.number in group.applied
             for name, field in list(hidden.items()):
                 origins = {old for old, new in effect.renames.items() if new.lower() == name}
                 if step.kind == "sql":
@@ -75,7 +75,7 @@ class Effects:
                     o for o in origins if self.contract.field(o) and (applied or o not in effect.renames)
                 }
                 hidden = dict.fromkeys(origins - listed, field) | hidden
-        return {column: hidden[column.lower()] for column in gate.columns if column.lower() in hidden}
+        return {column: hidden[column.lower()] for column in group.columns if column.lower() in hidden}
 
 
 def _selected_into(query: str, column: str) -> set[str]:
@@ -107,9 +107,9 @@ def _selected_into(query: str, column: str) -> set[str]:
 
 
 def _effect(step: Step, contract: Contract, problems: list[Problem]) -> Effect:
-    flow = Flow(Offline(), Relation("source", {}, open=True))
+    flow = Flow(OfflineCatalog(), Relation("source", {}, open=True))
     flow.names = {link.name: Relation(link.name, {}, open=True) for link in contract.links}
-    scope = Scope(flow, contract, Run())
+    scope = Scope(flow, contract, RunConstants())
     try:
         TRANSFORMS[step.kind](step.settings, scope)
     except SpecError as error:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from lakelogic_spark.compiler.casts.convert import PLAIN, Cast, NoCast, cast
-from lakelogic_spark.errors import Location, SpecError
+from lakelogic_spark.errors import FilePosition, SpecError
 from lakelogic_spark.spec.values import ValueFormat
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import Token, all_of, embed, identifier, literal, scan
@@ -36,7 +36,7 @@ _FACTOR = DataType("decimal", 23, 10)
 _RESULT = re.compile(f"`{hidden.PREFIX}result_(\\d+)`")
 
 
-class Column(NamedTuple):
+class SourceColumn(NamedTuple):
     """A source column as SQL names it. `kind` is None where it is not known."""
 
     sql: str
@@ -44,7 +44,7 @@ class Column(NamedTuple):
     values: ValueFormat = PLAIN
 
 
-class Conversion(NamedTuple):
+class CheckedCall(NamedTuple):
     """`columns` are the select items that compute it, and `ok` is true where nothing was lost."""
 
     columns: tuple[str, str]
@@ -58,10 +58,10 @@ class _Group(NamedTuple):
     """What stands between parentheses or brackets, or between CASE and END."""
 
     opener: str
-    nodes: list[Token | Column | _Group]
+    nodes: list[Token | SourceColumn | _Group]
 
 
-_Nodes = list[Token | Column | _Group]
+_Nodes = list[Token | SourceColumn | _Group]
 _CLOSERS = {"(": ")", "[": "]", "case": "end"}
 
 
@@ -73,14 +73,16 @@ class Expressions:
     an expression's type.
     """
 
-    column: Callable[[str, str], Column | None]
-    type_of: Callable[[str, Location], DataType]
+    column: Callable[[str, str], SourceColumn | None]
+    type_of: Callable[[str, FilePosition], DataType]
     utc: bool = True
-    conversions: list[Conversion] = field(default_factory=list)
+    conversions: list[CheckedCall] = field(default_factory=list)
 
-    def compile(self, text: str, sources: Sequence[Column], target: DataType | None, where: Location) -> str:
+    def compile(
+        self, text: str, sources: Sequence[SourceColumn], target: DataType | None, where: FilePosition
+    ) -> str:
         nodes = _parse(self._leaves(text, sources), None, 0, where)
-        compiler = _Compiler(self, where, next(_columns(nodes), Column("", None)).values)
+        compiler = _Compiler(self, where, next(_columns(nodes), SourceColumn("", None)).values)
         try:
             return compiler.converted(nodes, target, ()) if target else f"({compiler.sql(nodes, ())})"
         except NoCast as reason:
@@ -90,7 +92,7 @@ class Expressions:
         """Compiled SQL of the same type that does not need the conversions' columns."""
         return _RESULT.sub(lambda found: f"CAST(NULL AS {self.conversions[int(found[1])].target.sql})", sql)
 
-    def _leaves(self, text: str, sources: Sequence[Column]) -> Iterator[Token | Column]:
+    def _leaves(self, text: str, sources: Sequence[SourceColumn]) -> Iterator[Token | SourceColumn]:
         tokens = [token for token in scan(text) if token.text != ";"]
         position = 0
         while position < len(tokens):
@@ -132,7 +134,9 @@ def _is_plain_operand(tokens: Sequence[Token], position: int) -> bool:
     )
 
 
-def _parse(leaves: Iterator[Token | Column], opener: str | None, depth: int, where: Location) -> _Nodes:
+def _parse(
+    leaves: Iterator[Token | SourceColumn], opener: str | None, depth: int, where: FilePosition
+) -> _Nodes:
     if depth > MAX_DEPTH:
         raise SpecError(f"the expression is nested more than {MAX_DEPTH} levels deep", where, "Simplify it.")
     nodes: _Nodes = []
@@ -146,7 +150,7 @@ def _parse(leaves: Iterator[Token | Column], opener: str | None, depth: int, whe
     return nodes
 
 
-def _word(node: Token | Column | _Group | None) -> str:
+def _word(node: Token | SourceColumn | _Group | None) -> str:
     return node.text.lower() if isinstance(node, Token) and node.kind in ("word", "symbol") else ""
 
 
@@ -154,11 +158,11 @@ def _solid(nodes: _Nodes) -> _Nodes:
     return [node for node in nodes if not (isinstance(node, Token) and node.kind == "space")]
 
 
-def _columns(nodes: _Nodes) -> Iterator[Column]:
+def _columns(nodes: _Nodes) -> Iterator[SourceColumn]:
     for node in nodes:
         if isinstance(node, _Group):
             yield from _columns(node.nodes)
-        elif isinstance(node, Column):
+        elif isinstance(node, SourceColumn):
             yield node
 
 
@@ -173,9 +177,9 @@ def _split(nodes: _Nodes, *separators: str) -> list[tuple[str, _Nodes]]:
     return runs
 
 
-def _lone_column(nodes: _Nodes) -> Column | None:
+def _lone_column(nodes: _Nodes) -> SourceColumn | None:
     solid = _solid(nodes)
-    return solid[0] if len(solid) == 1 and isinstance(solid[0], Column) else None
+    return solid[0] if len(solid) == 1 and isinstance(solid[0], SourceColumn) else None
 
 
 @dataclass(frozen=True)
@@ -183,7 +187,7 @@ class _Compiler:
     """`reached` holds the conditions under which a part is evaluated: a branch not taken cannot fail."""
 
     owner: Expressions
-    where: Location
+    where: FilePosition
     values: ValueFormat
 
     def sql(self, nodes: _Nodes, reached: tuple[str, ...]) -> str:
@@ -194,7 +198,7 @@ class _Compiler:
             node, (earlier, before, _, after, later) = nodes[n], words[order : order + 5]
             if isinstance(node, Token):
                 pieces[n] = embed(node.text)[1:-1] if "${" in node.text else node.text
-            elif isinstance(node, Column):
+            elif isinstance(node, SourceColumn):
                 # Spark would read the text as a bigint or a double, depending on the other operand.
                 is_operand = (before in _ARITHMETIC or after in _ARITHMETIC) and later != "interval"
                 is_number = is_operand and node.kind == STRING
@@ -291,5 +295,5 @@ class _Compiler:
             done = cast(given, source, target, column.values if column else self.values, utc=self.owner.utc)
         guarded = f"CASE WHEN {all_of(reached)} THEN {sql} END" if reached else sql
         columns = (f"{guarded} AS {given}", f"{done.value} AS {result}")
-        conversions.append(Conversion(columns, given, source, target, done.ok(result)))
+        conversions.append(CheckedCall(columns, given, source, target, done.ok(result)))
         return result

@@ -7,23 +7,23 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from lakelogic_spark.compiler.checks import groups as gates
-from lakelogic_spark.compiler.checks.failure_bits import Bit, Words, none_of
-from lakelogic_spark.compiler.checks.groups import Check, Conversion, Gate
-from lakelogic_spark.compiler.relation import Catalog, Part, Relation, View, select_list
-from lakelogic_spark.errors import Location, Problem, SpecError
+from lakelogic_spark.compiler.checks import groups
+from lakelogic_spark.compiler.checks.failure_bits import Bit, FailureBits, none_of
+from lakelogic_spark.compiler.checks.groups import Check, CheckGroup, Conversion
+from lakelogic_spark.compiler.relation import Catalog, Fragment, Relation, View, select_list
+from lakelogic_spark.errors import FilePosition, Problem, SpecError
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.codegen import FUSED_COLUMNS
-from lakelogic_spark.sql.determinism import instability, sees_other_rows, short_circuits
+from lakelogic_spark.sql.determinism import nondeterminism, sees_other_rows, short_circuits
 from lakelogic_spark.sql.quoting import all_of, identifier, identifiers, mentions
 from lakelogic_spark.sql.types import STRING, Columns, DataType, find
 
-_PASSING = (*gates.MARKS, hidden.WARNED)
+_PASSING = (*groups.REJECTION_COLUMNS, hidden.WARNED)
 
 
 @dataclass(frozen=True)
 class Count:
-    """The ledger counts `view` here: the rows read, or those that came out of `step`."""
+    """A view whose rows the ledger counts: the rows read, or those that came out of `step`."""
 
     view: str
     step: str | None = None
@@ -31,8 +31,8 @@ class Count:
 
 
 @dataclass(frozen=True)
-class Guard:
-    """The run fails if `view` has a row. `problem` words that, from the first values of its column."""
+class LinkCheck:
+    """A query for faults in a link: any row of `view` fails the run, with a `problem` made of its values."""
 
     view: str
     problem: Callable[[list[str]], Problem]
@@ -40,27 +40,29 @@ class Guard:
 
 @dataclass
 class Plan:
-    """`staged` maps each view that must be written out before it is used to the reason.
+    """The views of a contract or a migration, and what a run must do with them.
 
-    `ledger` lists counts and gates in the order that rows meet them. `rejected` and `warned` are the
-    views that hold marked rows.
+    `staged` maps each view that must be written out before it is used to the reason.
+
+    `counts` lists the ledger's counts and the check groups in the order that rows meet them.
+    `rejected` and `warned` are the views that hold flagged rows.
     """
 
     views: list[View] = field(default_factory=list)
     staged: dict[str, str] = field(default_factory=dict)
-    ledger: list[Count | Gate] = field(default_factory=list)
+    counts: list[Count | CheckGroup] = field(default_factory=list)
     rejected: list[str] = field(default_factory=list)
     warned: list[str] = field(default_factory=list)
-    guards: list[Guard] = field(default_factory=list)
+    link_checks: list[LinkCheck] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
 
     @property
-    def gates(self) -> list[Gate]:
-        return [entry for entry in self.ledger if isinstance(entry, Gate)]
+    def groups(self) -> list[CheckGroup]:
+        return [entry for entry in self.counts if isinstance(entry, CheckGroup)]
 
     @property
     def checks(self) -> dict[int, Check]:
-        return {number: check for gate in self.gates for number, check in gate.checks.items()}
+        return {number: check for group in self.groups for number, check in group.checks.items()}
 
 
 class Flow:
@@ -76,19 +78,19 @@ class Flow:
         self.aliases: tuple[str, ...] = ("source",)
         self.applied: tuple[int, ...] = ()
         self.phase, self.label = "read", "the source"
-        self.location: Location | None = None
+        self.where: FilePosition | None = None
         self._uncounted: tuple[int, Count] | None = (0, Count(source.view))
         self._parted = 0
 
-    def at(self, phase: str, label: str, location: Location | None) -> None:
+    def at(self, phase: str, label: str, where: FilePosition | None) -> None:
         """Say which part of the YAML the next views come from."""
-        self.phase, self.label, self.location = phase, label, location
+        self.phase, self.label, self.where = phase, label, where
 
-    def trial(self) -> Flow:
+    def probe(self) -> Flow:
         """A flow from the same rows whose views belong to no plan, to learn what steps would give."""
-        trial = Flow(self.catalog, self.rows, utc=self.utc)
-        trial.names, trial.aliases, trial._prefix = self.names, self.aliases, f"{self._prefix}trial_"
-        return trial
+        probe = Flow(self.catalog, self.rows, utc=self.utc)
+        probe.names, probe.aliases, probe._prefix = self.names, self.aliases, f"{self._prefix}probe_"
+        return probe
 
     def view(
         self,
@@ -96,10 +98,10 @@ class Flow:
         guess: Columns | None = None,
         *,
         role: str = "",
-        parts: Sequence[Part] = (),
+        parts: Sequence[Fragment] = (),
         like: Relation | None = None,
     ) -> Relation:
-        """Define a view beside the chain, as stable as `like` (by default, as `rows`).
+        """Define a view beside the chain, as deterministic as `like` (by default, as `rows`).
 
         Offline its columns are `guess`, and with no guess they are unknown.
         """
@@ -107,7 +109,7 @@ class Flow:
             r"[^a-z0-9]+", "_", re.sub(r"^(the|step \d+) ", "", f"{self.label} {role}").lower()
         ).strip("_")
         name = f"{self._prefix}{len(self.plan.views) + 1:02}_{self.phase}_{slug[:40]}"
-        view = View(name, sql, self.phase, self.label, self.location, tuple(parts))
+        view = View(name, sql, self.phase, self.label, self.where, tuple(parts))
         self.plan.views.append(view)
         like, found = like or self.rows, self.catalog.define(view)
         columns = found if found is not None else guess or {}
@@ -115,13 +117,13 @@ class Flow:
             name,
             {name: kind for name, kind in columns.items() if not hidden.is_hidden(name)},
             tuple(filter(hidden.is_hidden, columns)),
-            like.unstable,
+            like.staging_reason,
             found is None and (guess is None or like.open),
         )
-        return self.storable(relation)
+        return self.cast_void_to_string(relation)
 
-    def storable(self, rows: Relation) -> Relation:
-        """`rows` with its untyped NULLs as text, since no table can hold those."""
+    def cast_void_to_string(self, rows: Relation) -> Relation:
+        """Return `rows` with its untyped NULLs as text, since no table can hold those."""
         untyped = {name: kind for name, kind in rows.columns.items() if kind.contains("void")}
         if not untyped:
             return rows
@@ -143,7 +145,7 @@ class Flow:
         closed: bool = False,
         user_sql: Iterable[str] = (),
         role: str = "",
-        parts: Sequence[Part] = (),
+        parts: Sequence[Fragment] = (),
     ) -> None:
         """Extend the chain by `SELECT expressions clauses`.
 
@@ -156,7 +158,7 @@ class Flow:
         for name in expressions:
             if name.lower() in seen:
                 raise SpecError(
-                    f"{self.label} gives two columns named '{name}'", self.location, "Rename or drop one."
+                    f"{self.label} gives two columns named '{name}'", self.where, "Rename or drop one."
                 )
             seen.add(name.lower())
         guess = {
@@ -170,8 +172,8 @@ class Flow:
         )
         like = replace(rows, open=False) if closed else rows
         self.rows = self.view(sql, guess | dict.fromkeys(carried, STRING), role=role, parts=parts, like=like)
-        for reason in filter(None, map(instability, written)):
-            self.unsettle(f"{'a rule' if role == 'checked' else self.label} {reason}")
+        for reason in filter(None, map(nondeterminism, written)):
+            self.mark_nondeterministic(f"{'a rule' if role == 'checked' else self.label} {reason}")
 
     def assign(self, changes: Mapping[str, str], types: Mapping[str, DataType] | None = None) -> None:
         """Add or replace columns, by expressions that cannot raise."""
@@ -193,66 +195,75 @@ class Flow:
         used = {name for sql in user_sql for name in mentions(sql)}
         return identifier(next((name for name in self.aliases if name.lower() in used), "source"))
 
-    def unsettle(self, reason: str) -> None:
-        self.rows = replace(self.rows, unstable=self.rows.unstable or reason)
+    def mark_nondeterministic(self, reason: str) -> None:
+        """Note that two queries of the rows could differ, or would repeat costly work."""
+        self.rows = replace(self.rows, staging_reason=self.rows.staging_reason or reason)
 
-    def stable(self, rows: Relation) -> Relation:
-        """`rows`, such that every query of it sees the same ones."""
-        if rows.unstable:
-            self.plan.staged[rows.view] = rows.unstable
-        return replace(rows, unstable="")
+    def require_staging(self, rows: Relation) -> Relation:
+        """Have the run stage `rows`, unless every query of them already sees the same ones."""
+        if rows.staging_reason:
+            self.plan.staged[rows.view] = rows.staging_reason
+        return replace(rows, staging_reason="")
 
-    def recount(self, step: str) -> None:
-        """Note that the views since the last `checkpoint` may have changed the number of rows."""
-        self._uncounted = (len(self.plan.ledger), Count(self.rows.view, step, self.phase))
+    def count_after(self, step: str) -> None:
+        """Note that the views since the last `count_and_split` may have changed the number of rows."""
+        self._uncounted = (len(self.plan.counts), Count(self.rows.view, step, self.phase))
 
-    def settle(self) -> Relation:
-        """The rows with no rejected ones among them, for SQL that must not see those."""
-        return self.checkpoint() if set(self.rows.hidden) & set(_PASSING) else self.rows
+    def drop_rejected(self) -> Relation:
+        """Split off the rejected rows, if there can be any, for SQL that must not see those."""
+        return self.count_and_split() if set(self.rows.hidden) & set(_PASSING) else self.rows
 
-    def checkpoint(self) -> Relation:
-        """Count the rows and set the rejected ones aside. Call it before changing the number of rows."""
-        rows, marked = self.rows, set(self.rows.hidden) & set(_PASSING)
-        if not marked and not self._uncounted:
+    def count_and_split(self) -> Relation:
+        """Count the rows and split off the rejected ones. Call it before changing the number of rows."""
+        rows, flagged = self.rows, set(self.rows.hidden) & set(_PASSING)
+        if not flagged and not self._uncounted:
             return rows
-        self.rows = self.stable(rows)
+        self.rows = self.require_staging(rows)
         if self._uncounted:
             position, count = self._uncounted
-            self.plan.ledger.insert(position, replace(count, view=rows.view) if rows.unstable else count)
+            self.plan.counts.insert(
+                position, replace(count, view=rows.view) if rows.staging_reason else count
+            )
             self._uncounted = None
-        if hidden.WARNED in marked:
+        if hidden.WARNED in flagged:
             self.plan.warned.append(rows.view)
         clauses = f"FROM {rows.sql}"
-        if hidden.GATE in marked:
+        if hidden.REJECTED_BY in flagged:
             file = hidden.FILE if hidden.FILE in rows.hidden else f"CAST(NULL AS STRING) AS {hidden.FILE}"
-            failed, self._parted = gates.failed_checks(self.plan.gates[self._parted :]), len(self.plan.gates)
-            marks = f"{gates.VERDICT} AS {hidden.GATE}, {failed} AS {hidden.FAILED}, {hidden.VALUES}, {file}"
-            rejected = self.view(f"SELECT {marks}\n{gates.fenced(rows, rejected=True)}", role="bad")
+            failed, self._parted = (
+                groups.failed_checks(self.plan.groups[self._parted :]),
+                len(self.plan.groups),
+            )
+            number = f"{groups.SPLIT_COLUMN} AS {hidden.REJECTED_BY}"
+            flags = f"{number}, {failed} AS {hidden.FAILED}, {hidden.VALUES}, {file}"
+            rejected = self.view(f"SELECT {flags}\n{groups.split_clauses(rows, rejected=True)}", role="bad")
             self.plan.rejected.append(rejected.view)
-            clauses = gates.fenced(rows, rejected=False)
-        if marked:
+            clauses = groups.split_clauses(rows, rejected=False)
+        if flagged:
             self.query(
-                rows.expressions(), clauses, carried=[n for n in rows.hidden if n not in marked], role="good"
+                rows.expressions(), clauses, carried=[n for n in rows.hidden if n not in flagged], role="good"
             )
         return self.rows
 
     def reject_unparsed(self) -> None:
-        """The gate for the lines that a reader could not parse."""
+        """Add the check group for the lines that a reader could not parse."""
         rows = self.rows
         if hidden.RAW not in rows.hidden:
             return
-        number, check = len(self.plan.gates), len(self.plan.checks)
+        number, check = len(self.plan.groups), len(self.plan.checks)
         values = (str(number), "array(1)", f"array({hidden.RAW}, {hidden.CAUSE})")
-        marks = {
+        flags = {
             m: f"CASE WHEN {hidden.RAW} IS NOT NULL THEN {v} END"
-            for m, v in zip(gates.MARKS, values, strict=True)
+            for m, v in zip(groups.REJECTION_COLUMNS, values, strict=True)
         }
         kept = [name for name in rows.hidden if name not in (hidden.RAW, hidden.CAUSE)]
-        self.query(rows.expressions() | marks, f"FROM {rows.sql}", carried=kept, role="lines")
+        self.query(rows.expressions() | flags, f"FROM {rows.sql}", carried=kept, role="lines")
         parsed = Check("line_parsed", "TRUE", "Unreadable line")
-        self.plan.ledger.append(Gate(number, "read", "pre", {}, {check: parsed}, bits={check: Bit(0, 1)}))
+        self.plan.counts.append(
+            CheckGroup(number, "read", "pre", {}, {check: parsed}, bits={check: Bit(0, 1)})
+        )
 
-    def judge(
+    def add_checks(
         self,
         name: str,
         conversions: Sequence[Conversion] = (),
@@ -260,19 +271,19 @@ class Flow:
         *,
         first: Sequence[Check] = (),
     ) -> None:
-        """Add a gate: convert, then evaluate `checks`, which may be built from the converted rows.
+        """Add a check group: convert, then evaluate `checks`, which may be built from the converted rows.
 
         `first` are checks whose failures are listed before the conversions'.
         """
         before, start = self.rows, len(self.plan.checks)
         narrow = len(before.columns) + len(conversions) < FUSED_COLUMNS
-        words = Words(narrow=narrow)
-        was = {c.column: gates.original(n) for n, c in enumerate(conversions) if c.column in before.columns}
-        own = [words.conversion(c.cast, gates.converted(n)) for n, c in enumerate(conversions)]
+        bitmasks = FailureBits(narrow=narrow)
+        was = {c.column: groups.original(n) for n, c in enumerate(conversions) if c.column in before.columns}
+        own = [bitmasks.conversion(c.cast, groups.converted(n)) for n, c in enumerate(conversions)]
         converted = {c.column.lower(): bits for c, bits in zip(conversions, own, strict=True)}
         if conversions:
-            values = gates.converted_values(conversions, narrow=narrow)
-            changes = {c.column: gates.converted(n) for n, c in enumerate(conversions)}
+            values = groups.converted_values(conversions, narrow=narrow)
+            changes = {c.column: groups.converted(n) for n, c in enumerate(conversions)}
             types = {
                 c.column: replace(c.type, precision=0) if c.type.kind == "string" else c.type
                 for c in conversions
@@ -280,17 +291,17 @@ class Flow:
             self.query(
                 before.expressions(changes)
                 | {name: identifier(column) for column, name in was.items()}
-                | words.take(),
+                | bitmasks.take(),
                 f"FROM (SELECT *,\n  {values}\nFROM {before.sql})",
                 types=types,
                 role="typed",
             )
         rest = checks(self.rows) if callable(checks) else checks
-        bits = self._evaluate([*first, *rest], converted, words) if first or rest else []
+        bits = self._evaluate([*first, *rest], converted, bitmasks) if first or rest else []
         bits[len(first) : len(first)] = itertools.chain(*own)
         listed = [*first, *(check for conversion in conversions for check in conversion.checks()), *rest]
-        gate = Gate(
-            len(self.plan.gates),
+        group = CheckGroup(
+            len(self.plan.groups),
             name,
             self.phase,
             before.columns,
@@ -301,19 +312,25 @@ class Flow:
         if not listed:
             self.rows = replace(self.rows, hidden=before.hidden)
             return
-        self.plan.ledger.append(gate)
-        marks = {*(gates.MARKS if gate.errors else ()), *([hidden.WARNED] if gate.warnings else ())}
-        sql = gates.judged_sql(gate, self.rows, before.hidden, was, utc=self.utc, narrow=narrow)
+        self.plan.counts.append(group)
+        flags = {
+            *(groups.REJECTION_COLUMNS if group.errors else ()),
+            *([hidden.WARNED] if group.warnings else ()),
+        }
+        sql = groups.rejection_sql(group, self.rows, before.hidden, was, utc=self.utc, narrow=narrow)
         self.rows = self.view(
-            sql, self.rows.columns | dict.fromkeys([*before.hidden, *sorted(marks)], STRING), role="judged"
+            sql, self.rows.columns | dict.fromkeys([*before.hidden, *sorted(flags)], STRING), role="judged"
         )
 
     def _evaluate(
-        self, checks: Sequence[Check], converted: Mapping[str, list[Bit]], words: Words
+        self, checks: Sequence[Check], converted: Mapping[str, list[Bit]], bitmasks: FailureBits
     ) -> list[Bit]:
         """One projection for all checks."""
         rows, written = self.rows, [check.user_sql for check in checks if check.user_sql]
-        alias, alive = self.alias(written), [f"{hidden.GATE} IS NULL"] if hidden.GATE in rows.hidden else []
+        alias, alive = (
+            self.alias(written),
+            [f"{hidden.REJECTED_BY} IS NULL"] if hidden.REJECTED_BY in rows.hidden else [],
+        )
         source = f"FROM {rows.sql} AS {alias}"
         bits, parts = [], []
         for check in checks:
@@ -322,18 +339,18 @@ class Flow:
             passes = f"IF({all_of(applies)}, {check.passes}, TRUE)" if applies else check.passes
             # Outside a branch, Spark may evaluate a repeated operand ahead of the AND or OR that guards it.
             exposed = not applies and short_circuits(check.user_sql)
-            repeatable = not exposed and not instability(check.user_sql or check.passes)
-            bits.append(words.check(passes, repeatable=repeatable))
+            repeatable = not exposed and not nondeterminism(check.user_sql or check.passes)
+            bits.append(bitmasks.check(passes, repeatable=repeatable))
             alone = f"{self.bindings([check.user_sql])}SELECT {passes} {source} {check.join}"
-            parts.append(Part(f"rule '{check.rule}'", check.location, alone))
+            parts.append(Fragment(f"rule '{check.rule}'", check.where, alone))
         joins = [check.join for check in checks if check.join]
         if joins:
-            shielded = gates.opaque(
+            shielded = groups.optimizer_barrier(
                 f"(SELECT *, 0 AS {hidden.PREFIX}zero FROM {rows.sql})", f"{hidden.PREFIX}zero"
             )
             source = f"FROM (SELECT * FROM {shielded}) AS {alias}"
         self.query(
-            rows.expressions() | words.take(),
+            rows.expressions() | bitmasks.take(),
             "\n".join([source, *joins]),
             user_sql=written,
             role="checked",

@@ -7,14 +7,14 @@ from dataclasses import replace
 from functools import partial
 
 from lakelogic_spark.compiler.casts.convert import NoCast, cast
-from lakelogic_spark.compiler.flow import Flow, Guard
+from lakelogic_spark.compiler.flow import Flow, LinkCheck
 from lakelogic_spark.compiler.relation import Relation
 from lakelogic_spark.compiler.scope import Scope, checked_sql
 from lakelogic_spark.errors import Problem, SpecError, warning
 from lakelogic_spark.spec.formats.yaml import Map
 from lakelogic_spark.spec.source import Link
 from lakelogic_spark.sql import hidden
-from lakelogic_spark.sql.determinism import instability
+from lakelogic_spark.sql.determinism import nondeterminism
 from lakelogic_spark.sql.quoting import identifier, identifiers
 from lakelogic_spark.sql.types import STRING
 
@@ -23,15 +23,15 @@ def define_links(flow: Flow, links: tuple[Link, ...], inputs: Mapping[str, Relat
     """Add each link to `flow.names`, after its `filter` or `query` and its `columns`."""
     for link in links:
         settings, rows = link.settings, inputs[link.name]
-        flow.at("links", f"link {link.name}", settings.location)
-        rows = flow.stable(flow.storable(rows))
+        flow.at("links", f"link {link.name}", settings.where)
+        rows = flow.require_staging(flow.cast_void_to_string(rows))
         if hidden.RAW in rows.hidden:
             lines = (
                 f"SELECT concat({hidden.FILE}, ': ', {hidden.CAUSE}) "
                 f"AS line FROM {rows.sql} WHERE {hidden.RAW} IS NOT NULL"
             )
-            flow.plan.guards.append(
-                Guard(
+            flow.plan.link_checks.append(
+                LinkCheck(
                     flow.view(lines, role="lines", like=rows).view,
                     partial(_unparsed, link),
                 )
@@ -51,12 +51,12 @@ def define_links(flow: Flow, links: tuple[Link, ...], inputs: Mapping[str, Relat
             )
             rows = flow.view(
                 f"WITH {identifier(link.name)} AS ({own})\nSELECT * FROM {query}",
-                like=replace(rows, unstable=f"link {link.name} is a query"),
+                like=replace(rows, staging_reason=f"link {link.name} is a query"),
             )
         elif "filter" in settings:
             condition = checked_sql(settings["filter"], settings.at("filter"), query=False)
-            reason = instability(condition)
-            like = replace(rows, unstable=reason and f"the filter of link {link.name} {reason}")
+            reason = nondeterminism(condition)
+            like = replace(rows, staging_reason=reason and f"the filter of link {link.name} {reason}")
             rows = flow.view(f"{own} AS {identifier(link.name)} WHERE {condition}", rows.columns, like=like)
         if columns := settings.entries("columns"):
             names = [
@@ -69,13 +69,13 @@ def define_links(flow: Flow, links: tuple[Link, ...], inputs: Mapping[str, Relat
                 role="columns",
                 like=replace(rows, open=False),
             )
-        flow.names[link.name] = flow.stable(rows)
+        flow.names[link.name] = flow.require_staging(rows)
 
 
 def _unparsed(link: Link, found: list[str]) -> Problem:
     return Problem(
         f"link '{link.name}' has a line that cannot be read, in {found[0]}",
-        link.settings.location,
+        link.settings.where,
         "Repair the file: a link has no quarantine.",
     )
 

@@ -1,4 +1,4 @@
-"""A migration as views: sources, joins, filter and fields in one, then the gate that conversions need."""
+"""A migration as views: sources, joins, filter and fields in one, then the checks of its conversions."""
 
 from __future__ import annotations
 
@@ -8,22 +8,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from lakelogic_spark.compiler.casts.convert import PLAIN
-from lakelogic_spark.compiler.checks import groups as gates
+from lakelogic_spark.compiler.checks import groups
 from lakelogic_spark.compiler.checks.groups import Check
-from lakelogic_spark.compiler.expressions import Column, Expressions
+from lakelogic_spark.compiler.expressions import Expressions, SourceColumn
 from lakelogic_spark.compiler.flow import Flow, Plan
 from lakelogic_spark.compiler.offline import as_script
-from lakelogic_spark.compiler.quarantine import Origin, quarantine_view
-from lakelogic_spark.compiler.relation import Catalog, Offline, Part, Relation, View, select_list
-from lakelogic_spark.compiler.scope import Run
-from lakelogic_spark.errors import Location, Problem, SpecError, suggest
+from lakelogic_spark.compiler.quarantine import QuarantineOwner, quarantine_view
+from lakelogic_spark.compiler.relation import Catalog, Fragment, OfflineCatalog, Relation, View, select_list
+from lakelogic_spark.compiler.scope import RunConstants
+from lakelogic_spark.errors import FilePosition, Problem, SpecError, suggest
 from lakelogic_spark.reconcile.projections import MAX_EXAMPLE_LENGTH, REASON
 from lakelogic_spark.spec.inputs import Input
-from lakelogic_spark.spec.migration import Field, Migration, Reference
+from lakelogic_spark.spec.migration import MappedField, Migration, Reference
 from lakelogic_spark.spec.read_options import value_options
 from lakelogic_spark.spec.values import ValueFormat, date_format
 from lakelogic_spark.sql import hidden
-from lakelogic_spark.sql.determinism import instability
+from lakelogic_spark.sql.determinism import nondeterminism
 from lakelogic_spark.sql.quoting import embed, identifier, literal, mentions
 from lakelogic_spark.sql.text import as_text
 from lakelogic_spark.sql.types import STRING, DataType, find
@@ -55,7 +55,7 @@ class MigrationPlan:
 
 
 def compile_migration(
-    migration: Migration, catalog: Catalog, sources: Mapping[str, Relation], run: Run
+    migration: Migration, catalog: Catalog, sources: Mapping[str, Relation], run: RunConstants
 ) -> MigrationPlan:
     """Define every view in `catalog`. `sources` are by alias."""
     return _Planner(migration, catalog, sources, run).build()
@@ -65,7 +65,7 @@ def compile_offline(migration: Migration) -> str:
     """The views as a script, for sources whose columns are all taken to be text."""
     sources = {source.alias: Relation(source.name, {}, open=True) for source in migration.sources}
     read = [f"-- `{source.name}` is {' '.join(str(source.origin).split())}" for source in migration.sources]
-    planner = _Planner(migration, Offline(), sources, Run())
+    planner = _Planner(migration, OfflineCatalog(), sources, RunConstants())
     everything = View("mapping", f"SELECT *\n{planner.filtered()}", "map", "the mapping")
     views = planner.build().plan.views if migration.fields else [everything]
     note = "-- Approximate: without Spark every source column counts as text, and none is checked."
@@ -74,14 +74,14 @@ def compile_offline(migration: Migration) -> str:
 
 class _Planner:
     def __init__(
-        self, migration: Migration, catalog: Catalog, sources: Mapping[str, Relation], run: Run
+        self, migration: Migration, catalog: Catalog, sources: Mapping[str, Relation], run: RunConstants
     ) -> None:
         self.migration, self.sources, self.run = migration, sources, run
         self.flow = Flow(catalog, sources[migration.first], utc=run.utc)
-        self.probes = self.flow.trial()
+        self.probes = self.flow.probe()
         self.values = {source.alias: _values(source.origin.input) for source in migration.sources}
         self.expressions = Expressions(self.qualified, self.type_of, run.utc)
-        self.parts: list[Part] = []
+        self.parts: list[Fragment] = []
         self.checks: list[Check] = []
         self.reasons: list[str] = []
         self.verdicts: dict[str, str] = {}
@@ -92,22 +92,22 @@ class _Planner:
         outputs = self.outputs()
         slots = {name: f"{hidden.PREFIX}field_{n}" for n, name in enumerate(outputs)}
         kept = self.source_values() if self.checks else {}
-        flow.at("map", "the mapping", migration.location)
+        flow.at("map", "the mapping", migration.where)
         self.map({**kept, **{slots[name]: sql for name, sql in outputs.items()}, **self.verdicts})
         fields = {name: identifier(slot) for name, slot in slots.items()}
         expected = self.expected(fields)
 
-        flow.recount("mapping")
+        flow.count_after("mapping")
         flow.reject_unparsed()
-        flow.judge("convert", checks=self.checks)
+        flow.add_checks("convert", checks=self.checks)
         flow.at("output", "the target", None)
-        carried = [name for name in flow.rows.hidden if name in (*gates.MARKS, hidden.FILE)]
+        carried = [name for name in flow.rows.hidden if name in (*groups.REJECTION_COLUMNS, hidden.FILE)]
         flow.query(fields, f"FROM {flow.rows.sql}", carried=carried, closed=True, role="marked")
-        good = flow.checkpoint()
+        good = flow.count_and_split()
         if good.hidden:
             good = flow.view(f"{select_list(good.expressions())}\nFROM {good.sql}", good.columns)
         title = f"{migration.name} (v{migration.version})" if migration.version else migration.name
-        bad = quarantine_view(flow, Origin(migration.name, title), self.run)
+        bad = quarantine_view(flow, QuarantineOwner(migration.name, title), self.run)
         return MigrationPlan(flow.plan, expected, good, bad, self.counted())
 
     def table(self, alias: str) -> str:
@@ -121,10 +121,10 @@ class _Planner:
         clauses = f"FROM {self.table(self.migration.first)}"
         for join in self.migration.joins:
             clauses += f"\n{join.kind} JOIN {self.table(join.alias)} ON {embed(join.on)}"
-            self.parts.append(Part(f"the join to '{join.alias}'", join.where, f"SELECT 1 {clauses}"))
+            self.parts.append(Fragment(f"the join to '{join.alias}'", join.where, f"SELECT 1 {clauses}"))
         if condition := self.migration.filter:
             query = f"SELECT 1 {clauses} WHERE {embed(condition)}"
-            self.parts.append(Part("the filter", self.migration.filter_at, query))
+            self.parts.append(Fragment("the filter", self.migration.filter_at, query))
         return clauses
 
     def unparsed(self) -> dict[str, Relation]:
@@ -156,11 +156,11 @@ class _Planner:
             lines = f"FROM {rows.sql} WHERE {hidden.RAW} IS NOT NULL"
             sql += f"\nUNION ALL SELECT {blanks}{', '.join(_LINE)} {lines}"
         reasons = [
-            *(rows.unstable for rows in self.sources.values()),
+            *(rows.staging_reason for rows in self.sources.values()),
             "it has joins" if migration.joins else "",
-            *(f"it {reason}" for text in migration.user_sql if (reason := _instability(text))),
+            *(f"it {reason}" for text in migration.user_sql if (reason := _nondeterminism(text))),
         ]
-        like = replace(flow.rows, open=False, unstable=next(filter(None, reasons), ""))
+        like = replace(flow.rows, open=False, staging_reason=next(filter(None, reasons), ""))
         flow.rows = flow.view(sql, dict.fromkeys(columns | carried, STRING), parts=self.parts, like=like)
 
     def outputs(self) -> dict[str, str]:
@@ -187,20 +187,22 @@ class _Planner:
                 owners[name.lower()], outputs[name] = source.name, self.column(source.alias, name).sql
         return outputs
 
-    def output(self, field: Field) -> str:
+    def output(self, field: MappedField) -> str:
         if hidden.is_hidden(field.name):
             raise SpecError(f"names that start with {hidden.PREFIX} are reserved", field.where, "Rename it.")
         conversions, start = self.expressions.conversions, len(self.expressions.conversions)
         sources = [self.referenced(reference) for reference in field.sources]
         sql = self.expressions.compile(field.expression, sources, field.target_type, field.where)
         steps = "".join(f"{item}, " for done in conversions[start:] for item in done.columns)
-        self.parts.append(Part(f"field '{field.name}'", field.where, f"SELECT {steps}{sql} {self.joined}"))
+        self.parts.append(
+            Fragment(f"field '{field.name}'", field.where, f"SELECT {steps}{sql} {self.joined}")
+        )
         for done in (done for done in conversions[start:] if done.ok != "TRUE"):
             loss = f"{hidden.PREFIX}lost_{len(self.checks)}"
             text = f"left({as_text(done.given, done.given_type, utc=self.run.utc)}, {MAX_EXAMPLE_LENGTH})"
             self.verdicts[loss] = f"CASE WHEN NOT {done.ok} THEN {text} END"
             message = f"Type Mismatch: {field.name} cannot be cast to {done.target}"
-            self.checks.append(Check(f"{field.name}_type", f"{loss} IS NULL", message, location=field.where))
+            self.checks.append(Check(f"{field.name}_type", f"{loss} IS NULL", message, where=field.where))
             before, after = literal(f"{field.name}: '"), literal(f"' cannot be converted to {done.target}")
             self.reasons.append(f"concat({before}, {loss}, {after})")
         return sql
@@ -239,20 +241,20 @@ class _Planner:
             if used
         }
 
-    def column(self, alias: str, name: str) -> Column:
+    def column(self, alias: str, name: str) -> SourceColumn:
         sql = f"{identifier(alias)}.{identifier(name)}"
-        return Column(sql, self.sources[alias].columns.get(name), self.values[alias])
+        return SourceColumn(sql, self.sources[alias].columns.get(name), self.values[alias])
 
-    def qualified(self, alias: str, name: str) -> Column | None:
+    def qualified(self, alias: str, name: str) -> SourceColumn | None:
         owners = [owner for owner, rows in self.sources.items() if find(name, rows.columns)]
         known = find(alias, self.sources) if alias else owners[0] if len(owners) == 1 else None
         found = find(name, self.sources[known].columns) if known else None
         return self.column(known, found) if known and found else None
 
-    def referenced(self, reference: Reference) -> Column:
+    def referenced(self, reference: Reference) -> SourceColumn:
         name, aliases = reference.column, [reference.alias] if reference.alias else list(self.sources)
         if not self.flow.catalog.online:
-            return Column(".".join(map(identifier, filter(None, [reference.alias, name]))), STRING)
+            return SourceColumn(".".join(map(identifier, filter(None, [reference.alias, name]))), STRING)
         matches = [column for alias in aliases if (column := self.qualified(alias, name))]
         if len(matches) > 1:
             hint = "Say which: write source: alias.column."
@@ -266,19 +268,19 @@ class _Planner:
                 inner = dict(kind.children) if kind and kind.kind == "struct" else {}
                 kind = inner.get(find(step, inner) or step)
             if kind:
-                return Column(".".join([column.sql, *map(identifier, path)]), kind, column.values)
+                return SourceColumn(".".join([column.sql, *map(identifier, path)]), kind, column.values)
         known = [column for alias in aliases for column in self.sources[alias].columns]
         owner = f"source '{reference.alias}' has no" if reference.alias else "no source has a"
         raise SpecError([Problem(f"{owner} column '{name}'", reference.where, suggest(name, known))])
 
-    def type_of(self, sql: str, where: Location) -> DataType:
+    def type_of(self, sql: str, where: FilePosition) -> DataType:
         self.probes.at("map", "the expression", where)
         joins = [part for part in self.parts if part.label.startswith("the join")]
         return self.probes.view(f"SELECT {sql} AS value {self.joined}", parts=joins).type_of("value")
 
 
-def _instability(sql: str) -> str:
-    return instability(_OWN_CALLS.sub("coalesce(", sql))
+def _nondeterminism(sql: str) -> str:
+    return nondeterminism(_OWN_CALLS.sub("coalesce(", sql))
 
 
 def _values(source: Input | None) -> ValueFormat:

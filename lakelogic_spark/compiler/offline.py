@@ -8,11 +8,11 @@ from dataclasses import replace
 
 from lakelogic_spark.compiler.contract import ContractPlan, compile_contract
 from lakelogic_spark.compiler.effects import Effects
-from lakelogic_spark.compiler.relation import Offline, Relation, View
-from lakelogic_spark.compiler.scope import Run
+from lakelogic_spark.compiler.relation import OfflineCatalog, Relation, View
+from lakelogic_spark.compiler.scope import RunConstants
 from lakelogic_spark.errors import SpecError, scrub
 from lakelogic_spark.spec.contract import Contract, read_contract
-from lakelogic_spark.spec.formats.schema import in_order
+from lakelogic_spark.spec.formats.schema import sorted_problems
 from lakelogic_spark.sql.types import STRING, Columns
 
 
@@ -34,8 +34,8 @@ def load_contract(
             except SpecError as error:
                 problems += error.problems
     if contract is None or any(problem.severity == "error" for problem in problems):
-        raise SpecError(in_order(problems))
-    return replace(contract, warnings=tuple(in_order(problems)))
+        raise SpecError(sorted_problems(problems))
+    return replace(contract, warnings=tuple(sorted_problems(problems)))
 
 
 def expected_columns(contract: Contract) -> Columns:
@@ -57,7 +57,7 @@ def plan_offline(contract: Contract) -> ContractPlan:
     """The plan for a source of text columns, of which only those in the model are known."""
     source = Relation("source", dict.fromkeys(expected_columns(contract), STRING), open=True)
     links = {link.name: Relation(link.name, {}, open=True) for link in contract.links}
-    return compile_contract(contract, Offline(), source, links, Run())
+    return compile_contract(contract, OfflineCatalog(), source, links, RunConstants())
 
 
 def as_script(views: Iterable[View]) -> str:
@@ -67,7 +67,7 @@ def as_script(views: Iterable[View]) -> str:
         if view.phase != phase:
             phase = view.phase
             blocks.append(f"-- ==== {phase} ====")
-        place = f", line {view.location.line}" if view.location else ""
+        place = f", line {view.where.line}" if view.where else ""
         blocks.append(
             f"-- {' '.join(view.label.split())}{place}\nCREATE TEMP VIEW `{view.name}` AS\n{view.sql};"
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lakelogic_spark.compiler.checks.groups import Gate
+from lakelogic_spark.compiler.checks.groups import CheckGroup
 from lakelogic_spark.compiler.effects import Effects
 from lakelogic_spark.compiler.masking import masked
 from lakelogic_spark.compiler.scope import Scope
@@ -19,11 +19,7 @@ def generated_columns(contract: Contract) -> set[str]:
     """The columns that we add, in lower case. A model may list them, and no source need supply them."""
     target, deletes = contract.target, contract.target.deletes
     names = [*contract.lineage.columns.values(), target.surrogate_key]
-    names += (
-        [name for name in target.history.generated if name != target.history.timestamp]
-        if target.history
-        else []
-    )
+    names += [name for name in target.scd2.generated if name != target.scd2.timestamp] if target.scd2 else []
     names += [deletes.flag, deletes.time_column, deletes.reason_column] if deletes and deletes.flag else []
     return {name.lower() for name in names if name}
 
@@ -67,13 +63,13 @@ def preserve_upstream(scope: Scope) -> None:
         scope.flow.query(kept, f"FROM {rows.sql}", role="upstream")
 
 
-def publishable(scope: Scope, effects: Effects) -> None:
+def project_output(scope: Scope, effects: Effects) -> None:
     flow, rows, contract, run = scope.flow, scope.rows, scope.contract, scope.run
     flow.at("output", "the target", contract.target.where)
     generated, unknown = generated_columns(contract), unknown_columns(contract, rows.columns)
     outputs: dict[str, str] = {}
     for field in (field for field in contract.fields if field.name.lower() not in generated):
-        value, kind = scope.operand(rows.resolve(field.name, field.location))
+        value, kind = scope.operand(rows.resolve(field.name, field.where))
         outputs[field.name] = masked(value, kind, field, run.salt) if field.masking else value
     placed = {*map(str.lower, outputs), *generated, *map(str.lower, unknown)}
     ours = [name for name in rows.columns if name.lower() not in placed]
@@ -117,10 +113,10 @@ def _masked_origins(scope: Scope, effects: Effects, kept: list[str]) -> dict[str
     rows, target = scope.rows, scope.contract.target
     needed = [*target.key, *target.sequence_by, *target.partition_by]
     columns = {name: rows.columns[name] for name in kept if not find(name, needed)}
-    origins = effects.masks(Gate(0, "output", "post", columns, applied=tuple(effects.by_number)))
+    origins = effects.masks(CheckGroup(0, "output", "post", columns, applied=tuple(effects.by_number)))
     for name, field in origins.items() if not rows.open else ():
         message = f"column '{name}' is masked too, as '{field.name}' is made from it"
-        scope.flow.plan.warnings.append(warning(message, field.location, "Drop it, or list it in the model."))
+        scope.flow.plan.warnings.append(warning(message, field.where, "Drop it, or list it in the model."))
     return {name: masked(*scope.operand(name), field, scope.run.salt) for name, field in origins.items()}
 
 
@@ -129,10 +125,10 @@ def _require_target_columns(scope: Scope, outputs: dict[str, str], generated: se
     identifying = [*(target.key if target.is_keyed else ()), *target.sequence_by]
     ordering = [
         *target.sequence_by,
-        *([target.history.timestamp] if target.history and target.history.timestamp else []),
+        *([target.scd2.timestamp] if target.scd2 and target.scd2.timestamp else []),
     ]
     deciding = [
-        *(target.history.track if target.history else ()),
+        *(target.scd2.track if target.scd2 else ()),
         *([target.deletes.op_field] if target.deletes else []),
     ]
     for name in [*identifying, *ordering, *deciding, *target.partition_by, *target.cluster_by]:
@@ -144,7 +140,7 @@ def _require_target_columns(scope: Scope, outputs: dict[str, str], generated: se
         ):
             raise SpecError(
                 f"{target.strategy} needs the values of '{name}', which masking would erase",
-                field.location,
+                field.where,
                 "Mask a key with 'hash', and leave the ordering column unmasked.",
             )
         dropped = bool(contract.fields) and contract.unknown_fields == "drop"

@@ -1,4 +1,4 @@
-"""The rejected rows of all gates, as the quarantine table holds them."""
+"""The rejected rows of all check groups, as the quarantine table holds them."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from lakelogic_spark.compiler.checks.groups import Gate
+from lakelogic_spark.compiler.checks.groups import CheckGroup
 from lakelogic_spark.compiler.flow import Flow
 from lakelogic_spark.compiler.masking import REDACTED, masked
 from lakelogic_spark.compiler.relation import Relation, select_list
-from lakelogic_spark.compiler.scope import Run
+from lakelogic_spark.compiler.scope import RunConstants
 from lakelogic_spark.spec.model import Field
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier, literal, literals
@@ -22,7 +22,7 @@ FORMAT = 1
 RUN_ID = "_lakelogic_run_id"
 CONTRACT = "_lakelogic_contract"
 FAILED_RULES = "_lakelogic_failed_rules"
-GATE = "_lakelogic_gate"
+CHECK_GROUP = "_lakelogic_gate"
 REPLAY = "_lakelogic_replay"
 REPLAY_ID = "_lakelogic_replay_id"
 REPLAY_NOTE = "_lakelogic_replay_note"
@@ -31,17 +31,18 @@ RAW = "_lakelogic_raw"
 STATE = "quarantine_state"
 REPROCESSED = "quarantine_reprocessed"
 OWN_COLUMNS = (
-    "_lakelogic_errors", "_lakelogic_categories", FAILED_RULES, "_lakelogic_phase", GATE, ROW_ID, RUN_ID,
-    CONTRACT, "_lakelogic_contract_name", "_lakelogic_source", "_lakelogic_processed_at", "_lakelogic_domain",
-    "_lakelogic_system", RAW, REPLAY, REPLAY_ID, REPLAY_NOTE, STATE, REPROCESSED,
+    "_lakelogic_errors", "_lakelogic_categories", FAILED_RULES, "_lakelogic_phase", CHECK_GROUP, ROW_ID,
+    RUN_ID, CONTRACT, "_lakelogic_contract_name", "_lakelogic_source", "_lakelogic_processed_at",
+    "_lakelogic_domain", "_lakelogic_system", RAW, REPLAY, REPLAY_ID, REPLAY_NOTE, STATE, REPROCESSED,
 )  # fmt: skip
 
 
 @dataclass(frozen=True)
-class Origin:
-    """Whose rows these are. `name` and the run id identify a batch; `title` is for people.
+class QuarantineOwner:
+    """The contract or migration that quarantined rows belong to.
 
-    `masks` gives a gate's columns to hide. `steps` identifies each step by its number, for replay,
+    `name` and the run id identify a batch; `title` is for people.
+    `masks` gives a group's columns to hide. `steps` identifies each step by its number, for replay,
     which also needs the source's `columns` and those that the post steps have `created`.
     """
 
@@ -51,7 +52,7 @@ class Origin:
     system: str | None = None
     reasons: bool = True
     hide_lines: bool = False
-    masks: Callable[[Gate], Mapping[str, Field]] = lambda gate: {}
+    masks: Callable[[CheckGroup], Mapping[str, Field]] = lambda group: {}
     steps: Mapping[int, str] | None = None
     columns: Columns | None = None
     created: tuple[str, ...] = ()
@@ -62,47 +63,47 @@ def stored_name(column: str) -> str:
     return f"_lakelogic_data_{column}" if column.lower() in OWN_COLUMNS else column
 
 
-def quarantine_view(flow: Flow, origin: Origin, run: Run) -> Relation:
-    """Call it after the flow's last checkpoint. With no gate that can reject, the view is empty."""
+def quarantine_view(flow: Flow, owner: QuarantineOwner, run: RunConstants) -> Relation:
+    """Call it after the flow's last split. With no check that can reject, the view is empty."""
     plan = flow.plan
-    gates = [gate for gate in plan.gates if gate.errors]
+    groups = [group for group in plan.groups if group.errors]
     checks = list(plan.checks.values())
-    masks = {gate.number: origin.masks(gate) for gate in gates}
+    masks = {group.number: owner.masks(group) for group in groups}
     names: dict[str, str] = {}
     values: dict[str, dict[int, str]] = {}
-    for gate in gates:
-        for position, column in enumerate(gate.columns):
-            value, field = f"{hidden.VALUES}[{position}]", masks[gate.number].get(column)
+    for group in groups:
+        for position, column in enumerate(group.columns):
+            value, field = f"{hidden.VALUES}[{position}]", masks[group.number].get(column)
             name = names.setdefault(column.lower(), stored_name(column))
-            values.setdefault(name, {})[gate.number] = (
+            values.setdefault(name, {})[group.number] = (
                 masked(value, STRING, field, run.salt) if field else value
             )
 
-    def by_gate(choices: Mapping[int, str]) -> str:
-        if len(choices) == len(gates) and len(set(choices.values())) == 1:
-            return choices[gates[0].number]
+    def by_group(choices: Mapping[int, str]) -> str:
+        if len(choices) == len(groups) and len(set(choices.values())) == 1:
+            return choices[groups[0].number]
         branches = " ".join(f"WHEN {number} THEN {sql}" for number, sql in choices.items())
-        return f"CASE {hidden.GATE} {branches} END" if choices else "CAST(NULL AS STRING)"
+        return f"CASE {hidden.REJECTED_BY} {branches} END" if choices else "CAST(NULL AS STRING)"
 
     def per_failure(texts: list[str]) -> str:
         return f"transform({hidden.FAILED}, n -> array({literals(texts or [''])})[n])"
 
-    def for_replay(gate: Gate) -> str:
-        applied = [origin.steps[number] for number in gate.applied] if origin.steps else []
-        columns = (origin.columns or {}) if gate.name == "read" else gate.columns
+    def for_replay(group: CheckGroup) -> str:
+        applied = [owner.steps[number] for number in group.applied] if owner.steps else []
+        columns = (owner.columns or {}) if group.name == "read" else group.columns
         record = {
             "types": {column: str(kind.replacing("void", STRING)) for column, kind in columns.items()},
-            "masked": {column: field.masking for column, field in masks[gate.number].items()},
+            "masked": {column: field.masking for column, field in masks[group.number].items()},
             "applied": applied,
-            "created": origin.created if gate.phase == "post" else (),
+            "created": owner.created if group.phase == "post" else (),
         }
         return literal(json.dumps(record, ensure_ascii=False))
 
-    reading = [gate.number for gate in gates if gate.name == "read"]
+    reading = [group.number for group in groups if group.name == "read"]
     errors = per_failure([check.message for check in checks])
     for number in reading:
         errors = (
-            f"CASE WHEN {hidden.GATE} = {number} THEN array(concat_ws(': "
+            f"CASE WHEN {hidden.REJECTED_BY} = {number} THEN array(concat_ws(': "
             f"', 'Unreadable line', {hidden.VALUES}[1])) ELSE {errors} END"
         )
     reasons = {
@@ -110,32 +111,32 @@ def quarantine_view(flow: Flow, origin: Origin, run: Run) -> Relation:
         "_lakelogic_categories": per_failure([check.category for check in checks]),
     }
     own = {
-        **(reasons if origin.reasons else {}),
+        **(reasons if owner.reasons else {}),
         FAILED_RULES: f"array_distinct({per_failure([check.rule for check in checks])})",
-        "_lakelogic_phase": by_gate({gate.number: literal(gate.phase) for gate in gates}),
-        GATE: by_gate({gate.number: literal(gate.name) for gate in gates}),
+        "_lakelogic_phase": by_group({group.number: literal(group.phase) for group in groups}),
+        CHECK_GROUP: by_group({group.number: literal(group.name) for group in groups}),
         ROW_ID: "uuid()",
         RUN_ID: literal(run.run_id),
-        CONTRACT: literal(origin.name),
-        "_lakelogic_contract_name": literal(origin.title),
+        CONTRACT: literal(owner.name),
+        "_lakelogic_contract_name": literal(owner.title),
         "_lakelogic_source": f"coalesce({hidden.FILE}, {literal(run.source)})",
         "_lakelogic_processed_at": literal(run.time.replace(microsecond=0)),
-        "_lakelogic_domain": f"CAST({literal(origin.domain)} AS STRING)",
-        "_lakelogic_system": f"CAST({literal(origin.system)} AS STRING)",
-        RAW: by_gate(
-            dict.fromkeys(reading, literal(REDACTED) if origin.hide_lines else f"{hidden.VALUES}[0]")
+        "_lakelogic_domain": f"CAST({literal(owner.domain)} AS STRING)",
+        "_lakelogic_system": f"CAST({literal(owner.system)} AS STRING)",
+        RAW: by_group(
+            dict.fromkeys(reading, literal(REDACTED) if owner.hide_lines else f"{hidden.VALUES}[0]")
         ),
-        REPLAY: by_gate({gate.number: for_replay(gate) for gate in gates}),
+        REPLAY: by_group({group.number: for_replay(group) for group in groups}),
         REPLAY_ID: "CAST(NULL AS STRING)",
         REPLAY_NOTE: "CAST(NULL AS STRING)",
         STATE: "'active'",
         REPROCESSED: "FALSE",
     }
     nothing = (
-        f"SELECT 0 AS {hidden.GATE}, array(0) AS {hidden.FAILED}, "
+        f"SELECT 0 AS {hidden.REJECTED_BY}, array(0) AS {hidden.FAILED}, "
         f"array('') AS {hidden.VALUES}, '' AS {hidden.FILE} WHERE FALSE"
     )
     rejected = "\nUNION ALL ".join(f"SELECT * FROM {identifier(view)}" for view in plan.rejected) or nothing
     flow.at("output", "the quarantine", None)
-    data = {name: by_gate(choices) for name, choices in values.items()}
+    data = {name: by_group(choices) for name, choices in values.items()}
     return flow.view(f"{select_list(data | own)}\nFROM ({rejected})")

@@ -6,30 +6,30 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
-from lakelogic_spark.errors import Location, SpecError, suggest
+from lakelogic_spark.errors import FilePosition, SpecError, suggest
 from lakelogic_spark.sql.quoting import identifier
 from lakelogic_spark.sql.types import STRING, Columns, DataType, find
 
 
 @dataclass(frozen=True)
-class Part:
+class Fragment:
     """One rule or expression of a view, as a query of its own, to find the one that Spark refuses."""
 
     label: str
-    location: Location | None
+    where: FilePosition | None
     sql: str
 
 
 @dataclass(frozen=True)
 class View:
-    """One temp view. `label` and `location` say where in the YAML it comes from."""
+    """One temp view. `label` and `where` say where in the YAML it comes from."""
 
     name: str
     sql: str
     phase: str
     label: str
-    location: Location | None = None
-    parts: tuple[Part, ...] = ()
+    where: FilePosition | None = None
+    parts: tuple[Fragment, ...] = ()
 
 
 class Catalog(Protocol):
@@ -42,7 +42,7 @@ class Catalog(Protocol):
         """Analyse the view and return its columns; None if there is no Spark to ask."""
 
 
-class Offline:
+class OfflineCatalog:
     """A catalog for `check` and `compile`, which knows no columns."""
 
     prefix = ""
@@ -56,7 +56,7 @@ class Offline:
 class Relation:
     """The rows of a view.
 
-    `unstable` says why two queries of it could see different rows, or repeat costly work; it is
+    `staging_reason` says why two queries of it could see different rows, or repeat costly work; it is
     empty if neither can happen. `open` means that there may be more `columns`, and that their types
     are guesses: that is so only offline.
     """
@@ -64,14 +64,14 @@ class Relation:
     view: str
     columns: Columns
     hidden: tuple[str, ...] = ()
-    unstable: str = ""
+    staging_reason: str = ""
     open: bool = False
 
     @property
     def sql(self) -> str:
         return identifier(self.view)
 
-    def resolve(self, name: str, where: Location | None, owner: str = "") -> str:
+    def resolve(self, name: str, where: FilePosition | None, owner: str = "") -> str:
         """The column's name as the data spells it."""
         found = find(name, self.columns)
         if found is None and not self.open:

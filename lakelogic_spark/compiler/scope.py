@@ -10,7 +10,7 @@ from typing import Any
 from lakelogic_spark.compiler.casts.convert import Cast, NoCast, cast
 from lakelogic_spark.compiler.flow import Flow
 from lakelogic_spark.compiler.relation import Relation
-from lakelogic_spark.errors import Location, SpecError, suggest
+from lakelogic_spark.errors import FilePosition, SpecError, suggest
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.model import Field
 from lakelogic_spark.sql.quoting import embed, fault, identifier, mentions
@@ -18,7 +18,7 @@ from lakelogic_spark.sql.types import DataType, find, parse_type
 
 
 @dataclass(frozen=True)
-class Run:
+class RunConstants:
     """What is fixed once per run. `salt` is a SQL expression, so that no view's text holds the secret."""
 
     run_id: str = "<run id>"
@@ -43,13 +43,13 @@ class Effect:
 class Scope:
     """`final_name` gives the name that a column has once the later steps have run.
 
-    `defer` offers a check to the gate at the end of the phase, and says whether it was taken.
+    `defer` offers a check to the group at the end of the phase, and says whether it was taken.
     """
 
     flow: Flow
     contract: Contract
-    run: Run
-    gate: str = ""
+    run: RunConstants
+    label: str = ""
     final_name: Callable[[str], str] = str
     defer: Callable[[list[str], str], bool] = lambda columns, rule: False
     effect: Effect = field(default_factory=Effect)
@@ -82,7 +82,11 @@ class Scope:
         return self.contract.field(self.final_name(column))
 
     def cast(
-        self, column: str, target: DataType, where: Location | None, value: tuple[str, DataType] | None = None
+        self,
+        column: str,
+        target: DataType,
+        where: FilePosition | None,
+        value: tuple[str, DataType] | None = None,
     ) -> Cast:
         """Convert a column, or a `value` meant for it, as the contract says that its values are spelt."""
         declared = self.model_field(column)
@@ -125,7 +129,7 @@ class Scope:
         return sql
 
 
-def checked_sql(sql: str, where: Location | None, *, query: bool) -> str:
+def checked_sql(sql: str, where: FilePosition | None, *, query: bool) -> str:
     if reason := fault(sql, query=query):
         raise SpecError(
             f"this SQL {reason}", where, f"Write exactly one {'query' if query else 'expression'}."

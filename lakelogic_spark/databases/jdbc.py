@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from lakelogic_spark.delta.table import columns_of
 from lakelogic_spark.errors import Problem, RunError, SpecError, suggest, warning
-from lakelogic_spark.sources.files.reader import Source
+from lakelogic_spark.sources.files.reader import Batch
 from lakelogic_spark.spark.errors import SPARK_ERRORS, summary
 from lakelogic_spark.spec.origins import POSTGRES_PACKAGE, Connection, Origin
 from lakelogic_spark.spec.variables import expand_environment
@@ -25,7 +25,7 @@ _DRIVERS = {
 _PROBED_AT_ONCE = 500
 
 
-def read_database(spark: SparkSession, origin: Origin) -> Source:
+def read_database(spark: SparkSession, origin: Origin) -> Batch:
     """A database cannot be pinned: each action reads what it holds then."""
     connection = origin.connection
     assert connection
@@ -36,7 +36,7 @@ def read_database(spark: SparkSession, origin: Origin) -> Source:
     warnings = tuple(_type_warnings(database, relation, rows))
     if connection.partition_column:
         rows = _in_ranges(database, relation, rows)
-    return Source(rows, False, "jdbc", warnings=warnings)
+    return Batch(rows, False, "jdbc", warnings=warnings)
 
 
 class _Database:

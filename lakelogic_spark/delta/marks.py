@@ -14,7 +14,7 @@ MARK_FORMAT = 1
 
 
 @dataclass(frozen=True)
-class Batch:
+class BatchId:
     """A contract's or migration's `name` and a run id. `is_new` means that we just made the id up."""
 
     name: str
@@ -23,8 +23,8 @@ class Batch:
     attempt: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @staticmethod
-    def of(name: str, run_id: str | None) -> Batch:
-        return Batch(name, str(uuid.uuid4()) if run_id is None else str(run_id), is_new=run_id is None)
+    def of(name: str, run_id: str | None) -> BatchId:
+        return BatchId(name, str(uuid.uuid4()) if run_id is None else str(run_id), is_new=run_id is None)
 
     @property
     def key(self) -> str:
@@ -38,7 +38,7 @@ class Batch:
     def published_in(self, history: Sequence[Commit]) -> Commit | None:
         ours = (
             c
-            for c in standing(history)
+            for c in commits_not_rolled_back(history)
             if (c.note.get("contract"), c.note.get("run_id")) == (self.name, self.run_id)
         )
         return next(ours, None)
@@ -52,7 +52,7 @@ class Batch:
         return None
 
 
-def standing(history: Sequence[Commit]) -> list[Commit]:
+def commits_not_rolled_back(history: Sequence[Commit]) -> list[Commit]:
     """The commits, newest first, that no RESTORE has undone."""
     kept: list[Commit] = []
     limit = float("inf")
@@ -64,7 +64,7 @@ def standing(history: Sequence[Commit]) -> list[Commit]:
     return kept
 
 
-def once(key: str, history: Sequence[Commit] = ()) -> dict[str, str]:
+def idempotent_write_options(key: str, history: Sequence[Commit] = ()) -> dict[str, str]:
     """Writer options under which Delta commits at most one write for `key`.
 
     Delta remembers a write even after a RESTORE to before it, so each RESTORE gives the keys a new life.

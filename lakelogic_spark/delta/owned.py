@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from pyspark.sql import DataFrame
 
-from lakelogic_spark.delta.marks import Batch, once
+from lakelogic_spark.delta.marks import BatchId, idempotent_write_options
 from lakelogic_spark.delta.table import FORMAT_VERSION, Table, columns_of
 
 
@@ -19,7 +19,7 @@ class OwnedTable:
     kind: str
     version: int
     properties: Mapping[str, str] = field(default_factory=dict)
-    location: str | None = None
+    storage_path: str | None = None
     _exists: bool | None = None
 
     def exists(self) -> bool:
@@ -33,18 +33,18 @@ class OwnedTable:
     def append(self, rows: DataFrame, options: Mapping[str, str] | None = None) -> None:
         if not self.exists():
             properties = {FORMAT_VERSION: f"{self.kind}/{self.version}", **self.properties}
-            self.table.create(columns_of(rows), properties=properties, location=self.location)
+            self.table.create(columns_of(rows), properties=properties, storage_path=self.storage_path)
             self._exists = True
         self.table.write(rows, "append", {"mergeSchema": "true", **(options or {})})
 
-    def put(self, rows: DataFrame, batch: Batch, condition: str) -> None:
+    def put(self, rows: DataFrame, batch: BatchId, condition: str) -> None:
         """Make `rows` the batch's only rows; `condition` selects those.
 
         A first attempt only appends, which conflicts with no other run. Delta skips that append for a
         batch that it has seen, and then the earlier rows are replaced.
         """
         may_have_rows = self.exists() and not batch.is_new
-        self.append(rows, {**once(batch.key), "userMetadata": batch.mark()})
+        self.append(rows, {**idempotent_write_options(batch.key), "userMetadata": batch.mark()})
         if may_have_rows and not batch.own_commit(self.table):
             self.replace(rows, condition, batch.mark())
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pyspark.sql import DataFrame
 
 from lakelogic_spark.compiler.quarantine import CONTRACT, FORMAT, RUN_ID, STATE
-from lakelogic_spark.delta.marks import Batch
+from lakelogic_spark.delta.marks import BatchId
 from lakelogic_spark.delta.owned import OwnedTable
 from lakelogic_spark.delta.table import Table
 from lakelogic_spark.sql.quoting import literal, literals
@@ -16,13 +16,13 @@ from lakelogic_spark.sql.quoting import literal, literals
 class Quarantine:
     """One batch's part of a quarantine table. The table is not created until a row needs it."""
 
-    def __init__(self, table: Table, batch: Batch, location: str | None = None) -> None:
+    def __init__(self, table: Table, batch: BatchId, storage_path: str | None = None) -> None:
         properties = {
             "delta.columnMapping.mode": "name",
             "delta.dataSkippingStatsColumns": f"{RUN_ID},{STATE}",
         }
         self.table, self.batch = table, batch
-        self.owned = OwnedTable(table, "quarantine", FORMAT, properties, location)
+        self.owned = OwnedTable(table, "quarantine", FORMAT, properties, storage_path)
 
     def of_runs(self, run_ids: Iterable[str]) -> str:
         return f"{RUN_ID} IN ({literals(run_ids)}) AND {CONTRACT} = {literal(self.batch.name)}"

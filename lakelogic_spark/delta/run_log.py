@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 from pyspark.sql import functions as F
 
-from lakelogic_spark.delta.marks import Batch
+from lakelogic_spark.delta.marks import BatchId
 from lakelogic_spark.delta.owned import OwnedTable
 from lakelogic_spark.delta.table import Table
 from lakelogic_spark.reports.run import RunReport
@@ -16,7 +16,7 @@ from lakelogic_spark.sql.quoting import literal
 FORMAT = 1
 
 
-def record(table: Table, batch: Batch, report: RunReport) -> None:
+def record(table: Table, batch: BatchId, report: RunReport) -> None:
     """A retry replaces its run's row. A skipped one writes it only if a crash left it out."""
     log = OwnedTable(table, "run log", FORMAT)
     this_run = f"contract = {literal(batch.name)} AND run_id = {literal(batch.run_id)}"

@@ -17,7 +17,7 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from lakelogic_spark.delta.marks import standing
+from lakelogic_spark.delta.marks import commits_not_rolled_back
 from lakelogic_spark.delta.owned import OwnedTable
 from lakelogic_spark.delta.quarantine import Quarantine
 from lakelogic_spark.delta.table import Commit, Table
@@ -33,7 +33,7 @@ START_AGAIN = "Run with --full-refresh to load everything again."
 
 
 @dataclass(frozen=True)
-class Record:
+class Attempt:
     """One attempt. The `sequence` of batches restarts with each `epoch`; `version` is set once confirmed."""
 
     attempt: str
@@ -46,32 +46,32 @@ class Record:
 
 
 class State:
-    def __init__(self, table: Table, target: Target, quarantine: Quarantine, *, afresh: bool) -> None:
+    def __init__(self, table: Table, target: Target, quarantine: Quarantine, *, full_refresh: bool) -> None:
         self.owned = OwnedTable(table, "state", FORMAT)
-        self.target, self.quarantine, self.afresh = target, quarantine, afresh
+        self.target, self.quarantine, self.full_refresh = target, quarantine, full_refresh
         self.batch, self.spark = target.batch, table.spark
-        self.planned: Record | None = None
+        self.planned: Attempt | None = None
 
     @cached_property
-    def records(self) -> list[Record]:
+    def records(self) -> list[Attempt]:
         return self._read()
 
     @cached_property
-    def last(self) -> Record | None:
+    def last(self) -> Attempt | None:
         """The newest batch that the target holds."""
         history = self.target.history
-        marked = {commit.note.get("attempt"): commit for commit in standing(history)}
+        marked = {commit.note.get("attempt"): commit for commit in commits_not_rolled_back(history)}
         oldest = history[-1].version if history else 0
         for record in self.records:
             if record.attempt in marked or (record.version is not None and record.version < oldest):
                 return record
-            if record.version is None and record.base_version + 1 < oldest and not self.afresh:
+            if record.version is None and record.base_version + 1 < oldest and not self.full_refresh:
                 raise RunError(
                     f"the history of {self.target.table} no longer shows whether run {record.run_id} "
                     "was committed",
                     hint=START_AGAIN,
                 )
-        if not self.afresh and any(
+        if not self.full_refresh and any(
             c.note.get("contract") == self.batch.name and "epoch" in c.note for c in marked.values()
         ):
             raise RunError(
@@ -81,16 +81,16 @@ class State:
         return None
 
     @property
-    def head(self) -> Record | None:
+    def head(self) -> Attempt | None:
         """The batch that this run follows."""
-        return None if self.afresh else self.last
+        return None if self.full_refresh else self.last
 
     @property
     def key(self) -> str:
         """Of two runs that follow one batch, Delta lets one append under this key."""
         return (
             ""
-            if self.afresh
+            if self.full_refresh
             else json.dumps([self.batch.name, "after", self.head.attempt if self.head else None])
         )
 
@@ -119,7 +119,7 @@ class State:
         """Record what is about to be loaded. Returns what the target's mark must hold."""
         head, history = self.head, self.target.history
         epoch, sequence = (head.epoch, head.sequence + 1) if head else (self.batch.attempt, 1)
-        self.planned = Record(
+        self.planned = Attempt(
             self.batch.attempt,
             self.batch.run_id,
             epoch,
@@ -128,7 +128,7 @@ class State:
             history[0].version if history else -1,
         )
         self._append(self.planned, files)
-        return {"epoch": epoch, "afresh": self.afresh}
+        return {"epoch": epoch, "afresh": self.full_refresh}
 
     def confirm(self, commit: Commit) -> None:
         """Finish this run's batch, after its commit."""
@@ -148,7 +148,7 @@ class State:
                 [r for r in earlier if r.version is None and r.sequence == self.last.sequence],
             )
 
-    def _finish(self, record: Record, commit: Commit, unpublished: Sequence[Record]) -> None:
+    def _finish(self, record: Attempt, commit: Commit, unpublished: Sequence[Attempt]) -> None:
         """Runs that failed or died left quarantined rows, which this batch has now judged again."""
         repeated = [
             other.run_id
@@ -172,7 +172,7 @@ class State:
             self.quarantine.supersede_all_but(record.run_id)
         self._append(replace(record, version=commit.version), [])
 
-    def _covers(self, record: Record, other: Record) -> bool:
+    def _covers(self, record: Attempt, other: Attempt) -> bool:
         """Whether `record` read all that `other` did."""
         if record.position:
             return bool(record.position["at"] >= other.position.get("at", "~"))
@@ -185,7 +185,7 @@ class State:
     def _own(self) -> DataFrame:
         return self.owned.table.read().where(f"contract = {literal(self.batch.name)}")
 
-    def _read(self) -> list[Record]:
+    def _read(self) -> list[Attempt]:
         """The recent attempts, newest first."""
         if not self.owned.exists():
             return []
@@ -195,9 +195,9 @@ class State:
             .agg(F.max("target_version"), F.min("recorded_at").alias("at"))
         )
         rows = attempts.orderBy(F.desc("at")).limit(_RECENT).collect()
-        return [Record(row[0], row[1], row[2], row[3], json.loads(row[4]), row[5], row[6]) for row in rows]
+        return [Attempt(row[0], row[1], row[2], row[3], json.loads(row[4]), row[5], row[6]) for row in rows]
 
-    def _append(self, record: Record, files: Sequence[File]) -> None:
+    def _append(self, record: Attempt, files: Sequence[File]) -> None:
         values = {
             "contract": F.lit(self.batch.name),
             "run_id": F.lit(record.run_id),

@@ -15,9 +15,9 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 
 from lakelogic_spark.errors import RunError, SpecError
-from lakelogic_spark.spark.errors import SPARK_ERRORS, condition, explained, summary
+from lakelogic_spark.spark.errors import SPARK_ERRORS, condition, summary, wrap_spark_errors
 from lakelogic_spark.spark.session import WAREHOUSE, missing_delta, setting
-from lakelogic_spark.spec.location import Address
+from lakelogic_spark.spec.location import Location
 from lakelogic_spark.sql.quoting import identifier, identifiers, literal, name_parts, table_references
 from lakelogic_spark.sql.types import Columns, from_spark
 
@@ -72,27 +72,27 @@ class Table:
     """
 
     spark: SparkSession
-    address: Address
+    location: Location
     path: str | None = None
     parts: tuple[str, ...] = ()
 
     @staticmethod
-    def at(spark: SparkSession, address: Address) -> Table:
-        address = address.resolved()
-        if not address.is_table:
-            return Table(spark, address, path=address.text)
-        parts = name_parts(address.name)
+    def at(spark: SparkSession, location: Location) -> Table:
+        location = location.resolved()
+        if not location.is_table:
+            return Table(spark, location, path=location.text)
+        parts = name_parts(location.name)
         if len(parts) > 3:
             raise SpecError(
-                f"'{address.name}' has more than three parts", address.where, "Use catalog.schema.table."
+                f"'{location.name}' has more than three parts", location.where, "Use catalog.schema.table."
             )
         folder = _warehouse_folder(spark, parts)
         if folder and (len(parts) == 3 or not spark.catalog.tableExists(".".join(map(identifier, parts)))):
-            return Table(spark, address, path=folder)
-        return Table(spark, address, parts=parts)
+            return Table(spark, location, path=folder)
+        return Table(spark, location, parts=parts)
 
     def __str__(self) -> str:
-        return self.address.text
+        return self.location.text
 
     @property
     def sql(self) -> str:
@@ -102,7 +102,7 @@ class Table:
     def exists(self) -> bool:
         """For a path: whether it holds a Delta table."""
         if not self.path:
-            with explained(f"look for {self}", self.address.where):
+            with wrap_spark_errors(f"look for {self}", self.location.where):
                 return self.spark.catalog.tableExists(self.sql)
         try:
             return bool(self.spark.read.format("delta").load(self.path).columns)
@@ -113,7 +113,7 @@ class Table:
                 condition(error).startswith(("DELTA_", *_ABSENT)) and "VERSION" not in condition(error)
             ):
                 return False
-            raise RunError(f"could not open {self}: {summary(error)}", self.address.where) from error
+            raise RunError(f"could not open {self}: {summary(error)}", self.location.where) from error
 
     def is_delta(self) -> bool:
         if self.path or not self.exists():
@@ -200,12 +200,12 @@ class Table:
         kind, _, version = self.properties().get(FORMAT_VERSION, "").rpartition("/")
         if kind != what:
             raise RunError(
-                f"{self} exists and is not a {what} table", self.address.where, "Name another location."
+                f"{self} exists and is not a {what} table", self.location.where, "Name another location."
             )
         if not version.isdecimal() or int(version) > newest:
             raise RunError(
                 f"{self} has {what} format {version}, and this release knows formats up to {newest}",
-                self.address.where,
+                self.location.where,
                 "Upgrade lakelogic-spark.",
             )
 
@@ -216,7 +216,7 @@ class Table:
         partition_by: Sequence[str] = (),
         cluster_by: Sequence[str] = (),
         properties: Mapping[str, str] | None = None,
-        location: str | None = None,
+        storage_path: str | None = None,
     ) -> None:
         """Create the Delta table, and its schema if need be, unless it exists."""
         mapping = {"delta.columnMapping.mode": "name"} if needs_column_mapping(columns) else {}
@@ -225,7 +225,9 @@ class Table:
             f"({', '.join(f'{identifier(name)} {kind.sql}' for name, kind in columns.items())}) USING DELTA",
             f"PARTITIONED BY ({identifiers(partition_by)})" if partition_by else "",
             f"CLUSTER BY ({identifiers(cluster_by)})" if cluster_by else "",
-            f"LOCATION {literal(Address(location).resolved().text)}" if location and not self.path else "",
+            f"LOCATION {literal(Location(storage_path).resolved().text)}"
+            if storage_path and not self.path
+            else "",
             f"TBLPROPERTIES ({_pairs(properties)})" if properties else "",
         ]
         self.create_schema()
@@ -273,9 +275,9 @@ def register_mentioned(spark: SparkSession, statements: Iterable[str]) -> None:
     for parts in {parts for statement in statements for parts in table_references(statement)}:
         if len(parts) > 2 or not all(part.isidentifier() for part in parts):
             continue
-        table = Table.at(spark, Address("table:" + ".".join(parts)))
+        table = Table.at(spark, Location("table:" + ".".join(parts)))
         if table.path and table.exists():
-            named = Table(spark, table.address, parts=parts)
+            named = Table(spark, table.location, parts=parts)
             named.create_schema()
             spark.sql(f"CREATE TABLE IF NOT EXISTS {named.sql} USING DELTA LOCATION {literal(table.path)}")
 

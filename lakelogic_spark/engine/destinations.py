@@ -11,7 +11,7 @@ from pyspark.sql import SparkSession
 from lakelogic_spark.delta.table import Table
 from lakelogic_spark.errors import SpecError
 from lakelogic_spark.spec.contract import Contract
-from lakelogic_spark.spec.location import Address
+from lakelogic_spark.spec.location import Location
 
 Place = str | os.PathLike[str] | None
 
@@ -28,15 +28,15 @@ def destinations(
     spark: SparkSession, contract: Contract, target: Place, quarantine: Place
 ) -> Destinations | None:
     """`target` and `quarantine` replace the contract's own. None if no target is named at all."""
-    address = contract.target.address if target is None else Address(os.fspath(target))
+    address = contract.target.location if target is None else Location(os.fspath(target))
     if address is None:
         return None
     address = address.resolved()
     addresses = {
         "target": address,
-        "quarantine": Address(os.fspath(quarantine))
+        "quarantine": Location(os.fspath(quarantine))
         if quarantine is not None
-        else contract.quarantine.address or address.with_suffix("_quarantine"),
+        else contract.quarantine.location or address.with_suffix("_quarantine"),
         "state table": (contract.state or address.with_suffix("_state"))
         if contract.source.load_mode != "full"
         else None,
@@ -48,7 +48,7 @@ def destinations(
         if paths[1].startswith(paths[0]):
             raise SpecError(
                 f"the {one} ({first}) and the {other} ({second}) overlap",
-                second.address.where,
+                second.location.where,
                 "Give each a place of its own, neither inside the other.",
             )
     return Destinations(
@@ -56,10 +56,13 @@ def destinations(
     )
 
 
-def require_apart(contract: Contract, source: Address, target: Table) -> None:
+def require_apart(contract: Contract, source: Location, target: Table) -> None:
     """Only a Delta table can be overwritten from itself."""
     spec = contract.target
-    if source.resolved(reading=True).identity == target.address.identity and (spec.format, spec.strategy) != (
+    if source.resolved(reading=True).identity == target.location.identity and (
+        spec.format,
+        spec.strategy,
+    ) != (
         "delta",
         "overwrite",
     ):
@@ -71,6 +74,6 @@ def require_apart(contract: Contract, source: Address, target: Table) -> None:
 def no_target(contract: Contract) -> SpecError:
     return SpecError(
         "the contract names no target",
-        contract.location,
+        contract.where,
         "Set info.table_name or materialization.target_path, or pass --target.",
     )

@@ -32,23 +32,23 @@ class Counts:
 
 @dataclass(frozen=True)
 class Tally:
-    """The rejected rows: how many at each gate, and how many failed each rule there."""
+    """The rejected rows: how many at each group, and how many failed each rule there."""
 
-    by_gate: Counter[str]
+    by_group: Counter[str]
     by_rule: Counter[tuple[str, str]]
 
 
-def stabilise(views: Views, plan: Plan, staging: Staging) -> None:
+def stage_views(views: Views, plan: Plan, staging: Staging) -> None:
     """Stage the views that the plan asks for. From then on every query sees the same rows."""
     order = {view.name: position for position, view in enumerate(plan.views)}
     for name in sorted(plan.staged, key=lambda name: order.get(name, -1)):
-        with stage("staging rows"), views.running("stage the rows"):
-            views.substitute(name, staging.stable(views.frame(name)))
+        with stage("staging rows"), views.explain_errors("stage the rows"):
+            views.substitute(name, staging.materialize(views.frame(name)))
 
 
-def check_guards(views: Views, plan: Plan) -> None:
-    for guard in plan.guards:
-        with views.running("check the links"):
+def check_links(views: Views, plan: Plan) -> None:
+    for guard in plan.link_checks:
+        with views.explain_errors("check the links"):
             found = [str(row[0]) for row in views.frame(guard.view).limit(11).collect()]
         if found:
             raise DataError([guard.problem(found)])
@@ -56,7 +56,7 @@ def check_guards(views: Views, plan: Plan) -> None:
 
 def count(views: Views, plan: Plan) -> Counts:
     """All the ledger's counts, in one query."""
-    counted = list(dict.fromkeys(entry.view for entry in plan.ledger if isinstance(entry, Count)))
+    counted = list(dict.fromkeys(entry.view for entry in plan.counts if isinstance(entry, Count)))
     for name in [*counted, *plan.warned]:
         views.frame(name)
     queries = [
@@ -67,7 +67,7 @@ def count(views: Views, plan: Plan) -> Counts:
         failures = f"SELECT explode(split({hidden.WARNED}, ',')) AS what FROM {identifier(name)}"
         queries.append(f"SELECT CAST(what AS INT), count(*) FROM ({failures}) GROUP BY 1")
     found: Counter[int] = Counter()
-    with stage("counting rows"), views.running("count the rows"):
+    with stage("counting rows"), views.explain_errors("count the rows"):
         for what, total in views.spark.sql(" UNION ALL ".join(queries)).collect():
             found[what] += total
     return Counts({name: found[-1 - position] for position, name in enumerate(counted)}, found)
@@ -76,12 +76,12 @@ def count(views: Views, plan: Plan) -> Counts:
 def measure(views: Views, planned: ContractPlan) -> list[DatasetRuleResult]:
     """Evaluate the dataset rules."""
     results = []
-    for item in planned.measures:
-        with stage("checking dataset rules"), views.running(f"evaluate {item.rule.label}"):
+    for item in planned.dataset_queries:
+        with stage("checking dataset rules"), views.explain_errors(f"evaluate {item.rule.label}"):
             rows = views.frame(item.view).limit(1).collect()
         rule, value = item.rule, rows[0][0] if rows else None
         passed = dataset_rules.passes(rule, value)
-        if views.discreet and not isinstance(value, int | float | Decimal | None):
+        if views.hide_values_in_errors and not isinstance(value, int | float | Decimal | None):
             value = "***"
         results.append(
             DatasetRuleResult(
@@ -101,12 +101,14 @@ def tally(rejected: DataFrame | None) -> Tally:
     if rejected is None:
         return result
     failures = rejected.select(
-        quarantine.GATE, F.posexplode(quarantine.FAILED_RULES).alias("position", "rule")
+        quarantine.CHECK_GROUP, F.posexplode(quarantine.FAILED_RULES).alias("position", "rule")
     )
-    totals = failures.groupBy(quarantine.GATE, "rule").agg(F.count("*"), F.count_if(F.col("position") == 0))
-    for gate, rule, failed, rows in totals.collect():
-        result.by_gate[gate] += rows
-        result.by_rule[gate, rule] += failed
+    totals = failures.groupBy(quarantine.CHECK_GROUP, "rule").agg(
+        F.count("*"), F.count_if(F.col("position") == 0)
+    )
+    for group, rule, failed, rows in totals.collect():
+        result.by_group[group] += rows
+        result.by_rule[group, rule] += failed
     return result
 
 
@@ -116,7 +118,7 @@ def account(
     """Follow the rows through the plan. What is left at the end is what the target must receive."""
     read, present, steps = 0, 0, []
     rules: dict[tuple[str, str], RowRuleResult] = {}
-    for entry in plan.ledger:
+    for entry in plan.counts:
         if isinstance(entry, Count):
             total = counts.rows[entry.view]
             if entry.step:
@@ -125,7 +127,7 @@ def account(
                 read = total
             present = total
             continue
-        present -= rejected.by_gate[entry.name]
+        present -= rejected.by_group[entry.name]
         tallied = set()
         for number, check in entry.checks.items():
             result = rules.setdefault(
@@ -138,4 +140,4 @@ def account(
                 result.failed += rejected.by_rule[entry.name, check.rule]
     removed = sum(max(0, step.rows_in - step.rows_out) for step in steps)
     added = sum(max(0, step.rows_out - step.rows_in) for step in steps)
-    return Ledger(read, removed, added, sum(rejected.by_gate.values()), present), steps, list(rules.values())
+    return Ledger(read, removed, added, sum(rejected.by_group.values()), present), steps, list(rules.values())

@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 
 from lakelogic_spark.compiler.flow import Plan
 from lakelogic_spark.compiler.quarantine import FAILED_RULES, OWN_COLUMNS, RAW
-from lakelogic_spark.reports.evidence import Evidence, Statement
+from lakelogic_spark.reports.evidence import Details, Statement
 from lakelogic_spark.spark.views import Views
 from lakelogic_spark.sql.quoting import identifier
 
@@ -31,7 +31,7 @@ def wanted(is_wanted: bool = True) -> Iterator[None]:
         _wanted.reset(token)
 
 
-def note_plan(evidence: Evidence, views: Views, plan: Plan) -> None:
+def note_plan(evidence: Details, views: Views, plan: Plan) -> None:
     if not _wanted.get():
         return
     evidence.statements += [
@@ -45,7 +45,7 @@ def note_plan(evidence: Evidence, views: Views, plan: Plan) -> None:
         evidence.about[check.rule] = set(check.needs) or {check.rule.lower().removesuffix("_type")}
 
 
-def note_rows(evidence: Evidence, rejected: DataFrame | None) -> None:
+def note_rows(evidence: Details, rejected: DataFrame | None) -> None:
     """`rejected` has the quarantine's shape, so its masked values are already masked."""
     if rejected is None or not _wanted.get():
         return

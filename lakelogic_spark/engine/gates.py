@@ -8,7 +8,7 @@ from lakelogic_spark.sources.files.reader import MissingInput
 from lakelogic_spark.spec.contract import Contract
 
 
-def apply_gates(contract: Contract, report: RunReport, *, afresh: bool) -> None:
+def apply_gates(contract: Contract, report: RunReport, *, full_refresh: bool) -> None:
     """Raise if the batch must not be published; note in `report` what only deserves a warning."""
     rows, problems = report.rows, []
     settings, where = contract.quarantine, contract.document.key_at("quarantine")
@@ -29,7 +29,7 @@ def apply_gates(contract: Contract, report: RunReport, *, afresh: bool) -> None:
                 see,
             )
         )
-    if (contract.target.strategy == "overwrite" or afresh) and rows.quarantined and not rows.accepted:
+    if (contract.target.strategy == "overwrite" or full_refresh) and rows.quarantined and not rows.accepted:
         problems.append(
             Problem(
                 "every row was quarantined, so the overwrite would empty the target",
@@ -41,7 +41,7 @@ def apply_gates(contract: Contract, report: RunReport, *, afresh: bool) -> None:
     for result in (result for result in report.dataset_rules if not result.passed):
         message, location = (
             f"dataset rule '{result.name}' failed, with the value {result.value}",
-            rules[result.name].location,
+            rules[result.name].where,
         )
         if contract.fail_on_dataset_error and result.severity == "error":
             problems.append(Problem(message, location, "The target is untouched."))
@@ -50,13 +50,13 @@ def apply_gates(contract: Contract, report: RunReport, *, afresh: bool) -> None:
     if problems:
         raise DataError(problems)
     if not rows.read and contract.source.empty_behavior == "fail":
-        raise MissingInput("the source has no rows, and empty_behavior is fail", contract.source.location)
+        raise MissingInput("the source has no rows, and empty_behavior is fail", contract.source.where)
     if not rows.read and contract.target.strategy == "overwrite" and not contract.source.empty_behavior:
         report.warn(
             [
                 warning(
                     "the source has no rows, so the overwrite empties the target",
-                    contract.source.location,
+                    contract.source.where,
                     "To keep it, set 'empty_behavior: skip'.",
                 )
             ]

@@ -15,11 +15,11 @@ from pyspark.sql import functions as F
 
 from lakelogic_spark.compiler.contract import ContractPlan, compile_contract
 from lakelogic_spark.compiler.relation import Relation
-from lakelogic_spark.compiler.scope import Run
+from lakelogic_spark.compiler.scope import RunConstants
 from lakelogic_spark.delta.table import register_mentioned
 from lakelogic_spark.errors import SpecError, keep_secret, suggest
 from lakelogic_spark.sources.files import reader as readers
-from lakelogic_spark.sources.files.reader import Source
+from lakelogic_spark.sources.files.reader import Batch
 from lakelogic_spark.spark.session import setting
 from lakelogic_spark.spark.views import Views
 from lakelogic_spark.spec.contract import Contract
@@ -35,14 +35,12 @@ def is_location(data: object) -> bool:
     return isinstance(data, str | os.PathLike)
 
 
-def given(frame: DataFrame) -> Source:
+def given(frame: DataFrame) -> Batch:
     """A caller's DataFrame, about which nothing can be assumed."""
-    return Source(frame, False, "dataframe", {"format": "dataframe"})
+    return Batch(frame, False, "dataframe", {"format": "dataframe"})
 
 
-def open_links(
-    spark: SparkSession, contract: Contract, replacements: Mapping[str, Data]
-) -> dict[str, Source]:
+def open_links(spark: SparkSession, contract: Contract, replacements: Mapping[str, Data]) -> dict[str, Batch]:
     declared = [link.name for link in contract.links]
     for name in replacements:
         if not find(name, declared):
@@ -54,10 +52,10 @@ def open_links(
     opened = {}
     for link in contract.links:
         data = replacements.get(find(link.name, replacements) or "")
-        if data is None and not link.input.address.text:
+        if data is None and not link.input.location.text:
             raise SpecError(
                 f"link '{link.name}' has no 'path' or 'table'",
-                link.settings.location,
+                link.settings.where,
                 f"Add one, or pass --link {link.name}=LOCATION.",
             )
         if data is None or isinstance(data, str | os.PathLike):
@@ -74,7 +72,7 @@ def is_utc(spark: SparkSession) -> bool:
 
 
 def plan(
-    views: Views, contract: Contract, source: Source, links: Mapping[str, Source], run: Run
+    views: Views, contract: Contract, source: Batch, links: Mapping[str, Batch], run: RunConstants
 ) -> ContractPlan:
     """Analyse every view of the contract."""
     register_mentioned(views.spark, contract.statements)
@@ -82,13 +80,15 @@ def plan(
     return compile_contract(contract, views, relation(views, "source", source), relations, run)
 
 
-def relation(views: Views, role: str, source: Source) -> Relation:
+def relation(views: Views, role: str, source: Batch) -> Relation:
     return views.add_input(
         role, source.frame, "" if source.pinned else f"the {role} ({source.format}) cannot be pinned"
     )
 
 
-def facts(views: Views, contract: Contract, run_id: str, time: datetime.datetime, origin: str) -> Run:
+def facts(
+    views: Views, contract: Contract, run_id: str, time: datetime.datetime, origin: str
+) -> RunConstants:
     """`origin` names the source, for rows that have no file."""
     user, salt = "unknown", "''"
     with suppress(KeyError, OSError):  # A container's user may have no name.
@@ -100,10 +100,10 @@ def facts(views: Views, contract: Contract, run_id: str, time: datetime.datetime
             "salt", views.spark.range(1).select(F.lit(keep_secret(secret)).alias("salt"))
         )
         salt = f"(SELECT max(salt) FROM {holder.sql})"
-    return Run(run_id, time, origin, user, is_utc(views.spark), salt)
+    return RunConstants(run_id, time, origin, user, is_utc(views.spark), salt)
 
 
-def files_read(spark: SparkSession, contract: Contract, opened: Iterable[Source]) -> Iterator[str]:
+def files_read(spark: SparkSession, contract: Contract, opened: Iterable[Batch]) -> Iterator[str]:
     """The URIs of the files behind the source, the links, and the tables that the contract's SQL names."""
     for source in opened:
         yield from [file.path for file in source.files] or map(unquote, source.frame.inputFiles())

@@ -12,7 +12,7 @@ from lakelogic_spark.compiler.contract import ContractPlan
 from lakelogic_spark.engine import evaluate as judgement
 from lakelogic_spark.engine import inputs
 from lakelogic_spark.reports.model import Ledger, RowRuleResult
-from lakelogic_spark.sources.files.reader import Source
+from lakelogic_spark.sources.files.reader import Batch
 from lakelogic_spark.spark.staging import Staging
 from lakelogic_spark.spark.views import Views
 from lakelogic_spark.spec.contract import Contract
@@ -32,8 +32,8 @@ class Trial:
     def of(
         views: Views,
         contract: Contract,
-        source: Source,
-        links: Mapping[str, Source],
+        source: Batch,
+        links: Mapping[str, Batch],
         time: datetime.datetime,
         staging: Staging | None = None,
     ) -> Trial:
@@ -42,8 +42,8 @@ class Trial:
             views, contract, source, links, inputs.facts(views, contract, UNTRACED, time, UNTRACED)
         )
         if staging:
-            judgement.stabilise(views, planned.plan, staging)
-        judgement.check_guards(views, planned.plan)
+            judgement.stage_views(views, planned.plan, staging)
+        judgement.check_links(views, planned.plan)
         return Trial(views, planned)
 
     @property
@@ -57,7 +57,7 @@ class Trial:
     def account(self) -> tuple[Ledger, list[RowRuleResult]]:
         plan = self.planned.plan
         counts = judgement.count(self.views, plan)
-        with self.views.running("count the rows"):
+        with self.views.explain_errors("count the rows"):
             ledger, _, rules = judgement.account(plan, counts, judgement.tally(self.bad))
         return ledger, rules
 

@@ -42,7 +42,7 @@ def in_sample(fraction: float) -> str:
 
 
 @dataclass(frozen=True)
-class Survey:
+class BucketComparison:
     """What the first scan found, by fine bucket.
 
     `parts` and `whole` say where the differences are: in one part of a bucket, or anywhere in it.
@@ -56,7 +56,7 @@ class Survey:
     whole: Sequence[int]
 
     @property
-    def is_crowded(self) -> bool:
+    def is_skewed(self) -> bool:
         """Whether a bucket is fuller than chance allows, which takes a key that is repeated."""
         means = ((rows, sum(rows) / len(rows)) for rows in (self.source_rows, self.target_rows))
         return any(max(rows) > mean + 8 * math.sqrt(mean) + 50 for rows, mean in means)
@@ -73,7 +73,7 @@ class Survey:
         return [f"{value} IN ({', '.join(map(str, numbers))})" for value, numbers in listed if numbers]
 
 
-def survey(source: Mapping[int, Sums], target: Mapping[int, Sums], count: int) -> Survey:
+def survey(source: Mapping[int, Sums], target: Mapping[int, Sums], count: int) -> BucketComparison:
     """Compare both sides' sums.
 
     >>> found = survey({0: (2, 10, 20, 70, 140)}, {0: (1, 4, 5, 28, 35), 1: (2, 3, 3, 4, 9)}, 3)
@@ -96,4 +96,4 @@ def survey(source: Mapping[int, Sums], target: Mapping[int, Sums], count: int) -
                 continue
         whole.append(number)
     rows = [[side.get(number, _EMPTY)[0] or 0 for number in range(count)] for side in (source, target)]
-    return Survey(rows[0], rows[1], frozenset(differing), parts, whole)
+    return BucketComparison(rows[0], rows[1], frozenset(differing), parts, whole)

@@ -16,7 +16,7 @@ from lakelogic_spark.reconcile import buckets as bucketing
 from lakelogic_spark.reconcile.columns import Pair, pair_columns
 from lakelogic_spark.reconcile.projections import KINDS, MAX_EXAMPLES, REASON, Projection, Reconciliation
 from lakelogic_spark.reports.validation import Bucket, Example, Sample, SchemaCheck, ValidationResult
-from lakelogic_spark.spark.errors import explained, quiet_query_logs
+from lakelogic_spark.spark.errors import quiet_query_logs, wrap_spark_errors
 from lakelogic_spark.spark.session import setting
 from lakelogic_spark.spec.validation import PRESETS, Validation, column_rule
 from lakelogic_spark.sql.quoting import any_of, identifier, literals
@@ -64,7 +64,7 @@ def compare(
     """
     keys = (key_columns,) if isinstance(key_columns, str) else tuple(key_columns or ())
     by_column = {name: column_rule(name, rule) for name, rule in (rules or {}).items()}
-    with quiet_query_logs(), explained("compare the rows"):
+    with quiet_query_logs(), wrap_spark_errors("compare the rows"):
         return reconcile(source, target, Validation(keys, buckets, sample, count_tolerance, by_column))
 
 
@@ -95,7 +95,7 @@ def reconcile(
     def judge(wanted: list[str]) -> DataFrame:
         chosen = sides if everything else [_fenced(rows, any_of(wanted)) for rows in sides]
         left, right = (rows.selectExpr(*plan.packed(n)) for n, rows in enumerate(chosen))
-        both = _collapsed(left.union(right)) if survey.is_crowded else left.union(right)
+        both = _collapsed(left.union(right)) if survey.is_skewed else left.union(right)
         return _project(both, plan.judged(sampled))
 
     judged = judge([*suspects, sampled])
@@ -132,7 +132,7 @@ def reconcile(
         buckets=_reported(survey, settings.buckets),
         sample=Sample(float(fraction), counts["sample rows"], counts["sample differing"]),
         examples=tuple(_example(kind, row, plan) for kind in KINDS for row in examples.get(kind, ())),
-        warnings=tuple(_key_warnings(plan, counts["repeated"], everything, survey.is_crowded)),
+        warnings=tuple(_key_warnings(plan, counts["repeated"], everything, survey.is_skewed)),
         _differences=differences,
     )
 
@@ -172,7 +172,7 @@ def _fenced(rows: DataFrame, condition: str) -> DataFrame:
     return marked.where(f"{condition} AND fence + spark_partition_id() >= 0")
 
 
-def _survey(sides: list[DataFrame], plan: Reconciliation, count: int) -> bucketing.Survey:
+def _survey(sides: list[DataFrame], plan: Reconciliation, count: int) -> bucketing.BucketComparison:
     # Summed before the union, so that scan, hash and sum are one loop of generated code.
     left, right = (
         rows.selectExpr(*plan.hashed())
@@ -227,7 +227,7 @@ def _tally(rows: DataFrame) -> tuple[Counter[str], dict[str, list[Row]]]:
     return Counter({name: total for name, total, _ in totals}), {name: found for name, _, found in totals}
 
 
-def _reported(survey: bucketing.Survey, count: int) -> tuple[Bucket, ...]:
+def _reported(survey: bucketing.BucketComparison, count: int) -> tuple[Bucket, ...]:
     differing = {number % count for number in survey.differing}
     return tuple(
         Bucket(sum(survey.source_rows[n::count]), sum(survey.target_rows[n::count]), n in differing)
@@ -253,8 +253,8 @@ def _typed(text: str | None, pair: Pair) -> str | int | None:
     return int(text) if text and whole else text
 
 
-def _key_warnings(plan: Reconciliation, repeated: int, exact: bool, crowded: bool) -> Iterable[str]:
-    if plan.pairing.keyed and (repeated or crowded):
+def _key_warnings(plan: Reconciliation, repeated: int, exact: bool, skewed: bool) -> Iterable[str]:
+    if plan.pairing.keyed and (repeated or skewed):
         names = ", ".join(pair.name for pair in plan.keys.values())
         count = f"{'' if exact else 'at least '}{max(repeated, 1):,}"
         yield (

@@ -9,7 +9,7 @@ from typing import Any
 
 from lakelogic_spark.errors import scrub
 from lakelogic_spark.reports.model import Ledger
-from lakelogic_spark.reports.run import REPORT_VERSION, plain
+from lakelogic_spark.reports.run import REPORT_VERSION, to_json_value
 from lakelogic_spark.reports.validation import ValidationResult
 
 _EXAMPLES = 5
@@ -89,7 +89,7 @@ class DiffReport:
         }
         status = "failed" if self.error else "succeeded"
         ending = {"data": data, "warnings": self.warnings, "error": self.error}
-        return plain({"report_version": REPORT_VERSION, "status": status, **own, **ending})
+        return to_json_value({"report_version": REPORT_VERSION, "status": status, **own, **ending})
 
     def sections(self) -> list[Section]:
         """The tables that every form of this report shows; an empty one is left out."""

@@ -14,7 +14,7 @@ class Statement:
 
 
 @dataclass
-class Evidence:
+class Details:
     """`samples` are quarantined rows by rule, as text under `columns`. `about` names a rule's columns."""
 
     statements: list[Statement] = field(default_factory=list)

@@ -8,9 +8,9 @@ from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 from lakelogic_spark.errors import Problem, scrub
-from lakelogic_spark.reports.evidence import Evidence
+from lakelogic_spark.reports.evidence import Details
 from lakelogic_spark.reports.model import Ledger, RowRuleResult, StepCount
-from lakelogic_spark.reports.run import REPORT_VERSION, aligned, now, plain
+from lakelogic_spark.reports.run import REPORT_VERSION, aligned, now, to_json_value
 from lakelogic_spark.reports.validation import ValidationResult
 
 
@@ -39,7 +39,7 @@ class MigrationReport:
     started_at: datetime.datetime = field(default_factory=now)
     finished_at: datetime.datetime | None = None
     timings: dict[str, float] = field(default_factory=dict)
-    _evidence: Evidence = field(default_factory=Evidence, repr=False, compare=False)
+    _details: Details = field(default_factory=Details, repr=False, compare=False)
 
     def warn(self, problems: Iterable[Problem]) -> None:
         self.warnings = list(dict.fromkeys([*self.warnings, *(problem.brief() for problem in problems)]))
@@ -49,7 +49,7 @@ class MigrationReport:
         values |= {name: [asdict(item) for item in values[name]] for name in ("steps", "row_rules")}
         values["rows"] = asdict(self.rows) if self.rows else None
         values["validation"] = None if self.validation is None else self.validation.to_dict()
-        return plain({"report_version": REPORT_VERSION, **values})
+        return to_json_value({"report_version": REPORT_VERSION, **values})
 
     def __str__(self) -> str:
         outcome = f"dry run {self.status}" if self.dry_run else self.status

@@ -7,11 +7,11 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from lakelogic_spark.reports.model import Ledger
-from lakelogic_spark.reports.run import REPORT_VERSION, RunReport, aligned, now, plain
+from lakelogic_spark.reports.run import REPORT_VERSION, RunReport, aligned, now, to_json_value
 
 
 @dataclass
-class FolderReport:
+class ProjectReport:
     """`contracts` are in the order they ran. One that waited for a failure is `skipped`, with an `error`."""
 
     run_id: str
@@ -33,7 +33,7 @@ class FolderReport:
         finished = max(
             (report.finished_at for report in self.contracts if report.finished_at), default=self.started_at
         )
-        return plain(
+        return to_json_value(
             {
                 "report_version": REPORT_VERSION,
                 "run_id": self.run_id,

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from lakelogic_spark.errors import Problem, scrub
-from lakelogic_spark.reports.evidence import Evidence
+from lakelogic_spark.reports.evidence import Details
 from lakelogic_spark.reports.model import DatasetRuleResult, Ledger, RowRuleResult, StepCount
 
 REPORT_VERSION = 1
@@ -39,14 +39,14 @@ class RunReport:
     started_at: datetime.datetime = field(default_factory=now)
     finished_at: datetime.datetime | None = None
     timings: dict[str, float] = field(default_factory=dict)
-    _evidence: Evidence = field(default_factory=Evidence, repr=False, compare=False)
+    _details: Details = field(default_factory=Details, repr=False, compare=False)
 
     def warn(self, problems: Iterable[Problem]) -> None:
         self.warnings = list(dict.fromkeys([*self.warnings, *(problem.brief() for problem in problems)]))
 
     def to_dict(self) -> dict[str, Any]:
         public = {name: value for name, value in asdict(self).items() if not name.startswith("_")}
-        return plain({"report_version": REPORT_VERSION, **public})
+        return to_json_value({"report_version": REPORT_VERSION, **public})
 
     def __str__(self) -> str:
         rows, outcome = self.rows, "dry run " + self.status if self.dry_run else self.status
@@ -121,12 +121,12 @@ def aligned(rows: Sequence[tuple[str, str, str]]) -> list[str]:
     return [f"  {name:<{names}}  {figure:>{figures}}  {note}".rstrip() for name, figure, note in rows]
 
 
-def plain(value: Any) -> Any:
+def to_json_value(value: Any) -> Any:
     """`value` as what JSON can hold, with no secret in it."""
     if isinstance(value, dict):
-        return {str(key): plain(item) for key, item in value.items()}
+        return {str(key): to_json_value(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [to_json_value(item) for item in value]
     if isinstance(value, datetime.date):
         return value.isoformat()
     if value is None or isinstance(value, int) or (isinstance(value, float) and value - value == 0):

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
-from lakelogic_spark.errors import Location, scrub
+from lakelogic_spark.errors import FilePosition, scrub
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -18,15 +18,15 @@ class CaseResult:
     """`outcome` is passed, failed, or error for a test that could not be judged."""
 
     name: str
-    location: Location
+    where: FilePosition
     outcome: str
     detail: str
     seconds: float
 
     def __str__(self) -> str:
         if self.outcome == "passed":
-            return f"passed  {self.location.file}: {self.name}"
-        head = f"{self.outcome.upper():<6}  {self.location.file}:{self.location.line}: {self.name}"
+            return f"passed  {self.where.file}: {self.name}"
+        head = f"{self.outcome.upper():<6}  {self.where.file}:{self.where.line}: {self.name}"
         return scrub(f"{head}\n{textwrap.indent(self.detail, '    ')}")
 
 
@@ -49,11 +49,11 @@ def junit(results: Sequence[CaseResult]) -> str:
         }
 
     root = ElementTree.Element("testsuites", totals(results))
-    for file in dict.fromkeys(result.location.file for result in results):
-        cases, name = [result for result in results if result.location.file == file], clean(file)
+    for file in dict.fromkeys(result.where.file for result in results):
+        cases, name = [result for result in results if result.where.file == file], clean(file)
         suite = ElementTree.SubElement(root, "testsuite", {"name": name, **totals(cases)})
         for case in cases:
-            place = {"classname": name, "file": name, "line": str(case.location.line)}
+            place = {"classname": name, "file": name, "line": str(case.where.line)}
             element = ElementTree.SubElement(
                 suite, "testcase", place, name=clean(case.name), time=f"{case.seconds:.3f}"
             )

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from pyspark.sql import DataFrame, SparkSession
 
-from lakelogic_spark.errors import Location, Problem, RunError, warning
+from lakelogic_spark.errors import FilePosition, Problem, RunError, warning
 from lakelogic_spark.sources.files.encodings import Encoding
 
 
@@ -25,7 +25,7 @@ class File:
 
 
 @dataclass(frozen=True)
-class Source:
+class Batch:
     """Rows that were read, and how.
 
     `frame` has the data columns, then `hidden.FILE` and, for text formats, `hidden.RAW` and `hidden.CAUSE`.
@@ -57,12 +57,12 @@ class Source:
                 )
 
 
-class Findings:
+class ReadNotes:
     """What was detected and what deserves a warning, gathered over many files."""
 
     _MAX_WARNINGS = 20
 
-    def __init__(self, where: Location | None) -> None:
+    def __init__(self, where: FilePosition | None) -> None:
         self._where = where
         self._detected: dict[str, list[object]] = {}
         self._warned: dict[tuple[str, str], dict[str, None]] = {}

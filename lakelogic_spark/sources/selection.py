@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lakelogic_spark.errors import Problem
-from lakelogic_spark.sources.files.reader import Source
+from lakelogic_spark.sources.files.reader import Batch
 
 
 @dataclass
 class Selection:
     """`source` is None when there is nothing to read. `position` is how far a table has then been read."""
 
-    source: Source | None
+    source: Batch | None
     position: dict[str, Any] = field(default_factory=dict)
     warnings: list[Problem] = field(default_factory=list)

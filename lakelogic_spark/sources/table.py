@@ -9,16 +9,16 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from lakelogic_spark.compiler.casts.convert import from_text
-from lakelogic_spark.compiler.casts.ordering import in_order
+from lakelogic_spark.compiler.casts.ordering import sort_key
 from lakelogic_spark.compiler.offline import expected_columns
 from lakelogic_spark.delta.state import START_AGAIN, State
 from lakelogic_spark.delta.table import Table, columns_of
 from lakelogic_spark.errors import RunError, SpecError, suggest, warning
 from lakelogic_spark.reports.run import now
 from lakelogic_spark.sources.files import reader as readers
-from lakelogic_spark.sources.files.reader import Source
+from lakelogic_spark.sources.files.reader import Batch
 from lakelogic_spark.sources.selection import Selection
-from lakelogic_spark.spark.errors import explained
+from lakelogic_spark.spark.errors import wrap_spark_errors
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.inputs import Input
 from lakelogic_spark.sql import hidden
@@ -44,19 +44,19 @@ def from_table(spark: SparkSession, contract: Contract, source: Input, state: St
     if spec.partition:
         raise SpecError(
             "source.partition picks folders of files, and the source is a table",
-            spec.partition.location,
+            spec.partition.where,
             "Use a filter step.",
         )
     by_version = whole.version is not None and (spec.by_version or not spec.watermark_field)
     if spec.by_version and not by_version:
         raise SpecError(
-            f"{source.address} is not a Delta table, so it has no versions",
-            spec.location,
+            f"{source.location} is not a Delta table, so it has no versions",
+            spec.where,
             "Use watermark_field.",
         )
     if state is None or (spec.load_mode == "cdc" and not by_version and not spec.watermark_field):
         return Selection(whole, {"at": now().isoformat()})
-    table = Table.at(spark, source.address.resolved(reading=True))
+    table = Table.at(spark, source.location.resolved(reading=True))
     way = (
         f"versions of {table.detail()['id']}"
         if by_version
@@ -65,13 +65,13 @@ def from_table(spark: SparkSession, contract: Contract, source: Input, state: St
     before = state.head.position if state.head else None
     if before is not None and before.get("way") != way:
         raise RunError(
-            f"{source.address} is not the table, or the watermark, that the earlier runs followed",
-            source.address.where,
+            f"{source.location} is not the table, or the watermark, that the earlier runs followed",
+            source.location.where,
             START_AGAIN,
         )
-    with explained(
-        f"find the new rows of {source.address}",
-        source.address.where,
+    with wrap_spark_errors(
+        f"find the new rows of {source.location}",
+        source.location.where,
         f"If VACUUM has removed its old versions: {START_AGAIN}",
     ):
         selection = (
@@ -83,25 +83,25 @@ def from_table(spark: SparkSession, contract: Contract, source: Input, state: St
     return selection
 
 
-def _by_watermark(contract: Contract, whole: Source, before: dict[str, Any] | None) -> Selection:
+def _by_watermark(contract: Contract, whole: Batch, before: dict[str, Any] | None) -> Selection:
     spec, columns = contract.source, columns_of(whole.frame)
     wanted = spec.watermark_field or _LINEAGE_TIME
     name = find(wanted, columns)
     if name is None:
         raise SpecError(
             f"the source has no watermark column '{wanted}'",
-            spec.location,
+            spec.where,
             f"Set watermark_field. {suggest(wanted, [c for c in columns if not hidden.is_hidden(c)])}",
         )
     declared = contract.field(name)
     if declared and declared.masking:
         raise SpecError(
             f"the watermark '{name}' is masked",
-            declared.location,
+            declared.where,
             "Use a column that may be stored as it is.",
         )
     kind = declared.type if declared and columns[name] == STRING else columns[name]
-    value = in_order(identifier(name), columns[name], declared)
+    value = sort_key(identifier(name), columns[name], declared)
 
     def stored(text: str) -> str:
         return from_text(literal(text), kind).value
@@ -120,7 +120,7 @@ def _by_watermark(contract: Contract, whole: Source, before: dict[str, Any] | No
         notes.append(
             warning(
                 f"rows whose '{name}' is NULL or not above the watermark arrived, and are not read: {late:,}",
-                spec.location,
+                spec.where,
                 f"Use 'watermark_strategy: delta_version'. Or: {START_AGAIN}",
             )
         )
@@ -135,7 +135,7 @@ def _by_watermark(contract: Contract, whole: Source, before: dict[str, Any] | No
 
 
 def _by_version(
-    table: Table, whole: Source, before: dict[str, Any] | None, source: Input, *, appends: bool
+    table: Table, whole: Batch, before: dict[str, Any] | None, source: Input, *, appends: bool
 ) -> Selection:
     """The rows that are in the table now and were not at the last run."""
     assert whole.version is not None
@@ -161,8 +161,10 @@ def _by_version(
     now_rows, notes = table.read(whole.version), []
     stamped = any(name.startswith("_lakelogic_") for name in now_rows.columns)
     if appends and stamped and any(c.parameters.get("mode") == "Overwrite" for c in changes):
-        message = f"{source.address} was overwritten with fresh lineage, so every row would be appended again"
-        raise RunError(message, source.address.where, START_AGAIN)
+        message = (
+            f"{source.location} was overwritten with fresh lineage, so every row would be appended again"
+        )
+        raise RunError(message, source.location.where, START_AGAIN)
     only_added = [c for c in commits if c.parameters.get("mode", c.parameters.get("outputMode")) == "Append"]
     if complete and len(only_added) == len(commits):
         added = sorted(
@@ -184,8 +186,8 @@ def _by_version(
             hint = "Set its property delta.enableChangeDataFeed to true, and only the changes are read."
             notes.append(
                 warning(
-                    f"{source.address} had other commits than appends, so two whole versions were compared",
-                    source.address.where,
+                    f"{source.location} had other commits than appends, so two whole versions were compared",
+                    source.location.where,
                     hint,
                 )
             )
@@ -198,8 +200,8 @@ def _by_version(
         ):
             notes.append(
                 warning(
-                    f"rows were removed from {source.address}; an increment does not pass that on",
-                    source.address.where,
+                    f"rows were removed from {source.location}; an increment does not pass that on",
+                    source.location.where,
                     START_AGAIN,
                 )
             )

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
 
-from lakelogic_spark.errors import LakelogicError, Location, RunError, scrub
+from lakelogic_spark.errors import FilePosition, LakelogicError, RunError, scrub
 
 SPARK_ERRORS = (PySparkException, Py4JError)
 
@@ -73,8 +73,8 @@ def safe_form(error: BaseException) -> str | None:
 
 
 @contextmanager
-def explained(
-    doing: str, where: Location | None = None, hint: str = "", kind: type[LakelogicError] = RunError
+def wrap_spark_errors(
+    doing: str, where: FilePosition | None = None, hint: str = "", kind: type[LakelogicError] = RunError
 ) -> Iterator[None]:
     """Turn a Spark error in this block into ours: "could not <doing>: <Spark's sentence>"."""
     try:

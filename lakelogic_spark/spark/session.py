@@ -16,7 +16,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from lakelogic_spark.errors import RunError
-from lakelogic_spark.spec.location import Address
+from lakelogic_spark.spec.location import Location
 
 WAREHOUSE = "spark.lakelogic.warehouse"
 """Set on sessions that we start without a metastore: the folder where table names live."""
@@ -132,7 +132,7 @@ def start(
         options = {name: value for name, value in options.items() if not given.contains(name)}
         extensions = [name for name in given.get("spark.sql.extensions", "").split(",") if name]
         options["spark.sql.extensions"] = ",".join(dict.fromkeys([*extensions, _EXTENSION]))
-        folder = Address(warehouse or given.get("spark.sql.warehouse.dir", "lakehouse")).resolved().text
+        folder = Location(warehouse or given.get("spark.sql.warehouse.dir", "lakehouse")).resolved().text
         if given.get("spark.sql.catalogImplementation", "in-memory") == "in-memory":
             options |= {WAREHOUSE: folder, "spark.sql.warehouse.dir": folder}
         if "spark.sql.session.timeZone" in options:

@@ -20,7 +20,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from lakelogic_spark.delta.table import Table
 from lakelogic_spark.errors import Problem, warning
-from lakelogic_spark.sources.files.listing import unglobbed
+from lakelogic_spark.sources.files.listing import escape_glob
 from lakelogic_spark.spark.errors import SPARK_ERRORS, summary
 from lakelogic_spark.spark.session import setting
 from lakelogic_spark.sql.quoting import identifier, literal
@@ -71,7 +71,7 @@ class Staging:
                 )
             )
 
-    def stable(self, rows: DataFrame) -> DataFrame:
+    def materialize(self, rows: DataFrame) -> DataFrame:
         """The same rows, evaluated once."""
         if not self._count:
             self._stem = self._claim_folder()
@@ -83,7 +83,7 @@ class Staging:
             stored = (
                 self.spark.read.schema(numbered.schema)
                 .option("ignoreMissingFiles", "false")
-                .parquet(unglobbed(path))
+                .parquet(escape_glob(path))
             )
         else:
             if self.target and self.target.parts:
@@ -149,7 +149,7 @@ class Staging:
 
     def _folders(self, stem: str) -> set[str]:
         """Unfinished files lie under `_temporary`, which Spark lists only when a glob reaches into it."""
-        escaped, names = unglobbed(stem), set()
+        escaped, names = escape_glob(stem), set()
         for pattern in ("*", "*/_temporary/*/*/*"):
             with suppress(*SPARK_ERRORS):  # No match is an error to Spark.
                 files = (

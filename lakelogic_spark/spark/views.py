@@ -12,7 +12,7 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from lakelogic_spark.compiler.relation import Part, Relation, View
+from lakelogic_spark.compiler.relation import Fragment, Relation, View
 from lakelogic_spark.delta.table import columns_of
 from lakelogic_spark.errors import DataError, LakelogicError, RunError, SpecError, suggest
 from lakelogic_spark.spark.errors import SPARK_ERRORS, condition, safe_form, summary
@@ -42,13 +42,13 @@ _BAD_PATTERN = (
 class Views:
     """The catalog that a flow defines its views in. Leaving the `with` block drops them all.
 
-    With `discreet`, errors do not quote Spark, whose messages hold values from the data.
+    With `hide_values_in_errors`, errors do not quote Spark, whose messages hold values from the data.
     """
 
     online = True
 
-    def __init__(self, spark: SparkSession, *, discreet: bool = False) -> None:
-        self.spark, self.discreet = spark, discreet
+    def __init__(self, spark: SparkSession, *, hide_values_in_errors: bool = False) -> None:
+        self.spark, self.hide_values_in_errors = spark, hide_values_in_errors
         self.prefix = f"lakelogic_{uuid.uuid4().hex[:8]}_"
         self._views: dict[str, View] = {}
         self._frames: dict[str, DataFrame] = {}
@@ -65,8 +65,8 @@ class Views:
             if error is None:  # Otherwise the session may be gone, and the first error says why.
                 raise
 
-    def add_input(self, role: str, frame: DataFrame, unstable: str = "") -> Relation:
-        """Give a DataFrame a view. `unstable` is as in `Relation`."""
+    def add_input(self, role: str, frame: DataFrame, staging_reason: str = "") -> Relation:
+        """Give a DataFrame a view. `staging_reason` is as in `Relation`."""
         if hidden.FILE not in frame.columns:
             # Besides, dropping a view of the caller's very DataFrame would take it out of their cache.
             frame = frame.withColumn(hidden.FILE, F.lit(None).cast("string"))
@@ -79,7 +79,7 @@ class Views:
         self._register(name, frame)
         columns = columns_of(frame)
         data = {column: kind for column, kind in columns.items() if not hidden.is_hidden(column)}
-        return Relation(name, data, tuple(filter(hidden.is_hidden, columns)), unstable)
+        return Relation(name, data, tuple(filter(hidden.is_hidden, columns)), staging_reason)
 
     def define(self, view: View) -> Columns:
         try:
@@ -88,11 +88,11 @@ class Views:
         except AnalysisException as error:
             raise self._refusal(view, error) from None
         except SPARK_ERRORS as error:
-            raise RunError(f"Spark could not plan {view.label}: {summary(error)}", view.location) from error
+            raise RunError(f"Spark could not plan {view.label}: {summary(error)}", view.where) from error
         if repeated := _repeated(names):
             raise SpecError(
                 f"{view.label} gives two columns named '{repeated}'",
-                view.location,
+                view.where,
                 "List the columns, or use * EXCEPT (name).",
             )
         self._views[view.name] = view
@@ -136,12 +136,12 @@ class Views:
         return self.spark.sql(f"WITH {', '.join(steps)} SELECT * FROM {identifier(name)}", None, **frames)
 
     @contextmanager
-    def running(self, doing: str) -> Iterator[None]:
+    def explain_errors(self, doing: str) -> Iterator[None]:
         """Explain a Spark error in this block. One that a row caused is traced to its step or rule."""
         try:
             yield
         except SPARK_ERRORS as error:
-            raise self._failure(doing, error) from (None if self.discreet else error)
+            raise self._failure(doing, error) from (None if self.hide_values_in_errors else error)
 
     def _register(self, name: str, frame: DataFrame) -> None:
         frame.createOrReplaceTempView(name)
@@ -170,14 +170,14 @@ class Views:
         culprit = self._culprit(name) if remedy or bad_pattern else None
         said = (
             f"[{name or 'no detail'}] (Spark's message is withheld, as it may quote a masked value)"
-            if self.discreet and (remedy or "MALFORMED" in name)
+            if self.hide_values_in_errors and (remedy or "MALFORMED" in name)
             else summary(error)
         )
         if culprit is None:
             return RunError(f"could not {doing}: {said}")
         if bad_pattern:
             return SpecError(
-                f"{culprit.label} has a pattern that Spark refuses: {said}", culprit.location, "Correct it."
+                f"{culprit.label} has a pattern that Spark refuses: {said}", culprit.where, "Correct it."
             )
         hint = (
             f"Use {remedy}, or keep such rows away with an earlier rule. "
@@ -185,11 +185,11 @@ class Views:
         )
         return DataError(
             f"{culprit.label} raised on a row: {said}",
-            culprit.location,
+            culprit.where,
             hint if name.startswith("CAST_") else hint.split(" Before")[0],
         )
 
-    def _culprit(self, name: str) -> View | Part | None:
+    def _culprit(self, name: str) -> View | Fragment | None:
         """Run the views that hold user SQL, in order, to find the first that raises this error."""
 
         def raises(frame: DataFrame) -> bool:
@@ -202,7 +202,7 @@ class Views:
         for view in list(self._views.values()):
             if (
                 not view.name.endswith(_OUR_OWN_SQL)
-                and "_trial_" not in view.name
+                and "_probe_" not in view.name
                 and raises(self.frame(view.name))
             ):
                 return next((part for part in view.parts if raises(self.spark.sql(part.sql))), view)
@@ -218,7 +218,7 @@ def _repeated(names: list[str]) -> str | None:
     return None
 
 
-def _not_analysed(owner: View | Part, error: AnalysisException) -> SpecError:
+def _not_analysed(owner: View | Fragment, error: AnalysisException) -> SpecError:
     said, hint = summary(error), "It must be valid Spark SQL."
     missing = re.search(r"name (\S+?|`.*?`) cannot be resolved\.? ?(?:Did you mean.*?\[(.*?)\])?", said)
     if missing and condition(error).startswith("UNRESOLVED_COLUMN"):
@@ -233,4 +233,4 @@ def _not_analysed(owner: View | Part, error: AnalysisException) -> SpecError:
         )
     elif condition(error).startswith("DATATYPE_MISMATCH"):
         hint = "Check the types: a rule or a filter must be TRUE or FALSE."
-    return SpecError(f"{owner.label}: {said}", owner.location, hint)
+    return SpecError(f"{owner.label}: {said}", owner.where, hint)

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from dataclasses import field as dataclass_field
 from pathlib import Path
 
-from lakelogic_spark.errors import Location, Problem, nearest, warning
+from lakelogic_spark.errors import FilePosition, Problem, nearest, warning
 from lakelogic_spark.spec.formats import schema, yaml
 from lakelogic_spark.spec.formats.project import apply_project, load_project
 from lakelogic_spark.spec.formats.yaml import Map, Seq
-from lakelogic_spark.spec.location import Address
+from lakelogic_spark.spec.location import Location
 from lakelogic_spark.spec.model import Field, build_fields, value_format
 from lakelogic_spark.spec.read_options import value_options
 from lakelogic_spark.spec.rules import Rule, build_dataset_rules, build_row_rules
@@ -58,17 +58,17 @@ class Contract:
     target: TargetSpec
     quarantine: QuarantineSpec
     lineage: Lineage
-    run_log: Address | None
-    state: Address | None
+    run_log: Location | None
+    state: Location | None
 
     @property
-    def location(self) -> Location:
-        return self.document.location
+    def where(self) -> FilePosition:
+        return self.document.where
 
     @property
     def title(self) -> str:
         """The contract as lineage and the quarantine name it."""
-        return f"{os.path.basename(self.location.file)} (v{self.version})"
+        return f"{os.path.basename(self.where.file)} (v{self.version})"
 
     @property
     def masked(self) -> tuple[Field, ...]:
@@ -101,17 +101,17 @@ def read_contract(
     except (KeyError, TypeError, AttributeError, ValueError):
         if not has_faults:
             raise
-        return None, schema.in_order(problems)
-    return contract, schema.in_order(problems + later)
+        return None, schema.sorted_problems(problems)
+    return contract, schema.sorted_problems(problems + later)
 
 
-def _remove_faulty(parent: Map, faults: set[Location | None]) -> None:
+def _remove_faulty(parent: Map, faults: set[FilePosition | None]) -> None:
     """Drop the list items in which the schema found an error; what is left can be built."""
 
     def is_faulty(value: object) -> bool:
         if not isinstance(value, Map | Seq):
             return False
-        places = {value.location, *value.key_places.values(), *value.value_places.values()}
+        places = {value.where, *value.key_places.values(), *value.value_places.values()}
         return bool(places & faults) or any(
             map(is_faulty, value.values() if isinstance(value, Map) else value)
         )

@@ -9,17 +9,17 @@ import re
 from dataclasses import dataclass, field, replace
 from urllib.parse import quote, unquote, urlsplit
 
-from lakelogic_spark.errors import Location, SpecError
+from lakelogic_spark.errors import FilePosition, SpecError
 from lakelogic_spark.spec.variables import expand_environment, unresolved
 from lakelogic_spark.sql.quoting import name_parts
 
 
 @dataclass(frozen=True)
-class Address:
+class Location:
     """A LOCATION as the user wrote it; `where` is its place in a YAML file, if it came from one."""
 
     text: str
-    where: Location | None = field(default=None, compare=False)
+    where: FilePosition | None = field(default=None, compare=False)
 
     @property
     def is_table(self) -> bool:
@@ -48,25 +48,25 @@ class Address:
     def __str__(self) -> str:
         return self.text
 
-    def with_suffix(self, suffix: str) -> Address:
+    def with_suffix(self, suffix: str) -> Location:
         """The sibling table or folder whose name ends in `suffix`."""
         if self.is_table and self.text.endswith("`"):
             return replace(self, text=f"{self.text[:-1]}{suffix}`")
         return replace(self, text=self.text.rstrip("/") + suffix)
 
-    def resolved(self, *, reading: bool = False) -> Address:
-        """The address as Spark needs it: `${ENV_VAR}` filled in and a local path made absolute.
+    def resolved(self, *, reading: bool = False) -> Location:
+        """The location as Spark needs it: `${ENV_VAR}` filled in and a local path made absolute.
 
         For `reading`, a relative path from a YAML file is taken beside that file if it exists there.
         """
         text = expand_environment(self.text, self.where)
         if name := unresolved(text):
             raise SpecError(f"'{{{name}}}' has no value in '{text}'", self.where, f"Pass --var {name}=VALUE.")
-        address = replace(self, text=text)
-        if not address.name or (address.is_table and not all(name_parts(address.name))):
+        location = replace(self, text=text)
+        if not location.name or (location.is_table and not all(name_parts(location.name))):
             raise SpecError(f"'{text}' is not a location", self.where, "Give a path, a URI or table:NAME.")
-        if address.is_table or address.is_uri:
-            return address
+        if location.is_table or location.is_uri:
+            return location
         path = os.path.expanduser(text)
         if reading and self.where and not os.path.isabs(path):
             folder = os.path.dirname(os.path.abspath(self.where.file))

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from lakelogic_spark.errors import Location, Problem, SpecError, suggest, warning
+from lakelogic_spark.errors import FilePosition, Problem, SpecError, suggest, warning
 from lakelogic_spark.spec.formats import schema, yaml
 from lakelogic_spark.spec.formats.yaml import Map
 from lakelogic_spark.spec.inputs import Input
-from lakelogic_spark.spec.location import Address
+from lakelogic_spark.spec.location import Location
 from lakelogic_spark.spec.origins import Origin, build_origin, written_passwords
 from lakelogic_spark.spec.read_options import value_options
 from lakelogic_spark.spec.target import table_or_path
@@ -25,11 +25,11 @@ _CLOCKS = {"current_timestamp", "current_date", "localtimestamp"}
 
 
 @dataclass(frozen=True)
-class Source:
+class NamedSource:
     name: str
     alias: str
     origin: Origin
-    where: Location
+    where: FilePosition
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Join:
     alias: str
     kind: str
     on: str
-    where: Location
+    where: FilePosition
 
 
 @dataclass(frozen=True)
@@ -48,17 +48,17 @@ class Reference:
 
     alias: str | None
     column: str
-    where: Location
+    where: FilePosition
 
 
 @dataclass(frozen=True)
-class Field:
+class MappedField:
     name: str
     sources: tuple[Reference, ...]
     expression: str
     target_type: DataType | None
-    where: Location
-    type_at: Location
+    where: FilePosition
+    type_at: FilePosition
 
 
 @dataclass(frozen=True)
@@ -71,15 +71,15 @@ class Migration:
     name: str
     version: str | None
     warnings: tuple[Problem, ...]
-    location: Location = field(repr=False)
-    sources: tuple[Source, ...] = field(repr=False)
+    where: FilePosition = field(repr=False)
+    sources: tuple[NamedSource, ...] = field(repr=False)
     first: str = field(repr=False)
     joins: tuple[Join, ...] = field(repr=False)
-    fields: tuple[Field, ...] = field(repr=False)
+    fields: tuple[MappedField, ...] = field(repr=False)
     filter: str | None = field(repr=False)
-    filter_at: Location = field(repr=False)
+    filter_at: FilePosition = field(repr=False)
     target: Origin | None = field(repr=False)
-    quarantine: Address | None = field(repr=False)
+    quarantine: Location | None = field(repr=False)
     validation: Validation = field(repr=False)
 
     @property
@@ -113,7 +113,7 @@ def load_migration(path: str | os.PathLike[str], variables: Mapping[str, object]
         name=document.get("name", Path(path).name.split(".")[0]),
         version=document.get("version"),
         warnings=(),
-        location=document.location,
+        where=document.where,
         sources=sources,
         first=first,
         joins=joins,
@@ -126,39 +126,39 @@ def load_migration(path: str | os.PathLike[str], variables: Mapping[str, object]
     )
     problems += _unrepeatable(migration)
     _raise_errors(problems)
-    return replace(migration, warnings=tuple(schema.in_order(problems)))
+    return replace(migration, warnings=tuple(schema.sorted_problems(problems)))
 
 
 def _raise_errors(problems: list[Problem]) -> None:
     if any(problem.severity == "error" for problem in problems):
-        raise SpecError(schema.in_order(problems))
+        raise SpecError(schema.sorted_problems(problems))
 
 
-def source_named(name: str, sources: tuple[Source, ...]) -> Source | None:
+def source_named(name: str, sources: tuple[NamedSource, ...]) -> NamedSource | None:
     """By alias or by name, ignoring case."""
     return next((source for source in sources if find(name, (source.alias, source.name))), None)
 
 
-def unknown_source(name: str, sources: tuple[Source, ...], where: Location | None) -> Problem:
+def unknown_source(name: str, sources: tuple[NamedSource, ...], where: FilePosition | None) -> Problem:
     known = dict.fromkeys(word for source in sources for word in (source.alias, source.name))
     return Problem(f"no source has the name or alias '{name}'", where, suggest(name, known))
 
 
-def _sources(document: Map, problems: list[Problem]) -> tuple[Source, ...]:
-    sources: tuple[Source, ...] = ()
+def _sources(document: Map, problems: list[Problem]) -> tuple[NamedSource, ...]:
+    sources: tuple[NamedSource, ...] = ()
     shared = document.section("connection")
     for item in document["sources"]:
         for key in (key for key in ("name", "alias") if key in item and source_named(item[key], sources)):
             problems.append(Problem(f"two sources are called '{item[key]}'", item.at(key), "Rename one."))
         origin = build_origin(item, shared, problems)
-        sources += (Source(item["name"], item.get("alias", item["name"]), origin, item.at("name")),)
+        sources += (NamedSource(item["name"], item.get("alias", item["name"]), origin, item.at("name")),)
     return sources
 
 
 def _joins(
-    document: Map, sources: tuple[Source, ...], problems: list[Problem]
+    document: Map, sources: tuple[NamedSource, ...], problems: list[Problem]
 ) -> tuple[str, tuple[Join, ...]]:
-    reached: list[Source] = []
+    reached: list[NamedSource] = []
     joins, sound = [], True
     for item in document.entries("joins"):
         _check_sql(item, "on", problems)
@@ -185,8 +185,10 @@ def _joins(
     return reached[0].alias, tuple(joins)
 
 
-def _fields(document: Map, sources: tuple[Source, ...], problems: list[Problem]) -> tuple[Field, ...]:
-    fields: dict[str, Field] = {}
+def _fields(
+    document: Map, sources: tuple[NamedSource, ...], problems: list[Problem]
+) -> tuple[MappedField, ...]:
+    fields: dict[str, MappedField] = {}
     for item in document.entries("fields"):
         name, listed = item["name"], item.entries("source")
         if name.lower() in fields:
@@ -205,11 +207,15 @@ def _fields(document: Map, sources: tuple[Source, ...], problems: list[Problem])
         except ValueError as error:
             problems.append(Problem(error.args[0], item.at("target_type"), error.args[1]))
         expression, where = item.get("expression", "?"), item.at("expression")
-        fields[name.lower()] = Field(name, tuple(references), expression, kind, where, item.at("target_type"))
+        fields[name.lower()] = MappedField(
+            name, tuple(references), expression, kind, where, item.at("target_type")
+        )
     return tuple(fields.values())
 
 
-def _reference(text: str, where: Location, sources: tuple[Source, ...], problems: list[Problem]) -> Reference:
+def _reference(
+    text: str, where: FilePosition, sources: tuple[NamedSource, ...], problems: list[Problem]
+) -> Reference:
     first, *rest = name_parts(text)
     if not rest:
         return Reference(None, first, where)
@@ -243,9 +249,7 @@ def _target(document: Map, problems: list[Problem]) -> Origin | None:
                 Problem("target and target_table are both given", document.key_at("target"), "Keep one.")
             )
         # The top-level connection is the sources'; the target uses it only if it has a connection too.
-        shared = (
-            document.section("connection") if "connection" in document["target"] else Map(document.location)
-        )
+        shared = document.section("connection") if "connection" in document["target"] else Map(document.where)
         options = document["target"].section("options")
         for name in sorted(value_options(options).keys() - {"null_values"}):
             hint = "A target's text is compared as plain numbers and ISO dates. Remove it."
@@ -255,7 +259,7 @@ def _target(document: Map, problems: list[Problem]) -> Origin | None:
     return Origin(address.where, Input(address)) if address else None
 
 
-def _validation(settings: Map, fields: tuple[Field, ...], problems: list[Problem]) -> Validation:
+def _validation(settings: Map, fields: tuple[MappedField, ...], problems: list[Problem]) -> Validation:
     size = settings.get("table_size", "medium")
     chosen = {"count_tolerance": 0, **PRESETS[size], **settings.section("presets").section(size), **settings}
     keys, written, names = (

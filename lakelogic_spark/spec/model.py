@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from lakelogic_spark.errors import Location, Problem
+from lakelogic_spark.errors import FilePosition, Problem
 from lakelogic_spark.spec.formats.yaml import Map, Seq
 from lakelogic_spark.spec.values import ValueFormat, date_format
 from lakelogic_spark.sql.types import STRING, DataType, parse_type
@@ -17,7 +17,7 @@ from lakelogic_spark.sql.types import STRING, DataType, parse_type
 class Field:
     name: str
     type: DataType
-    location: Location
+    where: FilePosition
     values: ValueFormat
     required: bool = False
     masking: str | None = None
@@ -29,7 +29,7 @@ def build_fields(items: Seq, file_values: ValueFormat, problems: list[Problem]) 
     for item in items:
         name, masking = item["name"], item.get("masking", "none")
         if earlier := fields.get(name.lower()):
-            message = f"field '{name}' is listed twice; the first is on line {earlier.location.line}"
+            message = f"field '{name}' is listed twice; the first is on line {earlier.where.line}"
             problems.append(Problem(message, item.at("name"), "Remove one. Case does not tell names apart."))
         if masking in ("encrypt", "tokenize"):
             problems.append(

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
-from lakelogic_spark.errors import Location, Problem, SpecError, keep_secret
+from lakelogic_spark.errors import FilePosition, Problem, SpecError, keep_secret
 from lakelogic_spark.spec.formats.yaml import Map, Seq
 from lakelogic_spark.spec.inputs import Input
-from lakelogic_spark.spec.location import Address
+from lakelogic_spark.spec.location import Location
 from lakelogic_spark.spec.read_options import check_options
 from lakelogic_spark.spec.source import moved
 from lakelogic_spark.spec.variables import expand_environment, unresolved
@@ -27,7 +27,7 @@ class Connection:
     """As written: `${ENV_VAR}` is filled in only when the database is opened."""
 
     url: str = field(repr=False)
-    where: Location = field(repr=False)
+    where: FilePosition = field(repr=False)
     user: str | None = None
     password: str | None = field(default=None, repr=False)
     driver: str | None = None
@@ -52,7 +52,7 @@ class Connection:
 class Origin:
     """Either `input`, or `sql` for Spark, or a `connection` with `sql` or `table`."""
 
-    where: Location | None = None
+    where: FilePosition | None = None
     input: Input | None = None
     sql: str | None = None
     table: str | None = None
@@ -60,13 +60,15 @@ class Origin:
 
     def __str__(self) -> str:
         if self.input:
-            return self.input.address.text
+            return self.input.location.text
         return f"{self.table or 'a query'}{' over JDBC' if self.connection else ''}"
 
     def moved(self, location: str) -> Origin:
         """The same rows at another LOCATION. Files keep their options."""
-        keeps = self.input and not self.input.address.is_table and not Address(location).is_table
-        return Origin(input=moved(self.input, location) if self.input and keeps else Input(Address(location)))
+        keeps = self.input and not self.input.location.is_table and not Location(location).is_table
+        return Origin(
+            input=moved(self.input, location) if self.input and keeps else Input(Location(location))
+        )
 
 
 def driver_packages(origins: Iterable[Origin]) -> list[str]:
@@ -99,7 +101,7 @@ def written_passwords(value: object) -> list[Problem]:
                     keep_secret(password)
                     place = value.at(key)
                     hint = "Put it in an environment variable, and write 'password: ${DB_PASSWORD}'."
-                    at = Location(place.file, place.line, place.column)
+                    at = FilePosition(place.file, place.line, place.column)
                     problems.append(Problem("a password cannot be written in the file", at, hint))
     return problems
 
@@ -108,8 +110,8 @@ def build_origin(settings: Map, shared: Map, problems: list[Problem]) -> Origin:
     """`shared` is the top-level connection."""
     stated = [key for key in ("sql", "table", "path") if key in settings]
     if not stated:
-        problems.append(Problem("nothing says what to read", settings.location, "Add table, sql or path."))
-        return Origin(settings.location)
+        problems.append(Problem("nothing says what to read", settings.where, "Add table, sql or path."))
+        return Origin(settings.where)
     key = stated[0]
     where = settings.at(key)
     remote = key != "path" and ("connection" in settings or bool(shared))
@@ -127,8 +129,8 @@ def build_origin(settings: Map, shared: Map, problems: list[Problem]) -> Origin:
         if reason := fault(settings["sql"], query=True):
             problems.append(Problem(f"sql {reason}", where))
         return Origin(where, sql=settings["sql"])
-    is_named = key == "table" and not Address(settings[key]).is_table
-    address = Address(f"table:{settings[key]}" if is_named else settings[key], where)
+    is_named = key == "table" and not Location(settings[key]).is_table
+    address = Location(f"table:{settings[key]}" if is_named else settings[key], where)
     options, format = settings.section("options"), settings.get("format")
     problems += check_options(
         options, format, lambda k: settings.at(k) if k == "format" else options.key_at(k)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from lakelogic_spark.errors import Location, Problem, SpecError, suggest
+from lakelogic_spark.errors import FilePosition, Problem, SpecError, suggest
 from lakelogic_spark.spec.values import date_format
 from lakelogic_spark.spec.variables import expand_environment
 
@@ -177,8 +177,12 @@ _UNSUPPORTED = {
 }
 
 
-def _settle(
-    options: Mapping[str, Any], format: str | None, where: Callable[[str], Location | None], *, expand: bool
+def _normalise(
+    options: Mapping[str, Any],
+    format: str | None,
+    where: Callable[[str], FilePosition | None],
+    *,
+    expand: bool,
 ) -> tuple[dict[str, Any], list[Problem]]:
     """The options under our names, and what is wrong with them."""
     reader = FORMATS.get((format or "").lower())
@@ -229,10 +233,10 @@ def _settle(
 
 
 def check_options(
-    options: Mapping[str, Any], format: str | None, where: Callable[[str], Location | None]
+    options: Mapping[str, Any], format: str | None, where: Callable[[str], FilePosition | None]
 ) -> list[Problem]:
     """What is wrong with a format and its options. `where` places an option's key, or "format"."""
-    problems = _settle(options, format, where, expand=False)[1]
+    problems = _normalise(options, format, where, expand=False)[1]
     if format and format.lower() in UNSUPPORTED_FORMATS:
         hint = f"Convert it to one of {', '.join(FORMATS)}, or pass a DataFrame as the source."
         return [Problem(f"format '{format}' is not supported", where("format"), hint)]
@@ -242,10 +246,10 @@ def check_options(
 
 
 def read_options(
-    options: Mapping[str, Any], format: str | None, where: Location | None = None
+    options: Mapping[str, Any], format: str | None, where: FilePosition | None = None
 ) -> ReadOptions:
     """The options that a reader acts on, with `${ENV_VAR}` filled in."""
-    settled, problems = _settle(options, format, lambda key: where, expand=True)
+    settled, problems = _normalise(options, format, lambda key: where, expand=True)
     if problems:
         raise SpecError(problems)
     return ReadOptions(**{k: v for k, v in settled.items() if k in ReadOptions.__dataclass_fields__})
@@ -263,5 +267,5 @@ def value_options(options: Mapping[str, Any]) -> dict[str, Any]:
         return {key: value for key, value in items if _NAMES.get(str(key).lower()) in _VALUE_OPTIONS}
 
     wanted = {**about_values(options), "engine_options": about_values(options.get("engine_options"))}
-    settled = _settle(wanted, None, lambda key: None, expand=True)[0]
+    settled = _normalise(wanted, None, lambda key: None, expand=True)[0]
     return {name: settled[name] for name in _VALUE_OPTIONS if name in settled}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from lakelogic_spark.errors import Location, Problem, warning
+from lakelogic_spark.errors import FilePosition, Problem, warning
 from lakelogic_spark.spec.formats.yaml import Map, Seq
 from lakelogic_spark.sql.quoting import code
 
@@ -40,7 +40,7 @@ class Rule:
     settings: Map
     columns: tuple[str, ...]
     category: str
-    location: Location
+    where: FilePosition
     severity: str = "error"
     phase: str | None = None
     allow_null: bool = False
@@ -73,7 +73,7 @@ def build_row_rules(fields: Seq, quality: Map, problems: list[Problem]) -> tuple
 
 
 def build_dataset_rules(
-    quality: Map, key: Sequence[str], key_at: Location, problems: list[Problem]
+    quality: Map, key: Sequence[str], key_at: FilePosition, problems: list[Problem]
 ) -> tuple[Rule, ...]:
     """`dataset_rules`, and the `unique` rule that a primary `key` implies."""
     rules = [
@@ -90,7 +90,7 @@ def build_dataset_rules(
 
 def _constraints(field: Map, enforce_required: bool) -> Iterator[Rule]:
     def rule(kind: str, suffix: str, key: str) -> Rule:
-        settings = Map(field.location)
+        settings = Map(field.where)
         for name in field:
             settings.take("values" if name == "accepted_values" else name, field, name)
         name, category = f"{field['name']}_{suffix}", _ROW_KINDS.get(kind, "validity")
@@ -121,7 +121,7 @@ def _rules(item: Map, categories: dict[str, str], problems: list[Problem]) -> It
     if len(kinds) != 1:
         hint = "Start each with its own '- '." if kinds else f"Choose from: {', '.join(categories)}."
         problems.append(
-            Problem(f"a rule takes one check, and has {' and '.join(kinds) or 'none'}", item.location, hint)
+            Problem(f"a rule takes one check, and has {' and '.join(kinds) or 'none'}", item.where, hint)
         )
         return
     kind, where = kinds[0], item.key_at(kinds[0])
@@ -177,7 +177,7 @@ def _with_distinct_names(rules: list[Rule], problems: list[Problem]) -> tuple[Ru
         if copy > 1 and "name" in rule.settings and not rule.from_model:
             problems.append(
                 warning(
-                    f"two rules are named '{rule.name}'", rule.location, f"This one is reported as '{name}'."
+                    f"two rules are named '{rule.name}'", rule.where, f"This one is reported as '{name}'."
                 )
             )
         named[name] = replace(rule, name=name)

@@ -6,10 +6,10 @@ import datetime
 import re
 from dataclasses import dataclass, replace
 
-from lakelogic_spark.errors import Location, Problem, suggest, warning
+from lakelogic_spark.errors import FilePosition, Problem, suggest, warning
 from lakelogic_spark.spec.formats.yaml import Map, Seq
 from lakelogic_spark.spec.inputs import Input
-from lakelogic_spark.spec.location import Address
+from lakelogic_spark.spec.location import Location
 from lakelogic_spark.spec.read_options import FORMATS, check_options
 from lakelogic_spark.sql.types import find
 
@@ -25,15 +25,15 @@ class Partition:
     lookback_days: int | None
     start: datetime.date | None
     end: datetime.date | None
-    location: Location
+    where: FilePosition
 
 
 @dataclass(frozen=True)
 class SourceSpec:
-    """`input.address` is empty when the caller is to supply the data."""
+    """`input.location` is empty when the caller is to supply the data."""
 
     input: Input
-    location: Location
+    where: FilePosition
     load_mode: str = "full"
     watermark_field: str | None = None
     by_version: bool = False
@@ -48,16 +48,16 @@ class Link:
     settings: Map
 
 
-def moved(source: Input, location: str) -> Input:
+def moved(source: Input, text: str) -> Input:
     """`source` read from another place. The format follows that place, if it has an extension of its own."""
-    address = Address(location)
+    location = Location(text)
     extensions = [
         re.sub(r"^.*?(\.\w+)?(\.gz)?/?$", r"\1", a.text.rpartition("/")[2]).lower()
-        for a in (source.address, address)
+        for a in (source.location, location)
     ]
-    if not address.is_table and not source.address.is_table and extensions[0] == extensions[1] != "":
-        return replace(source, address=address)
-    return replace(source, address=address, format=None)
+    if not location.is_table and not source.location.is_table and extensions[0] == extensions[1] != "":
+        return replace(source, location=location)
+    return replace(source, location=location, format=None)
 
 
 def build_source(source: Map, problems: list[Problem]) -> SourceSpec:
@@ -78,13 +78,13 @@ def build_source(source: Map, problems: list[Problem]) -> SourceSpec:
     mode = source.get("load_mode", "full")
     if mode == "full" and ("watermark_field" in source or strategy == "delta_version"):
         problems.append(
-            warning("a full load uses no watermark", source.location, "Set 'load_mode: incremental'.")
+            warning("a full load uses no watermark", source.where, "Set 'load_mode: incremental'.")
         )
     read = _input(source, problems)
     partition = source.section("partition")
     return SourceSpec(
         replace(read, pattern=read.pattern or partition.get("file_pattern")),
-        source.location,
+        source.where,
         mode,
         source.get("watermark_field"),
         strategy == "delta_version",
@@ -112,8 +112,8 @@ def _input(settings: Map, problems: list[Problem]) -> Input:
     key = "table" if "table" in settings else "path"
     text, kind = settings.get(key, ""), settings.get("type", "").lower()
     is_name = key == "table" or (kind == "table" and "/" not in text)
-    address = Address(
-        text if not text or Address(text).is_table or not is_name else f"table:{text}", settings.at(key)
+    location = Location(
+        text if not text or Location(text).is_table or not is_name else f"table:{text}", settings.at(key)
     )
     format_key = (
         "format"
@@ -136,7 +136,7 @@ def _input(settings: Map, problems: list[Problem]) -> Input:
             else None
         )
         flatten = tuple(flatten) if switch is None else switch
-    return Input(address, None if address.is_table else stated, options, settings.get("pattern"), flatten)
+    return Input(location, None if location.is_table else stated, options, settings.get("pattern"), flatten)
 
 
 def _partition(settings: Map, problems: list[Problem]) -> Partition:
@@ -161,5 +161,5 @@ def _partition(settings: Map, problems: list[Problem]) -> Partition:
         settings.get("lookback_days"),
         day("start_date"),
         day("end_date"),
-        settings.location,
+        settings.where,
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from lakelogic_spark.errors import Location, Problem, warning
+from lakelogic_spark.errors import FilePosition, Problem, warning
 from lakelogic_spark.spec.formats.yaml import Map, Seq
 
 CLEANING = (
@@ -25,7 +25,7 @@ class Step:
     settings: Map
     phase: str
     number: int
-    location: Location
+    where: FilePosition
 
     @property
     def label(self) -> str:
@@ -39,7 +39,7 @@ def build_steps(items: Seq, problems: list[Problem]) -> tuple[Step, ...]:
     for number, item in enumerate(items, 1):
         kinds = [key for key in item if key in CLEANING + ENRICHING]
         if len(kinds) != 1:
-            where = item.key_at(kinds[1]) if kinds else item.location
+            where = item.key_at(kinds[1]) if kinds else item.where
             hint = (
                 "Start each with its own '- '."
                 if kinds
@@ -63,7 +63,7 @@ def build_steps(items: Seq, problems: list[Problem]) -> tuple[Step, ...]:
             message = (
                 f"{step.label} is a pre step, so it runs before {passed.label}, which is listed above it"
             )
-            problems.append(warning(message, step.location, "Give both a 'phase' to settle the order."))
+            problems.append(warning(message, step.where, "Give both a 'phase' to settle the order."))
         steps.append(step)
         if "phase" not in item:
             unplaced.append(step)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from lakelogic_spark.errors import Location, Problem, SpecError, suggest
+from lakelogic_spark.errors import FilePosition, Problem, SpecError, suggest
 from lakelogic_spark.spec.formats import schema, yaml
 from lakelogic_spark.spec.formats.yaml import Map, Seq
 from lakelogic_spark.sql.types import STRING, Columns, find, parse_type
@@ -17,15 +17,15 @@ SOURCE = "source"
 
 
 @dataclass(frozen=True)
-class Row:
+class WrittenRow:
     """Values as they are written, by their column in lower case; nested ones as JSON."""
 
     texts: Mapping[str, str | None]
     written: Map
 
     @staticmethod
-    def of(item: Map) -> Row:
-        return Row({name.lower(): _text(item, name) for name in item}, item)
+    def of(item: Map) -> WrittenRow:
+        return WrittenRow({name.lower(): _text(item, name) for name in item}, item)
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,10 @@ class Case:
     """`inputs` holds the rows of `SOURCE` and of each given link, by its name in lower case."""
 
     name: str
-    location: Location
-    inputs: Mapping[str, tuple[Row, ...]]
-    accepted: tuple[Row, ...]
-    quarantined: tuple[tuple[Row, frozenset[str]], ...]
+    where: FilePosition
+    inputs: Mapping[str, tuple[WrittenRow, ...]]
+    accepted: tuple[WrittenRow, ...]
+    quarantined: tuple[tuple[WrittenRow, frozenset[str]], ...]
     warned: Map
     failed_dataset_rules: frozenset[str]
 
@@ -48,7 +48,7 @@ class Suite:
     file: str
     contract: str
     columns: Mapping[str, Columns]
-    places: Mapping[str, Location]
+    places: Mapping[str, FilePosition]
     cases: tuple[Case, ...]
 
     def require_links(self, declared: Iterable[str]) -> None:
@@ -71,7 +71,7 @@ def read_suite(path: str) -> Suite:
             Problem(f"there is no file {contract}", document.at("contract"), "Name it from this file.")
         )
     columns: dict[str, Columns] = {}
-    places: dict[str, Location] = {}
+    places: dict[str, FilePosition] = {}
     for name, types in document.section("types").items():
         places.setdefault(name.lower(), document["types"].key_at(name))
         for column, text in types.items():
@@ -80,14 +80,14 @@ def read_suite(path: str) -> Suite:
             except ValueError as error:
                 problems.append(Problem(error.args[0], types.at(column), error.args[1]))
 
-    def rows(name: str, items: Seq, where: Location) -> tuple[Row, ...]:
+    def rows(name: str, items: Seq, where: FilePosition) -> tuple[WrittenRow, ...]:
         places.setdefault(name, where)
         known = columns.setdefault(name, {})
         for column in (column for item in items for column in item):
             known.setdefault(find(column, known) or column, STRING)
-        return tuple(map(Row.of, items))
+        return tuple(map(WrittenRow.of, items))
 
-    def links(owner: Map) -> dict[str, tuple[Row, ...]]:
+    def links(owner: Map) -> dict[str, tuple[WrittenRow, ...]]:
         given = owner.section("links")
         if name := find(SOURCE, given):
             problems.append(
@@ -104,9 +104,10 @@ def read_suite(path: str) -> Suite:
             item["name"],
             item.at("name"),
             shared | links(item) | {SOURCE: rows(SOURCE, item["given"], item.key_at("given"))},
-            tuple(map(Row.of, expect.entries("accepted"))),
+            tuple(map(WrittenRow.of, expect.entries("accepted"))),
             tuple(
-                (Row.of(bad.section("row")), frozenset(bad["rules"])) for bad in expect.entries("quarantined")
+                (WrittenRow.of(bad.section("row")), frozenset(bad["rules"]))
+                for bad in expect.entries("quarantined")
             ),
             expect.section("warned"),
             frozenset(expect.entries("failed_dataset_rules")),
@@ -117,7 +118,7 @@ def read_suite(path: str) -> Suite:
         if not known
     ]
     if problems:
-        raise SpecError(schema.in_order(problems))
+        raise SpecError(schema.sorted_problems(problems))
     return Suite(path, contract, columns, places, tuple(cases.values()))
 
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from lakelogic_spark.errors import Location, Problem, warning
+from lakelogic_spark.errors import FilePosition, Problem, warning
 from lakelogic_spark.spec.formats.yaml import Map
-from lakelogic_spark.spec.location import Address
+from lakelogic_spark.spec.location import Location
 from lakelogic_spark.sql.types import find
 
 _LINEAGE = {
@@ -40,7 +40,7 @@ class Deletes:
 
 
 @dataclass(frozen=True)
-class History:
+class Scd2:
     """The settings of `scd2`. A column name of None leaves that column out."""
 
     timestamp: str | None
@@ -55,7 +55,7 @@ class History:
     first_start: str
     last_end: str | None
     unknown_member: Map | None
-    location: Location
+    where: FilePosition
 
     @property
     def generated(self) -> tuple[str, ...]:
@@ -66,12 +66,12 @@ class History:
 
 @dataclass(frozen=True)
 class TargetSpec:
-    address: Address | None
-    where: Location | None = None
+    location: Location | None
+    where: FilePosition | None = None
     strategy: str = "append"
     format: str = "delta"
     evolution: str = "allow"
-    location: str | None = None
+    storage_path: str | None = None
     partition_by: tuple[str, ...] = ()
     cluster_by: tuple[str, ...] = ()
     properties: Mapping[str, str] = field(default_factory=dict)
@@ -80,7 +80,7 @@ class TargetSpec:
     pick_one: bool = False
     surrogate_key: str | None = None
     deletes: Deletes | None = None
-    history: History | None = None
+    scd2: Scd2 | None = None
 
     @property
     def is_keyed(self) -> bool:
@@ -91,8 +91,8 @@ class TargetSpec:
 class QuarantineSpec:
     """`refused_by` names the setting under which any bad row fails the run."""
 
-    address: Address | None = None
-    location: str | None = None
+    location: Location | None = None
+    storage_path: str | None = None
     refused_by: str | None = None
     max_ratio: float | None = None
     reasons: bool = True
@@ -110,28 +110,28 @@ class Lineage:
     created_by: str | None
 
 
-def table_or_path(settings: Map, key: str) -> Address | None:
+def table_or_path(settings: Map, key: str) -> Location | None:
     """A setting that is usually a bare table name, and a path if it has a slash."""
     if key not in settings:
         return None
     text = settings[key]
-    return Address(text if "/" in text or Address(text).is_table else f"table:{text}", settings.at(key))
+    return Location(text if "/" in text or Location(text).is_table else f"table:{text}", settings.at(key))
 
 
 def build_target(document: Map, evolution: str, schema: str | None, problems: list[Problem]) -> TargetSpec:
     """`schema` is where a project keeps the tables that are named only by `info.table_name`."""
     settings, server, source, info = map(document.section, ("materialization", "server", "source", "info"))
-    address = None
+    location = None
     if "target_path" in settings or "path" in server:
         owner, key = (settings, "target_path") if "target_path" in settings else (server, "path")
-        address = Address(owner[key], owner.at(key))
+        location = Location(owner[key], owner.at(key))
         # A project's default is shared by its contracts, so it is the place that holds their tables.
-        if owner.at(key).file != document.location.file:
-            name = info.get("table_name") or Path(document.location.file).stem
-            if not address.text.rstrip("/").endswith(name):
-                address = address.with_suffix(f".{name}" if address.is_table else f"/{name}")
+        if owner.at(key).file != document.where.file:
+            name = info.get("table_name") or Path(document.where.file).stem
+            if not location.text.rstrip("/").endswith(name):
+                location = location.with_suffix(f".{name}" if location.is_table else f"/{name}")
     elif name := info.get("table_name"):
-        address = Address(
+        location = Location(
             f"table:{schema}.{name}" if schema and "." not in name else f"table:{name}", info.at("table_name")
         )
     strategy, is_cdc = settings.get("strategy", "append"), source.get("load_mode") == "cdc"
@@ -139,8 +139,8 @@ def build_target(document: Map, evolution: str, schema: str | None, problems: li
         strategy = "merge"
     changed_at = [source["cdc_timestamp_field"]] if "cdc_timestamp_field" in source else []
     target = TargetSpec(
-        address,
-        settings.location,
+        location,
+        settings.where,
         strategy,
         settings.get("format", server.get("format", "delta")),
         evolution,
@@ -160,7 +160,7 @@ def build_target(document: Map, evolution: str, schema: str | None, problems: li
     if not target.deletes and (
         soft.get("enabled", bool(soft)) or (strategy == "merge" and "soft_delete_column" in settings)
     ):
-        where = soft.location if soft else settings.key_at("soft_delete_column")
+        where = soft.where if soft else settings.key_at("soft_delete_column")
         problems.append(
             warning("no row is ever deleted", where, "Deletes need merge and source.cdc_op_field.")
         )
@@ -224,17 +224,17 @@ def _conflicts(target: TargetSpec, settings: Map, source: Map) -> list[Problem]:
                 "Name the column that holds them.",
             )
         )
-    generated = [target.surrogate_key, *(target.history.generated if target.history else ())]
+    generated = [target.surrogate_key, *(target.scd2.generated if target.scd2 else ())]
     if clash := next((name for name in generated if name and find(name, target.key)), None):
         message = f"'{clash}' is part of the primary_key, and would be overwritten"
-        found.append(Problem(message, settings.location, "Give the generated column another name."))
+        found.append(Problem(message, settings.where, "Give the generated column another name."))
     if (
         target.deletes
         and not target.deletes.flag
         and (target.deletes.time_column or target.deletes.reason_column)
     ):
         message = "a soft delete needs soft_delete_column; without it, rows are removed"
-        found.append(Problem(message, settings.location, "Name the flag column."))
+        found.append(Problem(message, settings.where, "Name the flag column."))
     if "cdc_timestamp_field" in source and not target.is_keyed:
         message = f"'cdc_timestamp_field' has no effect under {strategy}"
         found.append(warning(message, source.key_at("cdc_timestamp_field"), "Set 'load_mode: cdc'."))
@@ -269,7 +269,7 @@ def _deletes(document: Map, is_cdc: bool) -> Deletes | None:
     )
 
 
-def _history(materialization: Map, changed_at: list[str], problems: list[Problem]) -> History:
+def _history(materialization: Map, changed_at: list[str], problems: list[Problem]) -> Scd2:
     settings = materialization.section("scd2")
     for key in ("effective_from_default", "effective_to_default"):
         try:
@@ -279,7 +279,7 @@ def _history(materialization: Map, changed_at: list[str], problems: list[Problem
     owner = settings if "unknown_member" in settings else materialization
     member = owner.section("unknown_member")
     wanted = owner.get("unknown_member", False) is not False and member.get("enabled", True)
-    return History(
+    return Scd2(
         settings.get("timestamp_field", next(iter(changed_at), None)),
         tuple(settings.get("track_columns", ())),
         settings.get("effective_from_field", "effective_from"),
@@ -292,22 +292,22 @@ def _history(materialization: Map, changed_at: list[str], problems: list[Problem
         settings.get("effective_from_default", "1900-01-01"),
         settings.get("effective_to_default", "9999-12-31"),
         member if wanted else None,
-        settings.location,
+        settings.where,
     )
 
 
 def build_quarantine(document: Map, problems: list[Problem]) -> QuarantineSpec:
     settings = document.section("quarantine")
-    address = table_or_path(settings, "table")
-    if address and "target" in settings:
+    location = table_or_path(settings, "table")
+    if location and "target" in settings:
         problems.append(
             Problem("the quarantine has both a 'target' and a 'table'", settings.key_at("table"), "Keep one.")
         )
     elif "target" in settings:
-        address = Address(settings["target"], settings.at("target"))
+        location = Location(settings["target"], settings.at("target"))
         name = document.get("dataset", document.section("info").get("table_name"))
-        if name and not address.is_table and not address.text.rstrip("/").endswith(name):
-            address = address.with_suffix(f"/{name}")
+        if name and not location.is_table and not location.text.rstrip("/").endswith(name):
+            location = location.with_suffix(f"/{name}")
     if settings.get("format", "delta").lower() != "delta":
         problems.append(
             warning("the quarantine is always a Delta table", settings.at("format"), "Remove 'format'.")
@@ -317,7 +317,7 @@ def build_quarantine(document: Map, problems: list[Problem]) -> QuarantineSpec:
         "quarantine.fail_on_quarantine is true": settings.get("fail_on_quarantine"),
     }
     return QuarantineSpec(
-        address,
+        location,
         settings.get("location"),
         next((reason for reason, holds in refusals.items() if holds), None),
         float(settings["max_ratio"]) if "max_ratio" in settings else None,

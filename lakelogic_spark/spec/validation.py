@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
-from lakelogic_spark.errors import Location, SpecError, suggest
+from lakelogic_spark.errors import FilePosition, SpecError, suggest
 
 MAX_BUCKETS = 65_536
 PRESETS: dict[str, dict[str, Any]] = {
@@ -28,7 +28,7 @@ class ColumnRule:
     ignore_case: bool = False
     empty_as_null: bool = False
     tolerance: Decimal | None = None
-    where: Location | None = field(default=None, compare=False)
+    where: FilePosition | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Validation:
     sample: float | None = None
     count_tolerance: int = 0
     rules: Mapping[str, ColumnRule] = field(default_factory=dict)
-    keys_at: Location | None = field(default=None, compare=False)
+    keys_at: FilePosition | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         if not (_is_number(self.buckets, int) and 1 <= self.buckets <= MAX_BUCKETS):
@@ -72,7 +72,7 @@ class Validation:
                 )
 
 
-def column_rule(column: str, written: Any, where: Location | None = None) -> ColumnRule:
+def column_rule(column: str, written: Any, where: FilePosition | None = None) -> ColumnRule:
     """Read one column's rules: a mapping, or the names of the switches to turn on.
 
     >>> column_rule("name", ["trim"]) == column_rule("name", {"trim": True})

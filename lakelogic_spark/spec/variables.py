@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Mapping
 
-from lakelogic_spark.errors import Location, SpecError, keep_secret
+from lakelogic_spark.errors import FilePosition, SpecError, keep_secret
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([A-Za-z_]\w*)\}")
 _ENVIRONMENT = re.compile(r"\$\{([A-Za-z_]\w*)\}")
@@ -14,7 +14,7 @@ _SECRET_NAME = re.compile("pass|pwd|secret|token|key|salt|credential", re.IGNORE
 _MAX_LENGTH = 1_000_000
 
 
-def substitute(text: str, variables: Mapping[str, str], where: Location | None = None) -> str:
+def substitute(text: str, variables: Mapping[str, str], where: FilePosition | None = None) -> str:
     """Fill in `{name}`. Values may hold placeholders too; unknown names stay as they are.
 
     >>> substitute("{root}/{other}/x{4}", {"root": "/{env}", "env": "dev"})
@@ -45,7 +45,7 @@ def unresolved(text: str) -> str | None:
     return match[1] if match else None
 
 
-def expand_environment(text: str, where: Location | None = None, *, secret: bool = False) -> str:
+def expand_environment(text: str, where: FilePosition | None = None, *, secret: bool = False) -> str:
     """Fill in `${NAME}`. Values are kept out of our output if `secret`, or if the name suggests it."""
 
     def value(match: re.Match[str]) -> str:

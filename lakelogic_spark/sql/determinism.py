@@ -50,10 +50,10 @@ def sees_other_rows(sql: str) -> bool:
     return _uses(sql, _OTHER_ROWS)
 
 
-def instability(sql: str) -> str:
+def nondeterminism(sql: str) -> str:
     """What could make an expression give another result the next time; empty if nothing can.
 
-    >>> instability("round(a * b, 2) > 0"), instability("rand() < 0.5")
+    >>> nondeterminism("round(a * b, 2) > 0"), nondeterminism("rand() < 0.5")
     ('', 'calls rand')
     """
     if sees_other_rows(sql):

@@ -11,14 +11,14 @@ RAW = PREFIX + "raw"
 CAUSE = PREFIX + "cause"
 """Why that line could not be parsed."""
 
-GATE = PREFIX + "gate"
-"""The number of the gate that rejected a row; NULL while it is good."""
+REJECTED_BY = PREFIX + "gate"
+"""The number of the check group that rejected a row; NULL while it is good."""
 
 FAILED = PREFIX + "failed"
-"""The checks that a rejected row failed: its gate's words, and once it is set aside, their numbers."""
+"""The checks that a rejected row failed: as bitmasks, and after the split as their numbers."""
 
 VALUES = PREFIX + "values"
-"""A rejected row's values as they stood at its gate, as an array of text."""
+"""A rejected row's values as they stood at its check group, as an array of text."""
 
 WARNED = PREFIX + "warned"
 """The numbers of the failed checks that keep the row, joined by commas."""

@@ -9,10 +9,10 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 from lakelogic_spark.compiler.writes.evolution import Evolution, evolve
-from lakelogic_spark.delta.marks import Batch, once
+from lakelogic_spark.delta.marks import BatchId, idempotent_write_options
 from lakelogic_spark.delta.table import Commit, Table, needs_column_mapping
 from lakelogic_spark.errors import LakelogicError, RunError, SpecError
-from lakelogic_spark.spark.errors import explained
+from lakelogic_spark.spark.errors import wrap_spark_errors
 from lakelogic_spark.spec.target import TargetSpec
 from lakelogic_spark.sql.quoting import identifier, identifiers
 from lakelogic_spark.sql.types import Columns
@@ -21,7 +21,7 @@ from lakelogic_spark.sql.types import Columns
 class Target:
     """Use in this order: `published`, `prepare` before any write, then `write` or `merge`."""
 
-    def __init__(self, table: Table, spec: TargetSpec, batch: Batch) -> None:
+    def __init__(self, table: Table, spec: TargetSpec, batch: BatchId) -> None:
         self.table, self.spec, self.batch = table, spec, batch
         self.exists = table.exists()
         self.evolution: Evolution | None = None
@@ -30,8 +30,10 @@ class Target:
     @cached_property
     def history(self) -> list[Commit]:
         """As it was when first asked for."""
-        with explained(
-            f"read the history of {self.table}", self.table.address.where, "The target must be a Delta table."
+        with wrap_spark_errors(
+            f"read the history of {self.table}",
+            self.table.location.where,
+            "The target must be a Delta table.",
         ):
             return self.table.history() if self.exists else []
 
@@ -39,10 +41,12 @@ class Target:
         """The commit of an earlier attempt at this batch."""
         return None if self.batch.is_new else self.batch.published_in(self.history)
 
-    def prepare(self, columns: Columns, rows: DataFrame, *, afresh: bool = False) -> Evolution:
+    def prepare(self, columns: Columns, rows: DataFrame, *, full_refresh: bool = False) -> Evolution:
         """Work out how `columns` fit the table, and refuse now if `rows` could not be written."""
         spec = self.spec
-        self._replaces_schema = afresh or (spec.strategy == "overwrite" and spec.evolution == "overwrite")
+        self._replaces_schema = full_refresh or (
+            spec.strategy == "overwrite" and spec.evolution == "overwrite"
+        )
         stored = self.table.columns() if self.exists and not self._replaces_schema else None
         try:
             self.evolution = evolve(columns, stored, spec, str(self.table))
@@ -70,7 +74,9 @@ class Target:
         if self.exists or not plain:
             self._ready()
         options = {
-            **once(key or self.batch.key, [] if self.batch.is_new and not key else self.history),
+            **idempotent_write_options(
+                key or self.batch.key, [] if self.batch.is_new and not key else self.history
+            ),
             "userMetadata": self.batch.mark(**facts),
             "overwriteSchema" if self._replaces_schema else "mergeSchema": "true",
             "partitionOverwriteMode": "static",
@@ -115,7 +121,9 @@ class Target:
         commit = self.batch.own_commit(self.table)
         if commit is None:
             self.table.write(
-                self.table.read().limit(0), "append", {**once(self.batch.attempt), "userMetadata": mark}
+                self.table.read().limit(0),
+                "append",
+                {**idempotent_write_options(self.batch.attempt), "userMetadata": mark},
             )
             commit = self.batch.own_commit(self.table)
         assert commit is not None
@@ -161,7 +169,7 @@ class Target:
                 partition_by=spec.partition_by,
                 cluster_by=spec.cluster_by,
                 properties=spec.properties,
-                location=spec.location,
+                storage_path=spec.storage_path,
             )
             return
         if self._was_empty and not table.read().isEmpty():

@@ -7,9 +7,9 @@ from urllib.parse import unquote
 from pyspark.sql import SparkSession
 
 from lakelogic_spark.errors import SpecError
-from lakelogic_spark.sources.files.listing import unglobbed
+from lakelogic_spark.sources.files.listing import escape_glob
 from lakelogic_spark.spark.errors import SPARK_ERRORS, condition
-from lakelogic_spark.spec.location import Address
+from lakelogic_spark.spec.location import Location
 
 _PART_FILE = re.compile(r"([^/]+=[^/]*/)*part-\d{5}[^/]*")
 _SIDE_FILES = (
@@ -19,13 +19,13 @@ _SIDE_FILES = (
 """How the hidden names start that Spark's writers, and the Finder, leave beside the data."""
 
 
-def require_disposable(spark: SparkSession, folder: Address, inputs: Iterable[str]) -> None:
+def require_disposable(spark: SparkSession, folder: Location, inputs: Iterable[str]) -> None:
     """`inputs` are the URIs of the files that the run reads."""
-    stored = _list(spark, unglobbed(folder.text))
+    stored = _list(spark, escape_glob(folder.text))
     if stored is None:
         return
-    found = {Address(uri).identity: uri for uri in stored}
-    if read := sorted(found.keys() & {Address(uri).identity for uri in inputs}):
+    found = {Location(uri).identity: uri for uri in stored}
+    if read := sorted(found.keys() & {Location(uri).identity for uri in inputs}):
         message = f"the target {folder} holds the contract's own input, {found[read[0]]}"
         raise SpecError(message, folder.where, "Overwriting would delete it. Write to another place.")
     root = re.sub(r"^[\w+.-]+:(//[^/]*)?", "", folder.text).rstrip("/") + "/"
@@ -35,7 +35,7 @@ def require_disposable(spark: SparkSession, folder: Address, inputs: Iterable[st
     hidden = "{" + ",".join(_starting_otherwise({*_SIDE_FILES, *partitions})) + "}"
     depths = ("*=*/" * depth + hidden for depth in range(2 + max((n.count("/") for n in names), default=0)))
     # Spark lists no name that starts with '_' or '.', but it does say whether a glob matches one.
-    if foreign or _list(spark, f"{unglobbed(folder.text.rstrip('/'))}/{{{','.join(depths)}}}") is not None:
+    if foreign or _list(spark, f"{escape_glob(folder.text.rstrip('/'))}/{{{','.join(depths)}}}") is not None:
         raise SpecError(
             f"the target {folder} holds a file that Spark did not write: "
             + (foreign or "one whose name starts with '_' or '.'"),

@@ -10,16 +10,16 @@ from urllib.parse import quote
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame
 
-from lakelogic_spark.compiler.scope import Run
+from lakelogic_spark.compiler.scope import RunConstants
 from lakelogic_spark.compiler.writes.merge import is_delete, merge_statement
-from lakelogic_spark.compiler.writes.scd2 import Timeline, history_columns
-from lakelogic_spark.delta.marks import Batch
+from lakelogic_spark.compiler.writes.scd2 import Timeline, scd2_columns
+from lakelogic_spark.delta.marks import BatchId
 from lakelogic_spark.delta.table import Commit, Table, columns_of
 from lakelogic_spark.errors import Problem, RunError, SpecError
-from lakelogic_spark.sources.files.listing import unglobbed
+from lakelogic_spark.sources.files.listing import escape_glob
 from lakelogic_spark.spark.views import Views
 from lakelogic_spark.spec.contract import Contract
-from lakelogic_spark.spec.location import Address
+from lakelogic_spark.spec.location import Location
 from lakelogic_spark.sql.quoting import identifier
 from lakelogic_spark.sql.text import as_text
 from lakelogic_spark.targets.delta import Target
@@ -34,14 +34,14 @@ class Published:
 
 
 def prepare(
-    target: Target, contract: Contract, good: DataFrame, *, afresh: bool = False
+    target: Target, contract: Contract, good: DataFrame, *, full_refresh: bool = False
 ) -> tuple[Problem, ...]:
     """Refuse, before any write, a batch that does not fit the target. Returns warnings."""
     columns = columns_of(good)
-    if history := contract.target.history:
-        columns = history_columns(contract, columns)
-        Timeline(contract, history, columns, (), Run()).check()
-    return target.prepare(columns, good, afresh=afresh).warnings
+    if history := contract.target.scd2:
+        columns = scd2_columns(contract, columns)
+        Timeline(contract, history, columns, (), RunConstants()).check()
+    return target.prepare(columns, good, full_refresh=full_refresh).warnings
 
 
 def publish(
@@ -49,21 +49,21 @@ def publish(
     contract: Contract,
     views: Views,
     good: DataFrame,
-    run: Run,
+    run: RunConstants,
     accepted: int,
     facts: Mapping[str, Any],
     *,
-    afresh: bool = False,
+    full_refresh: bool = False,
     key: str = "",
 ) -> Published | None:
     """Commit `good`, with `facts` in its mark. None means that Delta already had a write for `key`.
 
-    With `afresh`, the result is as if the target had been empty.
+    With `full_refresh`, the result is as if the target had been empty.
     """
     spec = contract.target
-    if spec.history:
-        return _history(target, contract, views, good, run, facts, afresh)
-    if spec.strategy == "merge" and not afresh:
+    if spec.scd2:
+        return _history(target, contract, views, good, run, facts, full_refresh)
+    if spec.strategy == "merge" and not full_refresh:
         target.shape()
         batch = views.add_input("batch", target.converted(good))
         return Published(
@@ -74,7 +74,7 @@ def publish(
         )
     removes = spec.deletes is not None and not spec.deletes.flag
     rows = good.where(f"NOT {is_delete(spec.deletes)}") if spec.deletes and removes else good
-    commit = target.write(rows, facts, overwrite=afresh or spec.strategy == "overwrite", key=key)
+    commit = target.write(rows, facts, overwrite=full_refresh or spec.strategy == "overwrite", key=key)
     if commit and not removes:
         target.verify(commit, accepted)
     return Published(commit) if commit else None
@@ -85,15 +85,15 @@ def _history(
     contract: Contract,
     views: Views,
     good: DataFrame,
-    run: Run,
+    run: RunConstants,
     facts: Mapping[str, Any],
-    afresh: bool,
+    full_refresh: bool,
 ) -> Published | None:
-    assert contract.target.history is not None and target.evolution is not None
+    assert contract.target.scd2 is not None and target.evolution is not None
     columns = target.evolution.columns
     batch = views.add_input("batch", target.converted(good))
-    timeline = Timeline(contract, contract.target.history, columns, tuple(batch.columns), run)
-    if afresh:
+    timeline = Timeline(contract, contract.target.scd2, columns, tuple(batch.columns), run)
+    if full_refresh:
         nulls = (f"CAST(NULL AS {kind.sql}) AS {identifier(name)}" for name, kind in columns.items())
         nothing = f"(SELECT {', '.join(nulls)} WHERE FALSE)"
         commit = target.write(
@@ -111,7 +111,7 @@ def _history(
 def require_plain_files(table: Table, contract: Contract) -> None:
     """A target in another format than Delta is a folder that only this contract writes."""
     spec = contract.target
-    if table.address.is_table or table.exists():
+    if table.location.is_table or table.exists():
         raise SpecError(
             f"{table} is a table, and the format is {spec.format}",
             spec.where,
@@ -119,7 +119,9 @@ def require_plain_files(table: Table, contract: Contract) -> None:
         )
 
 
-def write_files(table: Table, contract: Contract, batch: Batch, good: DataFrame, accepted: int) -> Published:
+def write_files(
+    table: Table, contract: Contract, batch: BatchId, good: DataFrame, accepted: int
+) -> Published:
     """Plain files have no commit. An append writes a subfolder per batch, which a retry replaces."""
     spec, spark = contract.target, table.spark
     path = output_folder(table, contract, batch).text
@@ -146,7 +148,7 @@ def write_files(table: Table, contract: Contract, batch: Batch, good: DataFrame,
     )
     writer.partitionBy(*spec.partition_by).save(path)
     try:
-        written = spark.read.format(spec.format).options(**options).load(unglobbed(path)).count()
+        written = spark.read.format(spec.format).options(**options).load(escape_glob(path)).count()
     except AnalysisException:  # No file, and so no schema.
         written = 0
     if written != accepted:
@@ -157,8 +159,8 @@ def write_files(table: Table, contract: Contract, batch: Batch, good: DataFrame,
     return Published(None)
 
 
-def output_folder(table: Table, contract: Contract, batch: Batch) -> Address:
+def output_folder(table: Table, contract: Contract, batch: BatchId) -> Location:
     """The folder that writing plain files empties."""
     if contract.target.strategy != "append":
-        return table.address
-    return table.address.with_suffix(f"/lakelogic_batch={quote(f'{batch.name}-{batch.run_id}', safe='')}")
+        return table.location
+    return table.location.with_suffix(f"/lakelogic_batch={quote(f'{batch.name}-{batch.run_id}', safe='')}")

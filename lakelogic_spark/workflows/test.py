@@ -7,8 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from types import ModuleType
 
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import Row as SparkRow
+from pyspark.sql import DataFrame, Row, SparkSession
 
 from lakelogic_spark.compiler.casts.convert import from_text
 from lakelogic_spark.compiler.quarantine import FAILED_RULES, OWN_COLUMNS
@@ -16,10 +15,10 @@ from lakelogic_spark.engine import inputs
 from lakelogic_spark.engine.trial import Trial
 from lakelogic_spark.errors import RunError, SpecError, suggest
 from lakelogic_spark.reports.run import now
-from lakelogic_spark.spark.errors import explained, quiet_query_logs
+from lakelogic_spark.spark.errors import quiet_query_logs, wrap_spark_errors
 from lakelogic_spark.spark.views import Views
 from lakelogic_spark.spec.contract import Contract
-from lakelogic_spark.spec.suite import SOURCE, Case, Row, Suite
+from lakelogic_spark.spec.suite import SOURCE, Case, Suite, WrittenRow
 from lakelogic_spark.sql.quoting import identifier, literal
 from lakelogic_spark.sql.text import as_text, sortable
 from lakelogic_spark.sql.types import STRING, Columns, DataType, find
@@ -41,15 +40,15 @@ def comparer() -> ModuleType:
 
 def failures(spark: SparkSession, suite: Suite, case: Case, contract: Contract) -> list[str]:
     """How the result differs from what the test expects; empty if it passes."""
-    with quiet_query_logs(), explained("run the test"), Views(spark) as views:
+    with quiet_query_logs(), wrap_spark_errors("run the test"), Views(spark) as views:
         given = {name: _frame(spark, rows, suite.columns[name]) for name, rows in case.inputs.items()}
         source = inputs.given(given.pop(SOURCE))
         trial = Trial.of(views, contract, source, inputs.open_links(spark, contract, given), now())
-        with views.running("run the test"):
+        with views.explain_errors("run the test"):
             return [*_accepted(trial, case), *_quarantined(trial, case), *_counted(trial, case)]
 
 
-def _frame(spark: SparkSession, rows: Sequence[Row], columns: Columns) -> DataFrame:
+def _frame(spark: SparkSession, rows: Sequence[WrittenRow], columns: Columns) -> DataFrame:
     """A value that is not of its column's type is a mistake in the test, and not a NULL."""
     utc, names = inputs.is_utc(spark), list(columns)
     tuples = [
@@ -63,7 +62,7 @@ def _frame(spark: SparkSession, rows: Sequence[Row], columns: Columns) -> DataFr
         from_text(f"CAST({slot} AS STRING)", kind, utc=utc)
         for slot, kind in zip(slots, columns.values(), strict=True)
     ]
-    if any(cast.excused for cast in casts):
+    if any(cast.null_is_valid for cast in casts):
         for number, *verdicts in texts.selectExpr("n", *(cast.ok() for cast in casts)).collect():
             if name := next((name for name, ok in zip(names, verdicts, strict=True) if not ok), None):
                 row = rows[number]
@@ -74,7 +73,7 @@ def _frame(spark: SparkSession, rows: Sequence[Row], columns: Columns) -> DataFr
     )
 
 
-def _named(rows: Sequence[Row], available: Columns, owner: str) -> Columns:
+def _named(rows: Sequence[WrittenRow], available: Columns, owner: str) -> Columns:
     """The columns that the expected rows name."""
     found: Columns = {}
     for row in rows:
@@ -129,10 +128,7 @@ def _differences(
     try:
         chispa.assert_basic_rows_equality(
             *(
-                [
-                    SparkRow(**{f"c{n}": text for n, text in enumerate((0, *row))})
-                    for row in sorted(rows, key=repr)
-                ]
+                [Row(**{f"c{n}": text for n, text in enumerate((0, *row))}) for row in sorted(rows, key=repr)]
                 for rows in (actual, expected)
             )
         )

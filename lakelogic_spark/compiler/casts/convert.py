@@ -25,25 +25,25 @@ class NoCast(Exception):
 
 @dataclass(frozen=True)
 class Cast:
-    """`value` is the converted value, and NULL where the input cannot be converted.
+    """The SQL of one conversion. `value` is NULL where the input cannot be converted.
 
-    `excused` is true for the inputs that rightly give NULL; None means that the cast cannot fail.
-    `doubt` is true for a failed input that an option would settle, and `advice` names that option.
+    `null_is_valid` is true for the inputs that rightly give NULL; None means that the cast cannot fail.
+    `ambiguous` is true for a failed input that an option would settle, and `hint` names that option.
     `inline` is `value` without a lambda, in more code, where that can be had.
     """
 
     value: str
-    excused: str | None = None
-    doubt: str | None = None
-    advice: str = ""
+    null_is_valid: str | None = None
+    ambiguous: str | None = None
+    hint: str = ""
     inline: str | None = None
 
     def ok(self, converted: str | None = None) -> str:
         """True where nothing was lost. Pass the column that holds `value`, to compute it only once."""
-        if self.excused is None:
+        if self.null_is_valid is None:
             return "TRUE"
         # Not OR: Spark computes a repeated operand of OR in advance, for every row.
-        return f"IF({converted or self.value} IS NOT NULL, TRUE, {self.excused})"
+        return f"IF({converted or self.value} IS NOT NULL, TRUE, {self.null_is_valid})"
 
 
 def cast(
@@ -111,31 +111,31 @@ class _Caster:
         return _where(all_of(keeps), text, value) if keeps else Cast(text)
 
     def parse(self, text: str, target: DataType, depth: int) -> Cast:
-        excused = f"{text} IS NULL OR {is_blank(text)}"
+        null_is_valid = f"{text} IS NULL OR {is_blank(text)}"
         if target.is_numeric:
-            return self.parse_number(text, target, excused)
+            return self.parse_number(text, target, null_is_valid)
         if target.is_temporal:
-            advice = "set date_formats to say which part is the day, such as dd/MM/yyyy"
+            hint = "set date_formats to say which part is the day, such as dd/MM/yyyy"
             return Cast(
                 dates.parse(text, target, self.values, utc=self.utc),
-                excused,
+                null_is_valid,
                 dates.is_ambiguous(text),
-                advice,
+                hint,
             )
         if target.kind == "boolean":
             return Cast(
-                f"coalesce(try_cast({text} AS BOOLEAN), try_cast({stripped(text)} AS BOOLEAN))", excused
+                f"coalesce(try_cast({text} AS BOOLEAN), try_cast({stripped(text)} AS BOOLEAN))", null_is_valid
             )
         if target.kind == "binary":
             return (
-                Cast(f"try_to_binary({text}, 'base64')", excused)
+                Cast(f"try_to_binary({text}, 'base64')", null_is_valid)
                 if self.from_json
                 else Cast(f"CAST({text} AS BINARY)")
             )
         if target.kind == "variant":
-            return Cast(f"try_parse_json({text})", excused)
+            return Cast(f"try_parse_json({text})", null_is_valid)
         if not target.is_nested:
-            return Cast(f"try_cast({text} AS {target.sql})", excused)
+            return Cast(f"try_cast({text} AS {target.sql})", null_is_valid)
         # JSON is opened one level at a time, as text, so that each value meets these same rules.
         opener, loose = ("[", DataType("array", children=(("element", STRING),)))
         if target.kind != "array":
@@ -149,9 +149,9 @@ class _Caster:
             converted = inner.map_to_struct(opened, target, depth)
         else:
             converted = inner.cast(opened, loose, target, depth)
-        return Cast(f"CASE WHEN {whole} THEN {converted.value} END", excused)
+        return Cast(f"CASE WHEN {whole} THEN {converted.value} END", null_is_valid)
 
-    def parse_number(self, text: str, target: DataType, excused: str) -> Cast:
+    def parse_number(self, text: str, target: DataType, null_is_valid: str) -> Cast:
         """Spark's own cast reads the plain spellings; only what it refuses takes the slow way."""
         values = self.values
         # A refusal costs Spark an exception, so it is not offered text that starts with a letter.
@@ -171,10 +171,10 @@ class _Caster:
             slow = f"CASE WHEN {is_number} THEN {exact} END"
             return f"coalesce({quick}, {slow})" if dot_is_decimal else slow
 
-        advice = "set decimal_comma: true or thousands: ',' to say what its separators mean"
-        doubt = f"{text} RLIKE {literal(r'^ *[+-]?[0-9.]*[0-9],[0-9][0-9.,]* *$')}"
+        hint = "set decimal_comma: true or thousands: ',' to say what its separators mean"
+        ambiguous = f"{text} RLIKE {literal(r'^ *[+-]?[0-9.]*[0-9],[0-9][0-9.,]* *$')}"
         compact = either(let(number, lambda spelt: _exact_number(spelt, target)))
-        return Cast(compact, excused, doubt, advice, either(_exact_number(number, target)))
+        return Cast(compact, null_is_valid, ambiguous, hint, either(_exact_number(number, target)))
 
     def plain_number(self, text: str, *, special: bool) -> tuple[str, str]:
         """Whether `text` spells a number and, if so, that number as Spark spells it.
@@ -213,7 +213,7 @@ class _Caster:
                 f"transform({value}, {item} -> {element.value})",
                 f"forall({value}, {item} -> {element.ok()})",
             )
-            return _where(keeps, built, value) if element.excused else Cast(built)
+            return _where(keeps, built, value) if element.null_is_valid else Cast(built)
         if source.kind == "map":
             key = self.cast(f"{item}.key", inner["key"], target.children[0][1], depth + 1)
             entry = self.cast(f"{item}.value", inner["value"], target.children[1][1], depth + 1)
@@ -260,7 +260,7 @@ def _exact_number(text: str, target: DataType) -> str:
 
 def _struct(value: str, fields: dict[str, Cast], keeps: list[str]) -> Cast:
     built = f"named_struct({', '.join(f'{literal(name)}, {field.value}' for name, field in fields.items())})"
-    keeps = [*keeps, *(field.ok() for field in fields.values() if field.excused)]
+    keeps = [*keeps, *(field.ok() for field in fields.values() if field.null_is_valid)]
     converted = f"CASE WHEN {all_of([f'{value} IS NOT NULL', *keeps])} THEN {built} END"
     return Cast(converted, f"{value} IS NULL" if keeps else None)
 

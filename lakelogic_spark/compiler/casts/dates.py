@@ -57,8 +57,8 @@ def parse(text: str, target: DataType, values: ValueFormat, *, utc: bool) -> str
 def _usual(text: str, target: DataType, utc: bool) -> str:
     """A branch for the commonest spellings, told by their punctuation, which is cheaper than a regex."""
 
-    def has(marks: dict[int, str]) -> str:
-        return " AND ".join(f"substr({text}, {position}, 1) = '{mark}'" for position, mark in marks.items())
+    def has(flags: dict[int, str]) -> str:
+        return " AND ".join(f"substr({text}, {position}, 1) = '{mark}'" for position, mark in flags.items())
 
     size, day = f"octet_length({text})", {5: "-", 8: "-"}
     if target.kind == "date":

@@ -23,7 +23,7 @@ _BLANK = r"^[ \t]*+\z"
 _OPTIONS = "map('allowSingleQuotes', 'false', 'allowUnquotedControlChars', 'true')"
 
 
-class Record:
+class RecordColumns:
     """The columns that records of a shape give. Keys that differ only in case share a column."""
 
     def __init__(self, shape: Shape, expected: Mapping[str, DataType]) -> None:

@@ -8,7 +8,7 @@ from lakelogic_spark.sql.text import sortable
 from lakelogic_spark.sql.types import STRING, DataType
 
 
-def in_order(value: str, kind: DataType, field: Field | None, *, utc: bool = True) -> str:
+def sort_key(value: str, kind: DataType, field: Field | None, *, utc: bool = True) -> str:
     """`value` in a form that sorts as its field's type does."""
     if field is None or kind != STRING or field.type.kind == "string" or field.type.is_nested:
         return sortable(value, kind)

@@ -14,17 +14,17 @@ from lakelogic_spark.sql.text import sortable
 
 
 @dataclass(frozen=True)
-class Measure:
+class DatasetQuery:
     """The first cell of `view` is the rule's result."""
 
     rule: Rule
     view: str
 
 
-def measure(rule: Rule, scope: Scope, phase: str) -> Measure:
+def measure(rule: Rule, scope: Scope, phase: str) -> DatasetQuery:
     flow, rows = scope.flow, scope.rows
-    flow.at(phase, f"dataset {rule.label}", rule.location)
-    names = [rows.resolve(name, rule.location) for name in rule.columns]
+    flow.at(phase, f"dataset {rule.label}", rule.where)
+    names = [rows.resolve(name, rule.where) for name in rule.columns]
     if rule.kind == "sql":
         text = rule.settings["sql"].replace("{source}", "source").replace("{dataset}", "source")
         query = checked_sql(text, rule.settings.at("sql"), query=True)
@@ -43,7 +43,7 @@ def measure(rule: Rule, scope: Scope, phase: str) -> Measure:
         )
     else:
         sql = f"SELECT count(*) AS total FROM {rows.sql}"
-    return Measure(rule, flow.view(sql).view)
+    return DatasetQuery(rule, flow.view(sql).view)
 
 
 def passes(rule: Rule, value: Any) -> bool:

@@ -1,7 +1,7 @@
-"""Gates convert values and judge rows.
+"""Check groups: the conversions and checks that are evaluated together, and can reject a row.
 
-A gate does not drop a row. It marks it, and keeps its values as text in hidden columns, so that
-several gates can share one scan. `Flow.checkpoint` later parts the marked rows from the good ones.
+A group does not drop a row. It flags it, and keeps its values as text in hidden columns, so that
+several groups can share one scan. `Flow.count_and_split` later parts the flagged rows from the good ones.
 """
 
 from __future__ import annotations
@@ -10,17 +10,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from lakelogic_spark.compiler.casts.convert import Cast
-from lakelogic_spark.compiler.checks.failure_bits import Bit, none_of, word_column
+from lakelogic_spark.compiler.checks.failure_bits import Bit, bitmask_column, none_of
 from lakelogic_spark.compiler.relation import Relation, select_list
-from lakelogic_spark.errors import Location
+from lakelogic_spark.errors import FilePosition
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.codegen import in_own_method
 from lakelogic_spark.sql.quoting import identifier, literals
 from lakelogic_spark.sql.text import as_text
 from lakelogic_spark.sql.types import Columns, DataType
 
-MARKS = (hidden.GATE, hidden.FAILED, hidden.VALUES)
-VERDICT = hidden.PREFIX + "verdict"
+REJECTION_COLUMNS = (hidden.REJECTED_BY, hidden.FAILED, hidden.VALUES)
+SPLIT_COLUMN = hidden.PREFIX + "verdict"
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Check:
     message: str
     category: str = "schema"
     severity: str = "error"
-    location: Location | None = None
+    where: FilePosition | None = None
     needs: frozenset[str] = frozenset()
     join: str = ""
     user_sql: str = ""
@@ -49,31 +49,34 @@ class Conversion:
     column: str
     cast: Cast
     type: DataType
-    location: Location | None = None
+    where: FilePosition | None = None
     severity: str = "error"
 
     def checks(self) -> list[Check]:
-        """One check; or two that never both fail, where some failures come with advice."""
-        if self.cast.excused is None:
+        """One check; or two that never both fail, where some failures come with a hint."""
+        if self.cast.null_is_valid is None:
             return []
         ok, rule = self.cast.ok(), f"{self.column}_type"
         message = f"Type Mismatch: {self.column} cannot be cast to {self.type}"
         if self.type.kind == "decimal":
             message = f"Type Mismatch: {self.column} exceeds {self.type} or is not a number"
-        if not self.cast.doubt:
-            return [Check(rule, ok, message, severity=self.severity, location=self.location)]
-        doubt = self.cast.doubt
+        if not self.cast.ambiguous:
+            return [Check(rule, ok, message, severity=self.severity, where=self.where)]
+        ambiguous = self.cast.ambiguous
         return [
-            Check(rule, f"IF({ok}, TRUE, {doubt})", message, severity=self.severity, location=self.location),
+            Check(rule, f"IF({ok}, TRUE, {ambiguous})", message, severity=self.severity, where=self.where),
             Check(
-                rule, f"IF({ok}, TRUE, NOT {doubt})", f"{message}; {self.cast.advice}", severity=self.severity
+                rule,
+                f"IF({ok}, TRUE, NOT {ambiguous})",
+                f"{message}; {self.cast.hint}",
+                severity=self.severity,
             ),
         ]
 
 
 @dataclass(frozen=True)
-class Gate:
-    """A place where rows can be rejected.
+class CheckGroup:
+    """Checks that are evaluated together. The quarantine has its `name` in `_lakelogic_gate`.
 
     `columns` are the values that it keeps of a rejected row, and `checks` are numbered across the
     whole plan. `applied` says which steps those values have been through. `bits` are by check.
@@ -113,70 +116,70 @@ def converted(position: int) -> str:
     return f"{hidden.PREFIX}new_{position}"
 
 
-def judged_sql(
-    gate: Gate, rows: Relation, kept: Sequence[str], was: Mapping[str, str], *, utc: bool, narrow: bool
+def rejection_sql(
+    group: CheckGroup, rows: Relation, kept: Sequence[str], was: Mapping[str, str], *, utc: bool, narrow: bool
 ) -> str:
-    """Mark the rows of `rows` that failed a check; `kept` are the hidden columns to pass on.
+    """Flag the rows of `rows` that failed a check; `kept` are the hidden columns to pass on.
 
     `was` names the column that holds each converted column's earlier value.
     """
-    errors, others = gate.errors, gate.warnings
-    alive = f"{hidden.GATE} IS NULL AND " if hidden.GATE in kept else ""
-    marks: dict[str, str] = {}
+    errors, others = group.errors, group.warnings
+    alive = f"{hidden.REJECTED_BY} IS NULL AND " if hidden.REJECTED_BY in kept else ""
+    flags: dict[str, str] = {}
     if errors:
-        rejected = f"{alive}NOT {none_of(gate.bits[number] for number in errors)}"
-        words = map(word_column, range(max(gate.bits[number].word for number in errors) + 1))
+        rejected = f"{alive}NOT {none_of(group.bits[number] for number in errors)}"
+        bitmasks = map(bitmask_column, range(max(group.bits[number].bitmask for number in errors) + 1))
         texts = (
-            as_text(identifier(was.get(name, name)), kind, utc=utc) for name, kind in gate.columns.items()
+            as_text(identifier(was.get(name, name)), kind, utc=utc) for name, kind in group.columns.items()
         )
         values = (
-            str(gate.number),
-            f"array({', '.join(words)})",
+            str(group.number),
+            f"array({', '.join(bitmasks)})",
             f"array({', '.join(texts) or 'CAST(NULL AS STRING)'})",
         )
-        for mark, value in zip(MARKS, values, strict=True):
-            marks[mark] = f"CASE WHEN {rejected} THEN {value}{f' ELSE {mark}' if mark in kept else ''} END"
+        for flag, value in zip(REJECTION_COLUMNS, values, strict=True):
+            flags[flag] = f"CASE WHEN {rejected} THEN {value}{f' ELSE {flag}' if flag in kept else ''} END"
         if narrow:
-            marks[hidden.VALUES] = in_own_method(marks[hidden.VALUES])
+            flags[hidden.VALUES] = in_own_method(flags[hidden.VALUES])
     if others:
-        each = (f"IF({none_of([gate.bits[number]])}, NULL, '{number}')" for number in others)
+        each = (f"IF({none_of([group.bits[number]])}, NULL, '{number}')" for number in others)
         failed = f"concat_ws(',', {', '.join(each)})"
-        warned = f"CASE WHEN {alive}NOT {none_of(gate.bits[number] for number in others)} THEN {failed} END"
-        marks[hidden.WARNED] = (
+        warned = f"CASE WHEN {alive}NOT {none_of(group.bits[number] for number in others)} THEN {failed} END"
+        flags[hidden.WARNED] = (
             f"nullif(concat_ws(',', {hidden.WARNED}, {warned}), '')" if hidden.WARNED in kept else warned
         )
     listed = select_list(
-        rows.expressions() | marks, [name for name in kept if name not in marks], more=rows.open
+        rows.expressions() | flags, [name for name in kept if name not in flags], more=rows.open
     )
     return f"{listed}\nFROM {rows.sql}"
 
 
-def failed_checks(gates: Sequence[Gate]) -> str:
-    """For a `fenced` row that one of `gates` rejected: the numbers of its failed checks, as an array."""
+def failed_checks(groups: Sequence[CheckGroup]) -> str:
+    """SQL for the numbers of a rejected row's failed checks, as an array. Use it over `split_clauses`."""
 
-    def of(gate: Gate) -> str:
-        words, values = zip(*(gate.bits[number] for number in gate.errors), strict=True)
-        is_set = f"{hidden.FAILED}[array({literals(words)})[i]] & array({literals(values)})[i] != 0"
-        return f"filter(array({literals(gate.errors)}), (n, i) -> {is_set})"
+    def of(group: CheckGroup) -> str:
+        bitmasks, values = zip(*(group.bits[number] for number in group.errors), strict=True)
+        is_set = f"{hidden.FAILED}[array({literals(bitmasks)})[i]] & array({literals(values)})[i] != 0"
+        return f"filter(array({literals(group.errors)}), (n, i) -> {is_set})"
 
-    branches = [f"WHEN {gate.number} THEN {of(gate)}" for gate in gates if gate.errors]
-    return f"CASE {VERDICT} {' '.join(branches)} END" if branches else "array(0)"
+    branches = [f"WHEN {group.number} THEN {of(group)}" for group in groups if group.errors]
+    return f"CASE {SPLIT_COLUMN} {' '.join(branches)} END" if branches else "array(0)"
 
 
-def opaque(table: str, column: str) -> str:
-    """`table` with `column` renamed to `VERDICT`, in a way that Spark's optimiser cannot see through.
+def optimizer_barrier(table: str, column: str) -> str:
+    """`table` with `column` renamed to `SPLIT_COLUMN`, in a way that Spark's optimiser cannot see through.
 
     A filter on that column is not pushed down, which would repeat every cast once per rule. And
     Spark derives no constraints from the projections beneath, which takes minutes for a wide table.
     """
-    return f"{table} UNPIVOT INCLUDE NULLS ({VERDICT} FOR {VERDICT}_name IN ({column}))"
+    return f"{table} UNPIVOT INCLUDE NULLS ({SPLIT_COLUMN} FOR {SPLIT_COLUMN}_name IN ({column}))"
 
 
-def fenced(rows: Relation, *, rejected: bool) -> str:
+def split_clauses(rows: Relation, *, rejected: bool) -> str:
     """FROM and WHERE for the rejected rows, or the good ones.
 
     The last condition is always true, but nondeterministic to Spark. That keeps a later step's filter
     from being merged with this one, where it would run, and could raise, on rejected rows.
     """
-    condition = f"{VERDICT} IS {'NOT ' if rejected else ''}NULL AND spark_partition_id() >= 0"
-    return f"FROM {opaque(rows.sql, hidden.GATE)}\nWHERE {condition}"
+    condition = f"{SPLIT_COLUMN} IS {'NOT ' if rejected else ''}NULL AND spark_partition_id() >= 0"
+    return f"FROM {optimizer_barrier(rows.sql, hidden.REJECTED_BY)}\nWHERE {condition}"

@@ -42,7 +42,7 @@ def row_check(rule: Rule, scope: Scope, number: int) -> Check:
     if rule.kind == "sql":
         condition = _Condition(scope.user_sql(rule.settings, "sql"), " ".join(rule.settings["sql"].split()))
     else:
-        column = scope.rows.resolve(rule.columns[0], rule.location)
+        column = scope.rows.resolve(rule.columns[0], rule.where)
         condition = _CONDITIONS[rule.kind](rule, scope, column, f"{hidden.PREFIX}rule_{number}")
     passes = f"coalesce({condition.sql}, {literal(rule.allow_null)})"
     target = scope.contract.target
@@ -58,7 +58,7 @@ def row_check(rule: Rule, scope: Scope, number: int) -> Check:
         f"[{scope.flow.phase}] Rule failed: {rule.name} ({condition.shown})",
         rule.category,
         rule.severity,
-        rule.location,
+        rule.where,
         names_in(rule),
         condition.join,
         condition.sql if rule.kind == "sql" else "",
@@ -66,7 +66,7 @@ def row_check(rule: Rule, scope: Scope, number: int) -> Check:
 
 
 def _not_null(rule: Rule, scope: Scope, column: str, slot: str) -> _Condition:
-    names = [scope.rows.resolve(name, rule.location) for name in rule.columns]
+    names = [scope.rows.resolve(name, rule.where) for name in rule.columns]
     return _Condition(
         all_of(f"{identifier(name)} IS NOT NULL" for name in names),
         " AND ".join(f"{name} IS NOT NULL" for name in names),
@@ -100,7 +100,7 @@ def _range(rule: Rule, scope: Scope, column: str, slot: str) -> _Condition:
     }
     (sql, kind), conditions = scope.operand(column), []
     if kind == STRING and all(bound.is_number for bound in bounds.values()):
-        number = scope.cast(column, DOUBLE, rule.location)
+        number = scope.cast(column, DOUBLE, rule.where)
         sql, kind, conditions = number.value, DOUBLE, [number.ok()]
     conditions += [
         f"{sql} {operator} {bound.compared_with(column, kind)}" for operator, bound in bounds.items()
@@ -154,7 +154,7 @@ def _lifecycle_window(rule: Rule, scope: Scope, column: str, slot: str) -> _Cond
     settings, link = rule.settings, scope.link(rule.settings)
     ours, theirs = key_pair(scope, column, link, settings, "reference_key")
     event = scope.name(settings, "event_ts")
-    time = scope.cast(event, TIMESTAMP, rule.location).value
+    time = scope.cast(event, TIMESTAMP, rule.where).value
     start, end = (
         link.resolve(settings.get(key, default), settings.at(key), f"link '{settings['reference']}'")
         for key, default in (("start_field", "start_date"), ("end_field", "end_date"))
@@ -172,7 +172,7 @@ def _lifecycle_window(rule: Rule, scope: Scope, column: str, slot: str) -> _Cond
     written = settings.get("end_default", "9999-12-31")
     open_end = Constant(written, written, settings.at("end_default")).compared_with(end, TIMESTAMP)
     latest_end = (
-        f"max(CASE WHEN {ends.excused or f'{identifier(end)} IS NULL'} "
+        f"max(CASE WHEN {ends.null_is_valid or f'{identifier(end)} IS NULL'} "
         f"THEN {open_end} ELSE {last_moment} END)"
     )
     windows = (

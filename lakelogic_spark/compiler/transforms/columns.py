@@ -22,12 +22,12 @@ def rename(spec: Map, scope: Scope) -> None:
         pairs = {rows.resolve(old, mappings.key_at(old)): new for old, new in mappings.items()}
         if "from" in spec or "to" in spec:
             scope.flow.plan.warnings.append(
-                warning("'from' and 'to' are not used beside 'mappings'", spec.location, "Move them into it.")
+                warning("'from' and 'to' are not used beside 'mappings'", spec.where, "Move them into it.")
             )
     elif "from" in spec and "to" in spec:
         pairs = {scope.name(spec, "from"): spec["to"]}
     else:
-        raise SpecError("rename needs 'from' and 'to', or 'mappings'", spec.location, "Add them.")
+        raise SpecError("rename needs 'from' and 'to', or 'mappings'", spec.where, "Add them.")
     taken = {new.lower() for new in pairs.values()}
     if len(taken) < len(pairs):
         raise SpecError(
@@ -75,7 +75,7 @@ def cast(spec: Map, scope: Scope) -> None:
         )
     scope.writes(*columns)
     scope.effect.reads |= scope.effect.writes
-    scope.flow.judge(scope.gate, conversions)
+    scope.flow.add_checks(scope.label, conversions)
 
 
 @transform("trim")

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from lakelogic_spark.compiler.constants import Constant, unify
-from lakelogic_spark.compiler.flow import Guard
+from lakelogic_spark.compiler.flow import LinkCheck
 from lakelogic_spark.compiler.links import broadcast_hint, key_pair
 from lakelogic_spark.compiler.scope import Scope
 from lakelogic_spark.compiler.transforms.registry import transform
-from lakelogic_spark.errors import Location, Problem, SpecError, suggest
+from lakelogic_spark.errors import FilePosition, Problem, SpecError, suggest
 from lakelogic_spark.spec.formats.yaml import Map
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier
@@ -42,12 +42,12 @@ def join(spec: Map, scope: Scope) -> None:
     _fetch(spec, scope, wanted)
 
 
-def _fetch(spec: Map, scope: Scope, wanted: dict[str, tuple[str, Location, Constant | None]]) -> None:
+def _fetch(spec: Map, scope: Scope, wanted: dict[str, tuple[str, FilePosition, Constant | None]]) -> None:
     """`wanted` maps each output to the link's column, where the YAML names it, and its default."""
     flow, link, owner = scope.flow, scope.link(spec), f"link '{spec['reference']}'"
     kind, many = spec.get("type", "left"), spec.get("many", False)
     keeps_count = kind == "left" and not many
-    rows = scope.rows if keeps_count else flow.checkpoint()
+    rows = scope.rows if keeps_count else flow.count_and_split()
     on = scope.name(spec, "on")
     ours, theirs = key_pair(scope, on, link, spec, "key")
     sources = [link.resolve(name, where, owner) for name, where, _ in wanted.values()]
@@ -61,7 +61,7 @@ def _fetch(spec: Map, scope: Scope, wanted: dict[str, tuple[str, Location, Const
         repeated = f"FROM ({matches}) GROUP BY {_KEY} HAVING count(*) > 1 ORDER BY {_KEY}"
         conflicts = flow.view(f"SELECT CAST({_KEY} AS STRING) AS key {repeated}", role="conflicts", like=link)
         masked = bool((field := scope.model_field(on)) and field.masking)
-        flow.plan.guards.append(Guard(conflicts.view, lambda keys: _conflict(spec, keys, masked)))
+        flow.plan.link_checks.append(LinkCheck(conflicts.view, lambda keys: _conflict(spec, keys, masked)))
         matches += keyless if kind in ("right", "full") else ""
     changes = {}
     for (output, (_, _, default)), name, slot in zip(wanted.items(), sources, slots, strict=True):
@@ -75,8 +75,8 @@ def _fetch(spec: Map, scope: Scope, wanted: dict[str, tuple[str, Location, Const
     right = f"(SELECT {broadcast_hint(scope, spec)}* FROM ({matches}) AS matches)"
     flow.query(rows.expressions(changes), f"FROM {rows.sql} {kind.upper()} JOIN {right} ON {ours} = {_KEY}")
     if not keeps_count:
-        flow.unsettle(f"{flow.label} may shuffle the rows")
-        flow.recount("join")
+        flow.mark_nondeterministic(f"{flow.label} may shuffle the rows")
+        flow.count_after("join")
 
 
 def _distinct(matches: str, types: Columns) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from lakelogic_spark.compiler.constants import Constant, unify
-from lakelogic_spark.compiler.relation import Part
+from lakelogic_spark.compiler.relation import Fragment
 from lakelogic_spark.compiler.scope import Scope
 from lakelogic_spark.compiler.transforms.registry import transform
 from lakelogic_spark.compiler.transforms.values import is_value, read_as
@@ -26,13 +26,13 @@ _LABEL, _VALUE = hidden.PREFIX + "label", hidden.PREFIX + "value"
 
 @transform("rollup")
 def rollup(spec: Map, scope: Scope) -> None:
-    rows = scope.flow.checkpoint()
+    rows = scope.flow.count_and_split()
     groups, aggregations = scope.names(spec, "group_by"), spec.section("aggregations")
     outputs = [(name, scope.user_sql(aggregations, name)) for name in aggregations]
     written = [sql for _, sql in outputs]
     source = f"FROM {rows.sql} AS {scope.flow.alias(written)}"
     parts = [
-        Part(f"aggregation '{name}'", aggregations.at(name), f"SELECT {sql} {source}{_group_by(groups)}")
+        Fragment(f"aggregation '{name}'", aggregations.at(name), f"SELECT {sql} {source}{_group_by(groups)}")
         for name, sql in outputs
     ]
     collect = "collect_set" if spec.get("distinct", True) else "collect_list"
@@ -49,7 +49,7 @@ def rollup(spec: Map, scope: Scope) -> None:
     secret = next((field for field in scope.contract.masked if field.name.lower() in mentions(key)), None)
     if secret and spec.get("rollup_keys_column", True):
         message = f"rollup would list the values of the masked field '{secret.name}'"
-        raise SpecError(message, spec.location, "Use another key, or set 'rollup_keys_column: null'.")
+        raise SpecError(message, spec.where, "Use another key, or set 'rollup_keys_column: null'.")
     if key:
         outputs.append(
             (spec.get("rollup_keys_column", "_lakelogic_rollup_keys"), f"array_sort({collect}({key}))")
@@ -66,16 +66,14 @@ def rollup(spec: Map, scope: Scope) -> None:
         )
     outputs = [(name, sql) for name, sql in outputs if name]
     if not groups and not outputs:
-        raise SpecError("rollup has nothing to output", spec.location, "Add 'group_by' or 'aggregations'.")
+        raise SpecError("rollup has nothing to output", spec.where, "Add 'group_by' or 'aggregations'.")
     _reshape(scope, "rollup", groups, outputs, source + _group_by(groups), written, parts)
 
 
 @transform("pivot")
 def pivot(spec: Map, scope: Scope) -> None:
     if "pivot_col" not in spec and not spec.get("pivot_cols"):
-        raise SpecError(
-            "pivot needs 'pivot_col'", spec.location, "Name the column whose values become columns."
-        )
+        raise SpecError("pivot needs 'pivot_col'", spec.where, "Name the column whose values become columns.")
     label = scope.operand(
         scope.name(spec, "pivot_col") if "pivot_col" in spec else scope.names(spec, "pivot_cols")[0]
     )
@@ -94,7 +92,7 @@ def pivot(spec: Map, scope: Scope) -> None:
     operands |= {
         name: (sql, DOUBLE) for name, sql in zip(summed, read_as(scope, spec, summed, DOUBLE), strict=True)
     }
-    rows, outputs = scope.flow.checkpoint(), []
+    rows, outputs = scope.flow.count_and_split(), []
     for name, (sql, kind) in operands.items():
         for value in values:
             matches = is_value(label, value, scope)
@@ -114,7 +112,7 @@ def pivot(spec: Map, scope: Scope) -> None:
 
 @transform("unpivot")
 def unpivot(spec: Map, scope: Scope) -> None:
-    rows = scope.flow.checkpoint()
+    rows = scope.flow.count_and_split()
     ids, columns = scope.names(spec, "id_vars"), scope.names(spec, "value_vars")
     aliases = _settings_for(spec, "value_aliases", columns)
     values = unify([scope.operand(name) for name in columns], utc=scope.run.utc)
@@ -135,13 +133,13 @@ def unpivot(spec: Map, scope: Scope) -> None:
 
 def _reshape(
     scope: Scope, step: str, kept: list[str], outputs: list[tuple[str, str]], clauses: str,
-    user_sql: list[str] | None = None, parts: list[Part] | None = None,
+    user_sql: list[str] | None = None, parts: list[Fragment] | None = None,
 ) -> None:  # fmt: skip
     flow, expressions = scope.flow, {name: identifier(name) for name in kept}
     for name, sql in outputs:
         if find(name, expressions):
             raise SpecError(
-                f"{step} gives two columns named '{name}'", flow.location, "Give each output its own name."
+                f"{step} gives two columns named '{name}'", flow.where, "Give each output its own name."
             )
         expressions[name] = sql
     scope.writes(*(name for name, _ in outputs))
@@ -149,8 +147,8 @@ def _reshape(
     carried = None if step == "unpivot" else ()
     flow.query(expressions, clauses, carried=carried, closed=True, user_sql=user_sql or (), parts=parts or ())
     if step != "unpivot":
-        flow.unsettle(f"{flow.label} aggregates")
-    flow.recount(step)
+        flow.mark_nondeterministic(f"{flow.label} aggregates")
+    flow.count_after(step)
 
 
 def _group_by(groups: list[str]) -> str:

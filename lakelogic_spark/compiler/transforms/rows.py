@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 
 from lakelogic_spark.compiler.casts.json_sql import opened
-from lakelogic_spark.compiler.casts.ordering import in_order
+from lakelogic_spark.compiler.casts.ordering import sort_key
 from lakelogic_spark.compiler.checks.groups import Check, Conversion
 from lakelogic_spark.compiler.scope import Scope
 from lakelogic_spark.compiler.transforms.registry import transform
@@ -25,21 +25,21 @@ _UNITS = {"d": "DAY", "day": "DAY", "w": "WEEK", "week": "WEEK", "mo": "MONTH", 
 @transform("sql")
 def sql(spec: Map, scope: Scope) -> None:
     flow = scope.flow
-    flow.checkpoint()
+    flow.count_and_split()
     query = scope.user_sql(spec, "sql", query=True)
     scope.effect.opaque = True
     flow.rows = flow.view(f"{flow.bindings([query], whole_query=True)}SELECT * FROM {query}")
-    flow.unsettle(f"{flow.label} is a query")
-    flow.recount("sql")
+    flow.mark_nondeterministic(f"{flow.label} is a query")
+    flow.count_after("sql")
 
 
 @transform("filter")
 def filter_rows(spec: Map, scope: Scope) -> None:
-    rows = scope.flow.checkpoint()
+    rows = scope.flow.count_and_split()
     condition = scope.user_sql(spec, "sql")
     clauses = f"FROM {rows.sql} AS {scope.flow.alias([condition])}\nWHERE {condition}"
     scope.flow.query(rows.expressions(), clauses, user_sql=[condition])
-    scope.flow.recount("filter")
+    scope.flow.count_after("filter")
 
 
 @transform("deduplicate")
@@ -47,7 +47,7 @@ def deduplicate(spec: Map, scope: Scope) -> None:
     keys, order = scope.names(spec, "on"), scope.names(spec, "sort_by")
     if not order:
         message = "deduplicate has no sort_by, so the row that stays is chosen by its content"
-        scope.flow.plan.warnings.append(warning(message, spec.location, "Add sort_by to keep the newest."))
+        scope.flow.plan.warnings.append(warning(message, spec.where, "Add sort_by to keep the newest."))
     _keep_first(scope, spec, "deduplicate", keys, order)
 
 
@@ -70,9 +70,9 @@ def _keep_first(scope: Scope, spec: Map, step: str, keys: list[str], order: list
         cast = scope.cast(
             name,
             replace(field.type, precision=0) if field.type.kind == "string" else field.type,
-            field.location,
+            field.where,
         )
-        return cast.value, cast.excused or f"{cast.value} IS NULL"
+        return cast.value, cast.null_is_valid or f"{cast.value} IS NULL"
 
     for key in keys:
         value, absent = typed(key)
@@ -87,12 +87,12 @@ def _keep_first(scope: Scope, spec: Map, step: str, keys: list[str], order: list
     bypass = spec.get("blank_keys") == "keep" or scope.defer(keys, rule)
     if not bypass:
         message = f"[{flow.phase}] Rule failed: {rule} ({' AND '.join(f'{key} IS NOT NULL' for key in keys)})"
-        flow.judge(
-            scope.gate, checks=[Check(rule, all_of(present), message, "completeness", location=spec.location)]
+        flow.add_checks(
+            scope.label, checks=[Check(rule, all_of(present), message, "completeness", where=spec.where)]
         )
-    rows = flow.checkpoint()
+    rows = flow.count_and_split()
     direction = f"{spec.get('order', 'desc').upper()} NULLS LAST"
-    sorting = [in_order(*scope.operand(name), scope.model_field(name), utc=scope.run.utc) for name in order]
+    sorting = [sort_key(*scope.operand(name), scope.model_field(name), utc=scope.run.utc) for name in order]
     content = [sortable(*scope.operand(name)) for name in [*rows.columns, *rows.hidden]]
     ordering = ", ".join(f"{value} {direction}" for value in [*sorting, *content] or ["1"])
     rank = f"row_number() OVER (PARTITION BY {', '.join(groups)} ORDER BY {ordering})"
@@ -104,8 +104,8 @@ def _keep_first(scope: Scope, spec: Map, step: str, keys: list[str], order: list
             f"FROM (SELECT * FROM ({ranked} WHERE {all_of(present)}) WHERE {_RANK} = 1\nUNION ALL {keyless})"
         )
     flow.query(rows.expressions(), kept)
-    flow.unsettle(f"{flow.label} shuffles the rows")
-    flow.recount(step)
+    flow.mark_nondeterministic(f"{flow.label} shuffles the rows")
+    flow.count_after(step)
 
 
 @transform("explode")
@@ -117,8 +117,8 @@ def explode(spec: Map, scope: Scope) -> None:
         elements = opened(value, array_of(STRING))
         readable = f"({value} IS NULL OR {elements} IS NOT NULL OR {is_blank(value)})"
         message = f"{name} is not a JSON array"
-        scope.flow.judge(
-            scope.gate, checks=[Check(f"{name}_json_array", readable, message, severity="warning")]
+        scope.flow.add_checks(
+            scope.label, checks=[Check(f"{name}_json_array", readable, message, severity="warning")]
         )
     elif kind.kind == "array":
         elements = value
@@ -139,9 +139,7 @@ def date_range_explode(spec: Map, scope: Scope) -> None:
             f"'{spec['interval']}' is not an interval", spec.at("interval"), "Write it like 1d, 2w or 1mo."
         )
     names = [scope.name(spec, key) for key in ("start_col", "end_col") if key in spec]
-    conversions = [
-        Conversion(name, scope.cast(name, DATE, spec.location), DATE, spec.location) for name in names
-    ]
+    conversions = [Conversion(name, scope.cast(name, DATE, spec.where), DATE, spec.where) for name in names]
     start, *given_end = (conversion.cast.value for conversion in conversions)
     end = f"coalesce({', '.join([*given_end, f'CAST({literal(scope.run.time)} AS DATE)'])})"
     rule, readable = (
@@ -157,18 +155,20 @@ def date_range_explode(spec: Map, scope: Scope) -> None:
         f"(coalesce({start} <= {end}, FALSE) OR NOT {readable})",
         message,
         "validity",
-        location=spec.location,
+        where=spec.where,
     )
-    scope.flow.judge(scope.gate, checks=[*(check for c in conversions for check in c.checks()), ordered])
+    scope.flow.add_checks(
+        scope.label, checks=[*(check for c in conversions for check in c.checks()), ordered]
+    )
     days = f"explode(sequence({start}, {end}, INTERVAL {interval[1]} {_UNITS[interval[2]]}))"
     _one_row_each(scope, "date_range_explode", spec["output"], days)
 
 
 def _one_row_each(scope: Scope, step: str, output: str, generator: str) -> None:
-    rows = scope.flow.checkpoint()
+    rows = scope.flow.count_and_split()
     scope.writes(output)
     scope.flow.query(
         rows.expressions({output: _ELEMENT}),
         f"FROM {rows.sql} LATERAL VIEW {generator} elements AS {_ELEMENT}",
     )
-    scope.flow.recount(step)
+    scope.flow.count_after(step)

@@ -30,9 +30,9 @@ _PATH_PART = re.compile(
 def derive(spec: Map, scope: Scope) -> None:
     key = "sql_spark" if "sql_spark" in spec else "sql"
     if key not in spec:
-        raise SpecError("derive needs 'sql'", spec.location, "Add the expression for the column.")
+        raise SpecError("derive needs 'sql'", spec.where, "Add the expression for the column.")
     multiplies = bool(calls(spec[key]) & _GENERATORS)
-    rows = scope.flow.checkpoint() if multiplies else scope.flow.settle()
+    rows = scope.flow.count_and_split() if multiplies else scope.flow.drop_rejected()
     sql = scope.user_sql(spec, key)
     scope.writes(spec["field"])
     scope.flow.query(
@@ -41,7 +41,7 @@ def derive(spec: Map, scope: Scope) -> None:
         user_sql=[sql],
     )
     if multiplies:
-        scope.flow.recount("derive")
+        scope.flow.count_after("derive")
 
 
 @transform("coalesce")
@@ -102,7 +102,7 @@ def bucket(spec: Map, scope: Scope) -> None:
             bins.append((bounds, Constant.at(item, "label")))
         else:
             scope.flow.plan.warnings.append(
-                warning("a bin with no bound is skipped", item.location, "Use 'default' for the rest.")
+                warning("a bin with no bound is skipped", item.where, "Use 'default' for the rest.")
             )
     value, kind = scope.operand(name)
     if kind == STRING and bins and all(bound.is_number for bounds, _ in bins for bound in bounds.values()):
@@ -124,12 +124,10 @@ def bucket(spec: Map, scope: Scope) -> None:
 
 
 def read_as(scope: Scope, spec: Map, names: list[str], kind: DataType) -> list[str]:
-    """The columns' values as `kind`, after a gate for the rows where one is not."""
-    conversions = [
-        Conversion(name, scope.cast(name, kind, spec.location), kind, spec.location) for name in names
-    ]
-    scope.flow.judge(
-        scope.gate, checks=[check for conversion in conversions for check in conversion.checks()]
+    """The columns' values as `kind`, after a check that rejects the rows where one is not."""
+    conversions = [Conversion(name, scope.cast(name, kind, spec.where), kind, spec.where) for name in names]
+    scope.flow.add_checks(
+        scope.label, checks=[check for conversion in conversions for check in conversion.checks()]
     )
     return [conversion.cast.value for conversion in conversions]
 
@@ -159,7 +157,7 @@ def json_extract(spec: Map, scope: Scope) -> None:
     converted = scope.cast(field, kind, spec.at("cast"), (value, STRING)) if "cast" in spec else Cast(value)
     scope.writes(field)
     output = scope.rows.resolve(field, None) if field.lower() in map(str.lower, scope.rows.columns) else field
-    scope.flow.judge(scope.gate, [Conversion(output, converted, kind, spec.at("cast"), "warning")])
+    scope.flow.add_checks(scope.label, [Conversion(output, converted, kind, spec.at("cast"), "warning")])
 
 
 @transform("date_diff")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lakelogic_spark.compiler.casts.ordering import in_order
+from lakelogic_spark.compiler.casts.ordering import sort_key
 from lakelogic_spark.compiler.checks.groups import Check, Conversion
 from lakelogic_spark.compiler.output import generated_columns, unknown_columns
 from lakelogic_spark.compiler.relation import Relation
@@ -35,22 +35,22 @@ def one_row_per_key(scope: Scope, *, already_unique: bool) -> None:
                 )
             )
     groups = [sortable(*scope.operand(name)) for name in keys]
-    if target.history and target.history.timestamp:
-        name = scope.rows.resolve(target.history.timestamp, target.history.location)
-        time = Conversion(name, scope.cast(name, TIMESTAMP, target.history.location), TIMESTAMP)
+    if target.scd2 and target.scd2.timestamp:
+        name = scope.rows.resolve(target.scd2.timestamp, target.scd2.where)
+        time = Conversion(name, scope.cast(name, TIMESTAMP, target.scd2.where), TIMESTAMP)
         blank = Check(
             f"{name}_required_for_scd2",
-            f"NOT ({time.cast.excused})",
+            f"NOT ({time.cast.null_is_valid})",
             f"[post] Rule failed: {name}_required_for_scd2 ({name} IS NOT NULL)",
             "completeness",
         )
-        flow.judge("times", checks=[*time.checks(), blank] if time.cast.excused else [])
+        flow.add_checks("times", checks=[*time.checks(), blank] if time.cast.null_is_valid else [])
         groups.append(time.cast.value)
     if already_unique:
         return
-    rows = flow.checkpoint()
+    rows = flow.count_and_split()
     partition = f"PARTITION BY {', '.join(groups)}"
-    ordering = [in_order(*scope.operand(n), scope.model_field(n), utc=scope.run.utc) for n in sequence]
+    ordering = [sort_key(*scope.operand(n), scope.model_field(n), utc=scope.run.utc) for n in sequence]
     newest = [f"{value} DESC NULLS LAST" for value in ordering]
     if target.deletes and target.deletes.flag and ordering:
         rows = _with_last_values(scope, partition, ordering, [*keys, *sequence])
@@ -78,13 +78,13 @@ def one_row_per_key(scope: Scope, *, already_unique: bool) -> None:
             f"FROM ({agreed}) WHERE {_COPY} = 1 OR NOT {_AGREES}",
             carried=[*rows.hidden, _AGREES],
         )
-    flow.unsettle(f"{target.strategy} shuffles the rows")
-    flow.recount(f"{target.strategy}_keys")
+    flow.mark_nondeterministic(f"{target.strategy} shuffles the rows")
+    flow.count_after(f"{target.strategy}_keys")
     if not target.pick_one:
         rule = f"{'__'.join(keys)}_conflict"
-        advice = "set materialization.sequence_by, or merge_dedup_guard: true"
-        message = f"[post] Rule failed: {rule} (rows with one key disagree and none is newer; {advice})"
-        flow.judge("keys", checks=[Check(rule, _AGREES, message, "uniqueness", location=where)])
+        hint = "set materialization.sequence_by, or merge_dedup_guard: true"
+        message = f"[post] Rule failed: {rule} (rows with one key disagree and none is newer; {hint})"
+        flow.add_checks("keys", checks=[Check(rule, _AGREES, message, "uniqueness", where=where)])
 
 
 def _with_last_values(scope: Scope, partition: str, ordering: list[str], own: list[str]) -> Relation:

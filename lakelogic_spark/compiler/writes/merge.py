@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from lakelogic_spark.compiler.casts.convert import cast
-from lakelogic_spark.compiler.casts.ordering import in_order
-from lakelogic_spark.compiler.scope import Run
+from lakelogic_spark.compiler.casts.ordering import sort_key
+from lakelogic_spark.compiler.scope import RunConstants
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.target import Deletes, TargetSpec
 from lakelogic_spark.sql.quoting import all_of, identifier, literal, literals
@@ -36,7 +36,7 @@ def is_delete(deletes: Deletes, table: str = "") -> str:
     )
 
 
-def soft_delete_values(contract: Contract, batch: Columns, run: Run) -> dict[str, str]:
+def soft_delete_values(contract: Contract, batch: Columns, run: RunConstants) -> dict[str, str]:
     """Those columns' values for a row of the batch."""
     deletes, columns = contract.target.deletes, soft_delete_columns(contract)
     if not deletes or not deletes.flag:
@@ -70,7 +70,7 @@ def same_key(spec: TargetSpec, columns: Columns) -> str:
 def sequence(contract: Contract, table: str, columns: Columns, names: tuple[str, ...]) -> str:
     """A row's values of `names` as a struct, in which NULL compares lowest."""
     values = (
-        in_order(f"{table}.{identifier(name)}", columns[find(name, columns) or name], contract.field(name))
+        sort_key(f"{table}.{identifier(name)}", columns[find(name, columns) or name], contract.field(name))
         for name in names
     )
     return f"struct({', '.join(f'{value} AS c{n}' for n, value in enumerate(values))})"

@@ -13,11 +13,11 @@ from lakelogic_spark.compiler.casts.convert import cast
 from lakelogic_spark.compiler.constants import Constant
 from lakelogic_spark.compiler.output import key_hash
 from lakelogic_spark.compiler.relation import select_list
-from lakelogic_spark.compiler.scope import Run
+from lakelogic_spark.compiler.scope import RunConstants
 from lakelogic_spark.compiler.writes.merge import insert, not_matched, same_key, update
 from lakelogic_spark.errors import SpecError, suggest
 from lakelogic_spark.spec.contract import Contract
-from lakelogic_spark.spec.target import History
+from lakelogic_spark.spec.target import Scd2
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import all_of, identifier, identifiers, literal
 from lakelogic_spark.sql.text import sortable
@@ -29,29 +29,29 @@ _TIME, _BEGINS, _STORED, _REPLACES, _OLD, _WINS, _KEPT, _GONE, _DIFFERS = (
 )
 
 
-def history_columns(contract: Contract, batch: Columns) -> Columns:
+def scd2_columns(contract: Contract, batch: Columns) -> Columns:
     """The batch's columns and the generated ones, which have the model's types where it lists them."""
-    history = contract.target.history
-    assert history is not None
+    scd2 = contract.target.scd2
+    assert scd2 is not None
     usual = {
-        history.surrogate: STRING, history.start: TIMESTAMP, history.end: TIMESTAMP, history.current: BOOLEAN,
-        history.version: BIGINT, history.reason: STRING,
+        scd2.surrogate: STRING, scd2.start: TIMESTAMP, scd2.end: TIMESTAMP, scd2.current: BOOLEAN,
+        scd2.version: BIGINT, scd2.reason: STRING,
     }  # fmt: skip
     generated = {
         name: field.type if (field := contract.field(name)) else kind for name, kind in usual.items() if name
     }
     for name, kind in generated.items():
-        is_period = name in (history.start, history.end)
+        is_period = name in (scd2.start, scd2.end)
         if not (
             kind == STRING
             or kind == usual[name]
             or (is_period and kind.is_temporal)
-            or (name == history.version and kind.is_integer)
+            or (name == scd2.version and kind.is_integer)
         ):
             field = contract.field(name)
             raise SpecError(
                 f"scd2 cannot write '{name}' as {kind}",
-                field.location if field else None,
+                field.where if field else None,
                 f"Declare it as {usual[name]}.",
             )
     return batch | {name: kind for name, kind in generated.items() if not find(name, batch)}
@@ -62,14 +62,14 @@ class Timeline:
     """`columns` are all that the load writes, and `arriving` those of them that the batch has."""
 
     contract: Contract
-    history: History
+    scd2: Scd2
     columns: Columns
     arriving: tuple[str, ...]
-    run: Run
+    run: RunConstants
 
     def changes(self, batch: str, stored: str, *, first_load: bool) -> str:
         """A query for the versions to insert, update or delete. `stored` is a relation with `columns`."""
-        history, generated = self.history, self._generated(first_load)
+        scd2, generated = self.scd2, self._generated(first_load)
         is_new = f"NOT {_STORED} OR NOT ({_OLD} <=> {self._period(generated)})"
         kept = select_list(
             {name: generated.get(name, identifier(name)) for name in self.columns}
@@ -85,14 +85,14 @@ class Timeline:
             f"FROM (\n{kept} FROM entries WHERE {_KEPT}\n"
             f"UNION ALL {gone} FROM entries WHERE NOT {_KEPT} AND {_REPLACES} IS NOT NULL\n) WHERE {_DIFFERS}"
         )
-        if history.unknown_member is None:
+        if scd2.unknown_member is None:
             return query
         absent = f"(SELECT count(*) FROM {stored} AS stored WHERE {self._is_unknown_member('stored.')}) = 0"
         return f"{query}\nUNION ALL SELECT {', '.join(self._unknown_member())}, FALSE, NULL WHERE {absent}"
 
     def check(self) -> None:
         """Raise now for settings that do not fit the columns."""
-        if self.history.unknown_member is not None:
+        if self.scd2.unknown_member is not None:
             self._unknown_member()
 
     def statement(self, table: str, changes: str, attempt: str) -> str:
@@ -123,30 +123,30 @@ class Timeline:
 
     def _time(self, table: str = "", *, stored: bool) -> str:
         """When a change happened. With the key, it identifies a version."""
-        history = self.history
-        if history.timestamp or stored:
-            return self._converted(history.timestamp or history.start, TIMESTAMP, table)
+        scd2 = self.scd2
+        if scd2.timestamp or stored:
+            return self._converted(scd2.timestamp or scd2.start, TIMESTAMP, table)
         return f"CAST({self._begins(stored=False)} AS TIMESTAMP)"
 
     def _begins(self, *, stored: bool) -> str:
         """That time, as the start column holds it."""
-        history, kind = self.history, self._type(self.history.start)
-        if history.timestamp:
-            return self._converted(history.timestamp, kind)
-        return identifier(history.start) if stored else f"CAST({literal(self.run.time)} AS {kind.sql})"
+        scd2, kind = self.scd2, self._type(self.scd2.start)
+        if scd2.timestamp:
+            return self._converted(scd2.timestamp, kind)
+        return identifier(scd2.start) if stored else f"CAST({literal(self.run.time)} AS {kind.sql})"
 
     def _window(self, *order: str) -> str:
         keys = [self._sortable(name) for name in self.contract.target.key]
         return f"PARTITION BY {', '.join(keys)} ORDER BY {', '.join([_TIME, *order])}"
 
     def _period(self, values: dict[str, str] | None = None) -> str:
-        names = [self._name(name) for name in self.history.generated]
+        names = [self._name(name) for name in self.scd2.generated]
         fields = (f"{literal(name)}, {(values or {}).get(name, identifier(name))}" for name in names)
         return f"named_struct({', '.join(fields)})"
 
     def _entries(self, batch: str, stored: str) -> str:
-        """The timeline. `_KEPT` marks the versions; `_REPLACES` is the time of the stored one, if any."""
-        history, spec = self.history, self.contract.target
+        """The timeline. `_KEPT` flags the versions; `_REPLACES` is the time of the stored one, if any."""
+        scd2, spec = self.scd2, self.contract.target
         blank = {
             name: identifier(name) if name in self.arriving else f"CAST(NULL AS {kind.sql})"
             for name, kind in self.columns.items()
@@ -163,94 +163,92 @@ class Timeline:
             f"{arrivals} FROM {batch}\nUNION ALL {versions} FROM (SELECT * "
             f"FROM {touched}) WHERE NOT {self._is_unknown_member()}"
         )
-        stamps = [*self.contract.lineage.columns.values(), *history.generated]
-        compared = history.track or [name for name in self.arriving if not find(name, stamps)]
+        stamps = [*self.contract.lineage.columns.values(), *scd2.generated]
+        compared = scd2.track or [name for name in self.arriving if not find(name, stamps)]
         content = f"struct({', '.join(map(self._sortable, compared))})"
         moment = self._window().replace(" ORDER BY ", ", ")
         # Of an arrival and a version at one moment, the arrival wins only if it corrects something.
         corrects = f"min({content}) OVER ({moment}) != max({content}) OVER ({moment})"
         alone = f"count(*) OVER ({moment}) = 1"
-        marked = (
+        flagged = (
             f"SELECT *, max(CASE WHEN {_STORED} THEN {_TIME} END) OVER ({moment}) AS {_REPLACES}, "
             f"first(CASE WHEN {_STORED} THEN {self._period()} END, TRUE) OVER ({moment}) AS {_OLD}, "
             f"{alone} OR {_STORED} != ({corrects}) AS {_WINS} FROM ({both})"
         )
-        changed = f"NOT ({content} <=> lag({content}) OVER ({self._window()}))" if history.track else "TRUE"
-        return f"SELECT *, {changed} AS {_KEPT} FROM ({marked}) WHERE {_WINS}"
+        changed = f"NOT ({content} <=> lag({content}) OVER ({self._window()}))" if scd2.track else "TRUE"
+        return f"SELECT *, {changed} AS {_KEPT} FROM ({flagged}) WHERE {_WINS}"
 
     def _generated(self, first_load: bool) -> dict[str, str]:
-        history, over = self.history, f"OVER ({self._window()})"
-        start_type, end_type = self._type(history.start), self._type(history.end)
+        scd2, over = self.scd2, f"OVER ({self._window()})"
+        start_type, end_type = self._type(scd2.start), self._type(scd2.end)
         is_first = f"row_number() {over} = 1"
         start = (
-            f"CASE WHEN {is_first} THEN CAST({literal(history.first_start)} "
+            f"CASE WHEN {is_first} THEN CAST({literal(scd2.first_start)} "
             f"AS {start_type.sql}) ELSE {_BEGINS} END"
         )
-        if (history.timestamp or "").lower() == history.start.lower():
+        if (scd2.timestamp or "").lower() == scd2.start.lower():
             start = _BEGINS  # It is the only record of when the first version arrived.
         end = (
             f"coalesce(CAST(lead({_BEGINS}) {over} AS {end_type.sql}), "
-            f"CAST({literal(history.last_end)} AS {end_type.sql}))"
+            f"CAST({literal(scd2.last_end)} AS {end_type.sql}))"
         )
         values: dict[str | None, str] = {
-            history.start: start,
-            history.end: end,
-            history.current: f"lead({_TIME}) {over} IS NULL",
-            history.version: f"row_number() {over}",
+            scd2.start: start,
+            scd2.end: end,
+            scd2.current: f"lead({_TIME}) {over} IS NULL",
+            scd2.version: f"row_number() {over}",
         }
-        if history.reason:
+        if scd2.reason:
             differs = [
                 f"CASE WHEN NOT ({self._sortable(n)} <=> lag({self._sortable(n)}) {over}) "
                 f"THEN {literal(n)} END"
-                for n in history.track
+                for n in scd2.track
             ]
-            old = f"{_OLD}.{identifier(self._name(history.reason))}"
+            old = f"{_OLD}.{identifier(self._name(scd2.reason))}"
             whole_key = f"OVER ({self._window().partition(' ORDER BY ')[0]})"
             opening = (
                 f"coalesce(max(CASE WHEN {old} IN ('initial', 'initial_load') "
                 f"THEN {old} END) {whole_key}, {literal('initial' if first_load else 'initial_load')})"
             )
             later = f"concat_ws(',', {', '.join(differs)})" if differs else "'all'"
-            values[history.reason] = f"CASE WHEN {is_first} THEN {opening} ELSE {later} END"
-        if history.surrogate:
+            values[scd2.reason] = f"CASE WHEN {is_first} THEN {opening} ELSE {later} END"
+        if scd2.surrogate:
             # Two changes on one day would share a date.
             by_time = (
                 start_type == DATE
-                and history.timestamp
-                and self._type(history.timestamp).kind.startswith("timestamp")
+                and scd2.timestamp
+                and self._type(scd2.timestamp).kind.startswith("timestamp")
             )
             moment = (
-                f"CASE WHEN {is_first} THEN {literal(history.first_start)} ELSE CAST({_TIME} AS STRING) END"
+                f"CASE WHEN {is_first} THEN {literal(scd2.first_start)} ELSE CAST({_TIME} AS STRING) END"
                 if by_time
                 else start
             )
             hashed = key_hash(
                 [f"CAST({sql} AS STRING)" for sql in (*map(identifier, self.contract.target.key), moment)]
             )
-            random = f"coalesce({_OLD}.{identifier(self._name(history.surrogate))}, uuid())"
-            values[history.surrogate] = random if history.random_surrogate else hashed
+            random = f"coalesce({_OLD}.{identifier(self._name(scd2.surrogate))}, uuid())"
+            values[scd2.surrogate] = random if scd2.random_surrogate else hashed
         return {
             self._name(name): f"CAST({sql} AS {self._type(name).sql})" for name, sql in values.items() if name
         }
 
     def _is_unknown_member(self, table: str = "") -> str:
-        history = self.history
-        if history.unknown_member is None:
+        scd2 = self.scd2
+        if scd2.unknown_member is None:
             return "FALSE"
         values = dict(zip(self.columns, self._unknown_member(), strict=True))
         names = (
-            [history.version or history.surrogate]
-            if history.version or history.surrogate
-            else self.contract.target.key
+            [scd2.version or scd2.surrogate] if scd2.version or scd2.surrogate else self.contract.target.key
         )
         return all_of(f"{table}{identifier(str(name))} <=> {values[self._name(str(name))]}" for name in names)
 
     def _unknown_member(self) -> list[str]:
-        history, settings = self.history, self.history.unknown_member
+        scd2, settings = self.scd2, self.scd2.unknown_member
         assert settings is not None
         fixed = {
-            history.surrogate: settings.get("surrogate_key_value", "-1"), history.start: history.first_start,
-            history.end: history.last_end, history.current: True, history.version: 0,
+            scd2.surrogate: settings.get("surrogate_key_value", "-1"), scd2.start: scd2.first_start,
+            scd2.end: scd2.last_end, scd2.current: True, scd2.version: 0,
         }  # fmt: skip
         given = {self._name(name): literal(value) for name, value in fixed.items() if name}
         for name in settings.section("default_values"):
@@ -263,7 +261,7 @@ class Timeline:
 
         def usual(kind: DataType) -> str:
             if kind.is_temporal:
-                return literal(history.first_start)
+                return literal(scd2.first_start)
             return (
                 "-1"
                 if kind.is_numeric

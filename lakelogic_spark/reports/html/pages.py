@@ -18,7 +18,7 @@ from lakelogic_spark.reports.html.parts import (
 )
 from lakelogic_spark.reports.html.validation import validation
 from lakelogic_spark.reports.migration import MigrationReport
-from lakelogic_spark.reports.project import FolderReport
+from lakelogic_spark.reports.project import ProjectReport
 from lakelogic_spark.reports.replay import ReplayReport
 from lakelogic_spark.reports.run import RunReport
 
@@ -30,7 +30,7 @@ def render(report: object) -> str:
         return page(f"{report.contract}: {report.status}", _run(report))
     if isinstance(report, MigrationReport):
         return page(f"{report.name}: {report.status}", _migration(report))
-    if isinstance(report, FolderReport):
+    if isinstance(report, ProjectReport):
         return page(f"Run {report.run_id}", _folder(report))
     if isinstance(report, DiffReport):
         return page(f"{report.new}: {report.headline}", _diff(report))
@@ -81,9 +81,9 @@ def _run(report: RunReport) -> Html:
     return markup(
         _top(title, report, source),
         None if report.error and not rows.read else counts,
-        html_run.row_rules(report.row_rules, report._evidence),
+        html_run.row_rules(report.row_rules, report._details),
         html_run.dataset_rules(report.dataset_rules),
-        html_run.statements(report._evidence),
+        html_run.statements(report._details),
     )
 
 
@@ -93,12 +93,12 @@ def _migration(report: MigrationReport) -> Html:
         _top(f"{report.name} (v{report.version})" if report.version else report.name, report, sources),
         None if report.validation is None else validation(report.validation),
         html_run.flow(report.rows, report.steps) if report.rows else None,
-        html_run.row_rules(report.row_rules, report._evidence),
-        html_run.statements(report._evidence),
+        html_run.row_rules(report.row_rules, report._details),
+        html_run.statements(report._details),
     )
 
 
-def _folder(report: FolderReport) -> Html:
+def _folder(report: ProjectReport) -> Html:
     lines = (
         (
             tag("a", run.contract, href=f"#run{n}"),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from lakelogic_spark.reports.evidence import Evidence
+from lakelogic_spark.reports.evidence import Details
 from lakelogic_spark.reports.html.parts import Html, badge, bar, markup, section, table, tag, tiles, value
 from lakelogic_spark.reports.model import DatasetRuleResult, Ledger, RowRuleResult, StepCount
 
@@ -45,7 +45,7 @@ def flow(rows: Ledger, steps: Sequence[StepCount]) -> Html:
     return section("From read to accepted", table(("", "", "", ""), lines))
 
 
-def row_rules(rules: Sequence[RowRuleResult], evidence: Evidence) -> Html:
+def row_rules(rules: Sequence[RowRuleResult], details: Details) -> Html:
     failed = sorted((rule for rule in rules if rule.failed), key=lambda rule: -rule.failed)
     passed = ", ".join(rule.name for rule in rules if not rule.failed)
     blocks = []
@@ -53,24 +53,24 @@ def row_rules(rules: Sequence[RowRuleResult], evidence: Evidence) -> Html:
         rejects = rule.severity == "error"
         count = badge(f"{rule.failed:,} {'quarantined' if rejects else 'kept'}", "bad" if rejects else "warn")
         head = tag(
-            "summary", tag("b", rule.name), " ", count, " ", tag("small", evidence.messages.get(rule.name))
+            "summary", tag("b", rule.name), " ", count, " ", tag("small", details.messages.get(rule.name))
         )
-        samples = _samples(rule.name, evidence) if rejects else None
+        samples = _samples(rule.name, details) if rejects else None
         blocks.append(tag("details", head, samples, open="open" if position < _RULES_OPEN else ""))
     return section(
         "Failures by rule", blocks, tag("p", tag("small", f"No row failed: {passed}")) if passed else None
     )
 
 
-def _samples(rule: str, evidence: Evidence) -> Html:
+def _samples(rule: str, details: Details) -> Html:
     """The rule's own columns come first, and those without a value in any sample are left out."""
-    rows, about = evidence.samples.get(rule, []), evidence.about.get(rule, set())
-    own = [n for n, name in enumerate(evidence.columns) if name.lower() in about]
+    rows, about = details.samples.get(rule, []), details.about.get(rule, set())
+    own = [n for n, name in enumerate(details.columns) if name.lower() in about]
     rest = [
-        n for n in range(len(evidence.columns)) if n not in own and any(row[n] is not None for row in rows)
+        n for n in range(len(details.columns)) if n not in own and any(row[n] is not None for row in rows)
     ]
     cells = ([value(row[n], "bad" if n in own else "") for n in own + rest] for row in rows)
-    return table([evidence.columns[n] for n in own + rest], cells)
+    return table([details.columns[n] for n in own + rest], cells)
 
 
 def dataset_rules(rules: Sequence[DatasetRuleResult]) -> Html:
@@ -81,9 +81,9 @@ def dataset_rules(rules: Sequence[DatasetRuleResult]) -> Html:
     return section("Dataset rules", table(("rule", "value", ""), lines))
 
 
-def statements(evidence: Evidence) -> Html:
+def statements(details: Details) -> Html:
     blocks = (
         tag("details", tag("summary", item.label, " ", tag("small", item.view)), tag("pre", item.sql))
-        for item in evidence.statements
+        for item in details.statements
     )
     return section("SQL of each view", markup(blocks))

@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame
 from lakelogic_spark.compiler.casts import json_sql
 from lakelogic_spark.compiler.casts.json_shape import Shape
 from lakelogic_spark.delta.table import columns_of
-from lakelogic_spark.errors import Location, RunError, SpecError, suggest
+from lakelogic_spark.errors import FilePosition, RunError, SpecError, suggest
 from lakelogic_spark.sources.files.json.reader import learn
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier, literal, literals
@@ -113,7 +113,10 @@ def without_null_values(frame: DataFrame, null_values: Sequence[str]) -> DataFra
 
 
 def flattened(
-    frame: DataFrame, wanted: bool | Sequence[str], expected: Mapping[str, DataType], where: Location | None
+    frame: DataFrame,
+    wanted: bool | Sequence[str],
+    expected: Mapping[str, DataType],
+    where: FilePosition | None,
 ) -> DataFrame:
     """Replace each object, at any depth and in JSON text too, by `parent_child` columns."""
     names = data_columns(frame)
@@ -171,7 +174,7 @@ def _holding_objects(frame: DataFrame, texts: Sequence[str]) -> list[str]:
 
 
 def _opened(
-    frame: DataFrame, name: str, expected: Mapping[str, DataType], where: Location | None
+    frame: DataFrame, name: str, expected: Mapping[str, DataType], where: FilePosition | None
 ) -> tuple[DataFrame, list[tuple[str, str]]]:
     """Parse a column of JSON text. The text stays beside its parts if any of it is no object."""
     column, shape = identifier(name), Shape(fields={})
@@ -179,7 +182,7 @@ def _opened(
     clean = learn(shape, texts, f"column '{name}'", where)
     prefix = f"{name.lower()}_"
     inner = {key[len(prefix) :]: kind for key, kind in expected.items() if key.lower().startswith(prefix)}
-    record = json_sql.Record(shape, inner)
+    record = json_sql.RecordColumns(shape, inner)
     if not record.types:
         return frame, [(name, column)]
     text = f"IF({column} RLIKE {literal(shape.grammar())}, {column}, NULL)"

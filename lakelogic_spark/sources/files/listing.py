@@ -16,7 +16,7 @@ from lakelogic_spark.delta.table import Table
 from lakelogic_spark.errors import Problem, RunError, SpecError, warning
 from lakelogic_spark.sources.base import File, MissingInput, named
 from lakelogic_spark.spark.errors import SPARK_ERRORS, condition
-from lakelogic_spark.spec.location import Address
+from lakelogic_spark.spec.location import Location
 from lakelogic_spark.spec.read_options import FORMATS, UNSUPPORTED_FORMATS, ReadOptions
 
 STATUS = ("path", "length", "unix_millis(modificationTime)")
@@ -30,7 +30,7 @@ _EXTENSIONS = {
 _GLOB = re.compile(r"[\\*?\[\]{}]")
 
 
-def unglobbed(path: str) -> str:
+def escape_glob(path: str) -> str:
     """A path that Spark will not take for a glob."""
     return _GLOB.sub(r"\\\g<0>", path)
 
@@ -50,7 +50,7 @@ class Listing:
     """One look at a location. Finding the names and the format starts no Spark job."""
 
     spark: SparkSession
-    address: Address
+    location: Location
     stated_format: str | None
     options: ReadOptions
     is_glob: bool = field(default=False, init=False)
@@ -63,18 +63,18 @@ class Listing:
         return reader.options(**self.options.engine_options)
 
     def load(self, reader: DataFrameReader, files: Iterable[File]) -> DataFrame:
-        return reader.load([unglobbed(file.path) for file in files])
+        return reader.load([escape_glob(file.path) for file in files])
 
     @cached_property
     def _found(self) -> tuple[DataFrame, list[str]]:
-        path = self.address.text
+        path = self.location.text
         # A file that is really named g[1].csv wins over the glob.
-        for candidate in dict.fromkeys([unglobbed(path), path]):
+        for candidate in dict.fromkeys([escape_glob(path), path]):
             if found := self._look(candidate):
-                self.is_glob = candidate != unglobbed(path)
+                self.is_glob = candidate != escape_glob(path)
                 return found
         problem = "matches no file" if _GLOB.search(path) else "does not exist"
-        raise MissingInput(f"{path} {problem}", self.address.where, "Check the path.")
+        raise MissingInput(f"{path} {problem}", self.location.where, "Check the path.")
 
     def _look(self, path: str) -> tuple[DataFrame, list[str]] | None:
         try:
@@ -100,7 +100,7 @@ class Listing:
 
     def below(self, path: str) -> str:
         """The part of a file's path under the location, or under the last folder before a wildcard."""
-        root = self.address.text
+        root = self.location.text
         if self.all_paths and self.is_glob:
             root = _GLOB.split(root)[0].rpartition("/")[0]
         root = re.sub("/+", "/", re.sub(r"^[\w+.-]+:(//[^/]*)?", "", root)).rstrip("/")
@@ -124,30 +124,30 @@ class Listing:
 
     def _find_format(self) -> str:
         stated = FORMATS[self.stated_format.lower()] if self.stated_format else None
-        if self.address.is_table or stated == "table":
+        if self.location.is_table or stated == "table":
             return "table"
         if stated and stated != "parquet":
             return stated
         if self._is_delta():
             if stated:
                 raise SpecError(
-                    f"{self.address} is a Delta table; read as Parquet, it would give deleted rows too",
-                    self.address.where,
+                    f"{self.location} is a Delta table; read as Parquet, it would give deleted rows too",
+                    self.location.where,
                     "Set format: delta.",
                 )
             return "delta"
         return stated or self._format_by_name()
 
     def _is_delta(self) -> bool:
-        path = self.address.text
+        path = self.location.text
         if re.search(r"[*?]", path) or (
             extension(path) in _EXTENSIONS and (self.is_one_file or self.is_glob)
         ):
             return False
-        return Table.at(self.spark, self.address).exists()
+        return Table.at(self.spark, self.location).exists()
 
     def _format_by_name(self) -> str:
-        extensions = Counter(map(extension, self._matching or [self.options.pattern or self.address.text]))
+        extensions = Counter(map(extension, self._matching or [self.options.pattern or self.location.text]))
         formats = sorted({_EXTENSIONS[name] for name in extensions if name in _EXTENSIONS})
         if len(formats) == 1:
             return formats[0]
@@ -160,16 +160,16 @@ class Listing:
             hint = "Save it as CSV, JSON, Parquet or ORC; gzip and bzip2 are read as they are."
         else:
             problem, hint = "does not show its format", "Set format: csv, json, parquet, orc or delta."
-        raise SpecError(f"{self.address} {problem}", self.address.where, hint)
+        raise SpecError(f"{self.location} {problem}", self.location.where, hint)
 
     @cached_property
     def paths(self) -> list[str]:
         """The files to read. Where some carry the format's extension and no pattern says more, only those."""
         fitting = [path for path in self._matching if _EXTENSIONS.get(extension(path)) == self.format]
-        if not self.all_paths and re.match(r"[_.].*\.\w+$", self.address.text.rpartition("/")[2]):
+        if not self.all_paths and re.match(r"[_.].*\.\w+$", self.location.text.rpartition("/")[2]):
             raise RunError(
-                f"Spark cannot read {self.address}, because its name starts with '_' or '.'",
-                self.address.where,
+                f"Spark cannot read {self.location}, because its name starts with '_' or '.'",
+                self.location.where,
                 "Rename the file.",
             )
         return fitting if fitting and not self.options.pattern else self._matching
@@ -190,16 +190,16 @@ class Listing:
         found = []
         if others := sorted(set(self._matching) - set(self.paths)):
             message = f"not read, as the name is not that of a {self.format} file: {named(others)}"
-            found.append(warning(message, self.address.where, "Set pattern to choose the files."))
+            found.append(warning(message, self.location.where, "Set pattern to choose the files."))
         if self.all_paths and not self._matching:
-            message = f"none of the {len(self.all_paths):,} files in {self.address} is chosen"
-            found.append(warning(message, self.address.where, "Check pattern and recursiveFileLookup."))
+            message = f"none of the {len(self.all_paths):,} files in {self.location} is chosen"
+            found.append(warning(message, self.location.where, "Check pattern and recursiveFileLookup."))
         if not self.is_one_file and self._has_hidden_files():
             message = (
-                f"{self.address} holds {self.format} files whose names start with '_' or '.', "
+                f"{self.location} holds {self.format} files whose names start with '_' or '.', "
                 "which Spark cannot read"
             )
-            found.append(warning(message, self.address.where, "Rename them if they hold data."))
+            found.append(warning(message, self.location.where, "Rename them if they hold data."))
         return found
 
     def _has_hidden_files(self) -> bool:
@@ -209,11 +209,11 @@ class Listing:
         endings |= {name.upper() for name in endings}
         names = "{_,.[!_]}*.{" + ",".join(sorted(endings)) + "}{,.gz,.bz2}"
         if self.is_glob:
-            folder, _, last = self.address.text.rpartition("/")
+            folder, _, last = self.location.text.rpartition("/")
             return last.startswith("*") and bool(self._look(f"{folder}/{names}"))
         deepest = max((self.below(path).count("/") for path in self.paths), default=0)
         depths = ("[!_.]*/" * depth + names for depth in range(deepest + 2 if self.options.recursive else 1))
-        return bool(self._look(f"{unglobbed(self.address.text.rstrip('/'))}/{{{','.join(depths)}}}"))
+        return bool(self._look(f"{escape_glob(self.location.text.rstrip('/'))}/{{{','.join(depths)}}}"))
 
 
 def _as_listed(uri: str) -> str:

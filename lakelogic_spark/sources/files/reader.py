@@ -10,32 +10,32 @@ from pyspark.sql import DataFrame, SparkSession
 
 from lakelogic_spark.delta.table import Table
 from lakelogic_spark.errors import RunError, SpecError, warning
-from lakelogic_spark.sources.base import File, Findings, MissingInput, Source
+from lakelogic_spark.sources.base import Batch, File, MissingInput, ReadNotes
 from lakelogic_spark.sources.files import columns
 from lakelogic_spark.sources.files.csv.reader import CsvReader
 from lakelogic_spark.sources.files.json.reader import JsonReader
 from lakelogic_spark.sources.files.listing import Listing
 from lakelogic_spark.sources.files.sampling import Sampler, path_column
 from lakelogic_spark.spark.background import background
-from lakelogic_spark.spark.errors import SPARK_ERRORS, condition, explained, summary
+from lakelogic_spark.spark.errors import SPARK_ERRORS, condition, summary, wrap_spark_errors
 from lakelogic_spark.spec.inputs import Input
 from lakelogic_spark.spec.read_options import check_options, read_options
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier
 from lakelogic_spark.sql.types import STRING, DataType
 
-__all__ = ["File", "MissingInput", "Source", "format_of", "list_files", "read"]
+__all__ = ["File", "MissingInput", "Batch", "format_of", "list_files", "read"]
 
 _TABLES = ("table", "delta")
 _TEXT = ("csv", "json")
 
 
 def _listing(spark: SparkSession, source: Input) -> Listing:
-    address = source.address.resolved(reading=True)
+    address = source.location.resolved(reading=True)
     if problems := check_options(source.options, source.format, lambda key: address.where):
         raise SpecError(problems)
     if source.format and source.format.lower() == "table" and not address.is_table:
-        address = replace(source.address, text=f"table:{source.address.text}").resolved()
+        address = replace(source.location, text=f"table:{source.location.text}").resolved()
     options = read_options(source.options, source.format, address.where)
     return Listing(spark, address, source.format, replace(options, pattern=source.pattern or options.pattern))
 
@@ -43,14 +43,14 @@ def _listing(spark: SparkSession, source: Input) -> Listing:
 def format_of(spark: SparkSession, source: Input) -> str:
     """One of table, delta, csv, json, parquet and orc."""
     listing = _listing(spark, source)
-    with explained(f"list {listing.address}", listing.address.where):
+    with wrap_spark_errors(f"list {listing.location}", listing.location.where):
         return listing.format
 
 
 def list_files(spark: SparkSession, source: Input) -> list[File]:
     """The files that `read` would read, by path; none for a table."""
     listing = _listing(spark, source)
-    with explained(f"list {listing.address}", listing.address.where):
+    with wrap_spark_errors(f"list {listing.location}", listing.location.where):
         return [] if listing.format in _TABLES else listing.files()
 
 
@@ -60,15 +60,15 @@ def read(
     *,
     expected: Mapping[str, DataType] = MappingProxyType({}),
     files: Sequence[File] | None = None,
-) -> Source:
+) -> Batch:
     """Read a source, or only `files` of it.
 
     `expected` names the columns that the caller looks for. They help to find the header, and stand in
     where there is none; they never bind by position and never drop a column.
     """
     listing = _listing(spark, source)
-    where = listing.address.where
-    with explained(f"read {listing.address}", where):
+    where = listing.location.where
+    with wrap_spark_errors(f"read {listing.location}", where):
         if problems := check_options(source.options, listing.format, lambda key: where):
             raise SpecError(problems)
         if listing.format in _TABLES:
@@ -79,7 +79,7 @@ def read(
         frame = found.frame
         names = frame.columns[: -3 if listing.format in _TEXT else -1]
         if reserved := [name for name in names if hidden.is_hidden(name.lower())]:
-            raise RunError(f"{listing.address} has a column with the reserved name '{reserved[0]}'", where)
+            raise RunError(f"{listing.location} has a column with the reserved name '{reserved[0]}'", where)
         if source.flatten_nested and (found.files or listing.format in _TABLES):
             frame = columns.flattened(frame, source.flatten_nested, expected, where)
         return replace(found, frame=columns.without_null_values(frame, listing.options.null_values))
@@ -87,18 +87,18 @@ def read(
 
 def shaped(rows: DataFrame, source: Input) -> DataFrame:
     """Some rows of a table, with `hidden.FILE`, as `read` would give them."""
-    where = source.address.where
+    where = source.location.where
     if source.flatten_nested:
         rows = columns.flattened(rows, source.flatten_nested, {}, where)
     return columns.without_null_values(rows, read_options(source.options, "delta", where).null_values)
 
 
-def _read_table(listing: Listing) -> Source:
-    table, where = Table.at(listing.spark, listing.address), listing.address.where
+def _read_table(listing: Listing) -> Batch:
+    table, where = Table.at(listing.spark, listing.location), listing.location.where
     if listing.options.pattern or listing.options.engine_options:
         raise SpecError(f"pattern and engine_options are for files, and {table} is a table", where)
     if not table.exists():
-        kind = "does not exist" if listing.address.is_table else "holds no Delta table"
+        kind = "does not exist" if listing.location.is_table else "holds no Delta table"
         raise MissingInput(f"{table} {kind}", where, "Check its name.")
     version = listing.options.version
     if version is None and (table.path or table.is_delta()):
@@ -107,35 +107,33 @@ def _read_table(listing: Listing) -> Source:
     detected: dict[str, object] = {"format": listing.format} | (
         {} if version is None else {"version": version}
     )
-    return Source(frame, version is not None, listing.format, detected, version=version)
+    return Batch(frame, version is not None, listing.format, detected, version=version)
 
 
-def _read_files(listing: Listing, expected: Mapping[str, DataType], files: Sequence[File] | None) -> Source:
-    format, where = listing.format, listing.address.where
-    findings = Findings(where)
+def _read_files(listing: Listing, expected: Mapping[str, DataType], files: Sequence[File] | None) -> Batch:
+    format, where = listing.format, listing.location.where
+    notes = ReadNotes(where)
     with background(listing.spark) as threads:
         unread = threads.start(listing.warnings) if listing.paths else None
         if format in _TEXT:
             sampler = Sampler(listing, files)
             files = sampler.files
             if format == "csv":
-                frames = CsvReader(sampler, list(expected), findings).frames()
+                frames = CsvReader(sampler, list(expected), notes).frames()
             else:
-                frames = JsonReader(sampler, expected, findings).frames()
+                frames = JsonReader(sampler, expected, notes).frames()
         else:
             files = listing.files() if files is None else files
             frames = [_columnar(listing, files)] if files else []
         warnings = unread.result() if unread else listing.warnings()
     frame, partial = columns.united(frames or [_nothing(listing, expected)])
     if partial:
-        message = f"only some files in {listing.address} have the columns {', '.join(partial[:20])}"
+        message = f"only some files in {listing.location} have the columns {', '.join(partial[:20])}"
         warnings.append(warning(message, where, "They are NULL in the rows of the others."))
     paths = {file.path: listing.below(file.path) for file in files}
     frame = columns.with_partitions(frame, paths, expected, typed=format != "csv")
-    detected = {"format": format, "files": len(files), **findings.detected()}
-    return Source(
-        frame, format not in _TEXT, format, detected, (*warnings, *findings.warnings()), tuple(files)
-    )
+    detected = {"format": format, "files": len(files), **notes.detected()}
+    return Batch(frame, format not in _TEXT, format, detected, (*warnings, *notes.warnings()), tuple(files))
 
 
 def _columnar(listing: Listing, files: Sequence[File]) -> DataFrame:
@@ -146,8 +144,8 @@ def _columnar(listing: Listing, files: Sequence[File]) -> DataFrame:
         if "MERGE" not in condition(error):
             raise
         raise RunError(
-            f"the files in {listing.address} disagree on the type of a column: {summary(error)}",
-            listing.address.where,
+            f"the files in {listing.location} disagree on the type of a column: {summary(error)}",
+            listing.location.where,
             "Load each kind of file by itself, choosing it with pattern.",
         ) from error
     metadata = "_metadata"

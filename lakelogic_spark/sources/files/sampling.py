@@ -91,7 +91,7 @@ class Sampler:
         except zlib.error:
             raise RunError(
                 f"{file.path} is not valid gzip",
-                self.listing.address.where,
+                self.listing.location.where,
                 "Check its name and its content.",
             ) from None
         return Head(file, text, inflater.eof and not inflater.unused_data and len(data) == file.size)
@@ -123,7 +123,7 @@ class Sampler:
         if kind or text[:200].partition("\n")[0].count("\0") > 2:
             raise RunError(
                 f"{head.file.path} is {kind or f'not {encoding} text'}",
-                self.listing.address.where,
+                self.listing.location.where,
                 f"It was to be read as {self.listing.format}. Check format, pattern and the option encoding.",
             )
         return text, encoding

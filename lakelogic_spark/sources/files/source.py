@@ -41,7 +41,7 @@ def select(spark: SparkSession, contract: Contract, source: Input, state: State 
             raise
         return Selection(None, warnings=[replace(problem, severity="warning") for problem in error.problems])
     if spec.watermark_field or spec.by_version:
-        notes = [warning("files need no watermark: each new file is read once", spec.location)]
+        notes = [warning("files need no watermark: each new file is read once", spec.where)]
     else:
         notes = []
     files = _in_window(listed, spec.partition, notes) if spec.partition else listed
@@ -57,14 +57,14 @@ def select(spark: SparkSession, contract: Contract, source: Input, state: State 
                 warning(
                     f"{named([file.path for file in changed])}: "
                     "changed after it was loaded, and not read again",
-                    source.address.where,
+                    source.location.where,
                     hint,
                 )
             )
     if not files and not may_be_absent:
         raise MissingInput(
-            f"there is no {'new ' if state else ''}file to read in {source.address}",
-            source.address.where,
+            f"there is no {'new ' if state else ''}file to read in {source.location}",
+            source.location.where,
             "To allow that, set 'empty_behavior: skip'.",
         )
     return Selection(
@@ -103,7 +103,7 @@ def _in_window(files: Sequence[File], partition: Partition, notes: list[Problem]
         notes.append(
             warning(
                 f"{named(strays)}: not in a folder like {partition.format}, and not read",
-                partition.location,
+                partition.where,
                 "Move it, or correct the format.",
             )
         )

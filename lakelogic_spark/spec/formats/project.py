@@ -138,7 +138,7 @@ def _substitute(parent: Any, variables: Mapping[str, str], *, late: bool) -> lis
             isinstance(value, Map)
             and list(value.values()) == [None]
             and next(iter(value)) in variables
-            and value.location.line == parent.key_at(key).line
+            and value.where.line == parent.key_at(key).line
         ):
             value = f"{{{next(iter(value))}}}"
         if isinstance(value, yaml.Located):

@@ -19,7 +19,7 @@ from typing import Any
 
 import jsonschema
 
-from lakelogic_spark.errors import Location, Problem, nearest, suggest, warning
+from lakelogic_spark.errors import FilePosition, Problem, nearest, suggest, warning
 from lakelogic_spark.spec.formats.yaml import Map, Seq
 
 Schema = dict[str, Any]
@@ -70,12 +70,12 @@ def check(document: Map, schema_name: str) -> list[Problem]:
     problems = list(_normalise(document, schema))
     for error in jsonschema.Draft202012Validator(schema).iter_errors(document):
         problems += _explain(error, document, schema, schema_name)
-    return in_order(problems)
+    return sorted_problems(problems)
 
 
-def in_order(problems: list[Problem]) -> list[Problem]:
+def sorted_problems(problems: list[Problem]) -> list[Problem]:
     """Without repeats, by file and line."""
-    nowhere = Location("")
+    nowhere = FilePosition("")
     return sorted(
         dict.fromkeys(problems), key=lambda p: ((at := p.location or nowhere).file, at.line, at.column)
     )
@@ -123,12 +123,12 @@ def _normalise(parent: Any, schema: Schema) -> Iterator[Problem]:
             yield Problem(f"'{key}' is not supported", parent.key_at(key), child["x-unsupported"])
         if "x-ignored" in child and parent[key]:
             yield warning(f"'{key}' has no effect here", parent.key_at(key), child["x-ignored"])
-        parent[key] = _as_meant(parent, key, child)
+        parent[key] = _coerce(parent, key, child)
         if isinstance(parent[key], Map | Seq) and child:
             yield from _normalise(parent[key], child)
 
 
-def _as_meant(parent: Any, key: Any, schema: Schema) -> Any:
+def _coerce(parent: Any, key: Any, schema: Schema) -> Any:
     value, types = parent[key], _types(schema)
     if value is None or isinstance(value, Seq):
         return value
@@ -176,7 +176,7 @@ def _explain(error: jsonschema.ValidationError, document: Map, root: Schema, tit
     bound: Any = error.validator_value
     name = next((key for key in reversed(path) if isinstance(key, str)), f"a {title}")
     subject = f"an item of {name}" if path and isinstance(path[-1], int) else name
-    place = parent.at(path[-1]) if path else document.location
+    place = parent.at(path[-1]) if path else document.where
     if error.validator == "additionalProperties":
         for key in _unknown_keys(value, schema):
             yield Problem(
@@ -249,7 +249,7 @@ def _key_hint(key: str, value: Map, schema: Schema, root: Schema) -> str:
             return f"Indent it further, so that it belongs to '{sibling}'."
     if (
         value[key] is None
-        and value.location.text[value.location.column - 1 :].startswith("{")
+        and value.where.text[value.where.column - 1 :].startswith("{")
         and not nearest(key, known)
     ):
         return "Inside { }, a value that holds a comma needs quotes."

@@ -15,7 +15,7 @@ from typing import Any
 
 import yaml
 
-from lakelogic_spark.errors import Location, Problem, SpecError
+from lakelogic_spark.errors import FilePosition, Problem, SpecError
 
 MAX_BYTES = 2_000_000
 MAX_DEPTH = 50
@@ -31,23 +31,23 @@ _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 class Located:
     """What `Map` and `Seq` share: the place of the whole, and the place and spelling of each entry."""
 
-    def __init__(self, location: Location) -> None:
-        self.location = location
-        self.key_places: dict[Any, Location] = {}
-        self.value_places: dict[Any, Location] = {}
+    def __init__(self, where: FilePosition) -> None:
+        self.where = where
+        self.key_places: dict[Any, FilePosition] = {}
+        self.value_places: dict[Any, FilePosition] = {}
         self.spellings: dict[Any, str] = {}
 
-    def key_at(self, key: Any) -> Location:
-        return self.key_places.get(key, self.location)
+    def key_at(self, key: Any) -> FilePosition:
+        return self.key_places.get(key, self.where)
 
-    def at(self, key: Any) -> Location:
+    def at(self, key: Any) -> FilePosition:
         """Where an entry's value starts; the place of the whole if there is no such entry."""
-        return self.value_places.get(key, self.location)
+        return self.value_places.get(key, self.where)
 
 
 class Map(dict[str, Any], Located):
-    def __init__(self, location: Location) -> None:
-        Located.__init__(self, location)
+    def __init__(self, where: FilePosition) -> None:
+        Located.__init__(self, where)
 
     def take(self, key: str, other: Map, other_key: str | None = None) -> None:
         """Copy one entry of `other`, with its place."""
@@ -73,11 +73,11 @@ class Map(dict[str, Any], Located):
 
 
 class Seq(list[Any], Located):
-    def __init__(self, location: Location) -> None:
-        Located.__init__(self, location)
+    def __init__(self, where: FilePosition) -> None:
+        Located.__init__(self, where)
 
 
-def map_text(value: Any, change: Callable[[str, Location], str]) -> None:
+def map_text(value: Any, change: Callable[[str, FilePosition], str]) -> None:
     """Replace every text value under `value`, in place."""
     for key in list(value) if isinstance(value, Map) else range(len(value)):
         if isinstance(value[key], str):
@@ -97,7 +97,9 @@ def load(path: str | os.PathLike[str]) -> Map:
             f"cannot read {name}: {error.strerror}", hint="Give the path of a YAML file."
         ) from error
     if len(data) > MAX_BYTES:
-        raise SpecError(f"the file is larger than {MAX_BYTES:,} bytes", Location(name), "Is it a data file?")
+        raise SpecError(
+            f"the file is larger than {MAX_BYTES:,} bytes", FilePosition(name), "Is it a data file?"
+        )
     return parse(_decode(data, name), name)
 
 
@@ -113,10 +115,10 @@ def parse(text: str, name: str) -> Map:
         control = re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f]", text)
         line = text.count("\n", 0, control.start()) + 1 if control else 1
         raise SpecError(
-            f"not YAML text: {str(error).splitlines()[0]}", Location(name, line), "Remove that character."
+            f"not YAML text: {str(error).splitlines()[0]}", FilePosition(name, line), "Remove that character."
         ) from None
     if not documents:
-        raise SpecError("the file is empty", Location(name), "Write its settings as 'key: value' lines.")
+        raise SpecError("the file is empty", FilePosition(name), "Write its settings as 'key: value' lines.")
     if len(documents) > 1:
         raise SpecError(
             "a second YAML document starts here", builder.place(documents[1]), "Give each its own file."
@@ -141,7 +143,7 @@ def _decode(data: bytes, name: str) -> str:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise SpecError(
-            "this line is not UTF-8 text", Location(name, line), "Save the file as UTF-8."
+            "this line is not UTF-8 text", FilePosition(name, line), "Save the file as UTF-8."
         ) from None
 
 
@@ -162,10 +164,10 @@ class _Builder:
         self.problems: list[Problem] = []
         self.values = 0
 
-    def place(self, node: Any) -> Location:
+    def place(self, node: Any) -> FilePosition:
         mark = getattr(node, "start_mark", node)
         line = min(mark.line, len(self.lines) - 1)
-        return Location(self.name, line + 1, mark.column + 1, self.lines[line])
+        return FilePosition(self.name, line + 1, mark.column + 1, self.lines[line])
 
     def check_depth(self, text: str) -> None:
         """Refuse deep nesting from the stream of events, before anything recurses into it."""
@@ -225,7 +227,7 @@ class _Builder:
                 entries[key] = self.entry(entries, key, key_node, child, depth)
         for shared in merged:
             if not isinstance(shared, Map):
-                raise SpecError("'<<' takes a mapping", entries.location, "Point it at an anchored mapping.")
+                raise SpecError("'<<' takes a mapping", entries.where, "Point it at an anchored mapping.")
             for key in [key for key in shared if key not in entries]:
                 entries.take(key, shared)
         return entries

@@ -25,8 +25,8 @@ from lakelogic_spark.reports.diff import DiffReport, Impact, Moved
 from lakelogic_spark.reports.run import now
 from lakelogic_spark.reports.validation import ValidationResult
 from lakelogic_spark.sources.files import source as increments
-from lakelogic_spark.sources.files.reader import Source
-from lakelogic_spark.spark.errors import explained, quiet_query_logs
+from lakelogic_spark.sources.files.reader import Batch
+from lakelogic_spark.spark.errors import quiet_query_logs, wrap_spark_errors
 from lakelogic_spark.spark.staging import Staging
 from lakelogic_spark.spark.views import Views
 from lakelogic_spark.spec.contract import Contract
@@ -64,7 +64,7 @@ def measure_impact(
     declared = [link.name for contract in (old, new) for link in contract.links]
     if unknown := next((name for name in links if not find(name, declared)), None):
         raise SpecError(f"neither contract has a link '{unknown}'", hint=suggest(unknown, declared))
-    with quiet_query_logs(), explained("compare the contracts"), ExitStack() as stack:
+    with quiet_query_logs(), wrap_spark_errors("compare the contracts"), ExitStack() as stack:
         staging, sides = stack.enter_context(Staging(spark, None, f"diff {time}")), []
         read = [_read(spark, contract, source) for contract in (old, new)]
         shared = [name for name in read[1].frame.columns if name in read[0].frame.columns]
@@ -72,7 +72,7 @@ def measure_impact(
             own = {
                 name: place for name, place in links.items() if find(name, [k.name for k in contract.links])
             }
-            views = stack.enter_context(Views(spark, discreet=bool(old.masked or new.masked)))
+            views = stack.enter_context(Views(spark, hide_values_in_errors=bool(old.masked or new.masked)))
             lineage = {"source": _TRACE, **contract.lineage.columns}
             traced = replace(contract, lineage=replace(contract.lineage, columns=lineage))
             opened = inputs.open_links(spark, contract, own)
@@ -86,7 +86,7 @@ def measure_impact(
         failing = before.trial.failed_dataset_rules()
         with stage("comparing"):
             report.data = Impact(
-                source or new.source.input.address.text,
+                source or new.source.input.location.text,
                 *ledgers,
                 *_moved(before, after),
                 [name for name in after.trial.failed_dataset_rules() if name not in failing],
@@ -102,7 +102,7 @@ def _beside(old: Contract, new: Contract) -> Contract:
 
     def same(ours: Input, theirs: Iterable[Input]) -> Input:
         return replace(
-            ours, address=next((t.address for t in theirs if t.address == ours.address), ours.address)
+            ours, location=next((t.location for t in theirs if t.location == ours.location), ours.location)
         )
 
     links = tuple(replace(link, input=same(link.input, (k.input for k in new.links))) for link in old.links)
@@ -111,14 +111,14 @@ def _beside(old: Contract, new: Contract) -> Contract:
     )
 
 
-def _read(spark: SparkSession, contract: Contract, location: str | None) -> Source:
+def _read(spark: SparkSession, contract: Contract, location: str | None) -> Batch:
     source = moved(contract.source.input, location) if location else contract.source.input
-    if not source.address.text:
-        raise SpecError("the contract names no source", contract.source.location, "Pass --source.")
+    if not source.location.text:
+        raise SpecError("the contract names no source", contract.source.where, "Pass --source.")
     with stage("reading"):
         found = increments.select(spark, contract, source, None).source
     if found is None:
-        raise RunError(f"there is nothing to read in {source.address}", hint="Pass --source.")
+        raise RunError(f"there is nothing to read in {source.location}", hint="Pass --source.")
     return found
 
 
@@ -126,7 +126,7 @@ def _hash(columns: Iterable[str]) -> str:
     return f"md5({as_json(f'struct({identifiers(columns)})')})"
 
 
-def _traced(source: Source, columns: Sequence[str]) -> Source:
+def _traced(source: Batch, columns: Sequence[str]) -> Batch:
     values = [name for name in columns if name not in (hidden.FILE, hidden.CAUSE)]
     return replace(source, frame=source.frame.withColumn(hidden.FILE, F.expr(_hash(values))))
 
@@ -191,7 +191,7 @@ def _compared(
 ) -> ValidationResult:
     """Rows are paired by `key`, else by the primary key, else by the source row that they came from."""
     frames = [before.good, after.good]
-    if not key and not new.target.history and all(find(n, f.columns) for n in new.target.key for f in frames):
+    if not key and not new.target.scd2 and all(find(n, f.columns) for n in new.target.key for f in frames):
         key = new.target.key
     if not key and before.is_traced and after.is_traced:
         key = [_TRACE]

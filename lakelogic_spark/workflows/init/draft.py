@@ -6,22 +6,22 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 
-from lakelogic_spark.spec.location import Address
+from lakelogic_spark.spec.location import Location
 from lakelogic_spark.sql.types import STRING
-from lakelogic_spark.workflows.init.inference import Profile
+from lakelogic_spark.workflows.init.inference import ColumnProfile
 
 MAX_CODES = 12
 _ROWS_PER_CODE = 5
 _RESERVED = ("true", "false", "null", "yes", "no", "on", "off", "y", "n")
 
 
-def is_code(column: Profile) -> bool:
+def is_code(column: ColumnProfile) -> bool:
     """Whether a column repeats a few values, often enough to take them for all that it may hold."""
     few = 0 < column.distinct <= MAX_CODES and column.filled >= _ROWS_PER_CODE * column.distinct
     return few and column.type == STRING
 
 
-def draft(location: str, rows: int, columns: Sequence[Profile]) -> str:
+def draft(location: str, rows: int, columns: Sequence[ColumnProfile]) -> str:
     """Whatever could reject a row is a comment, which holds once its `# ` is removed."""
     lines = [
         f"# A first contract, from {rows:,} rows. It accepts them all; the comments suggest what to require.",
@@ -45,7 +45,7 @@ def draft(location: str, rows: int, columns: Sequence[Profile]) -> str:
     return "\n".join(lines)
 
 
-def _field(column: Profile, rows: int) -> str:
+def _field(column: ColumnProfile, rows: int) -> str:
     notes = [
         f"{column.low:.15g} to {column.high:.15g}" if column.low is not None else "",
         f"{rows - column.filled:,} empty" if 0 < column.filled < rows else "",
@@ -57,7 +57,7 @@ def _field(column: Profile, rows: int) -> str:
     )
 
 
-def _rules(column: Profile, rows: int) -> Iterator[str]:
+def _rules(column: ColumnProfile, rows: int) -> Iterator[str]:
     name = _quoted(column.name)
     nullable = "" if column.filled == rows else ", allow_null: true"
     if rows and column.filled == rows:
@@ -71,7 +71,7 @@ def _rules(column: Profile, rows: int) -> Iterator[str]:
 
 def _table_name(location: str) -> str:
     """A name that is not the source's own."""
-    address = Address(location)
+    address = Location(location)
     last = (
         address.name.rpartition(".")[2] if address.is_table else address.name.rstrip("/").rpartition("/")[2]
     )

@@ -30,7 +30,7 @@ _DOUBLE_DIGITS = 17
 
 
 @dataclass(frozen=True)
-class Profile:
+class ColumnProfile:
     """`filled` counts the rows with a value, as `type` reads it. `note` says why text stayed text."""
 
     name: str
@@ -64,15 +64,15 @@ def figures() -> list[str]:
     return [f"{sql} AS {name}" for name, sql in found.items()]
 
 
-def profiled(name: str, kind: DataType, counts: Mapping[str, Any], *, is_untyped: bool) -> Profile:
+def profiled(name: str, kind: DataType, counts: Mapping[str, Any], *, is_untyped: bool) -> ColumnProfile:
     """`counts` are the `figures`, and empty for a column of NULLs. Only untyped text gets a new type."""
     if not counts.get("filled"):
-        return Profile(name, kind, 0, 0, note="no values")
+        return ColumnProfile(name, kind, 0, 0, note="no values")
     note = ""
     if kind == STRING and is_untyped:
         kind, note = _narrowest(counts)
     low, high = (counts["low"], counts["high"]) if kind.is_numeric else (None, None)
-    return Profile(name, kind, counts["filled"], counts["different"], low, high, note)
+    return ColumnProfile(name, kind, counts["filled"], counts["different"], low, high, note)
 
 
 def _narrowest(counts: Mapping[str, Any]) -> tuple[DataType, str]:

@@ -11,32 +11,32 @@ from lakelogic_spark.delta.table import columns_of
 from lakelogic_spark.engine.events import stage
 from lakelogic_spark.errors import Problem, RunError, warning
 from lakelogic_spark.sources.files import reader as readers
-from lakelogic_spark.spark.errors import explained, quiet_query_logs
+from lakelogic_spark.spark.errors import quiet_query_logs, wrap_spark_errors
 from lakelogic_spark.spec.inputs import Input
-from lakelogic_spark.spec.location import Address
+from lakelogic_spark.spec.location import Location
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier, literals
 from lakelogic_spark.sql.text import as_text
 from lakelogic_spark.sql.types import STRING
 from lakelogic_spark.workflows.init.draft import MAX_CODES, is_code
-from lakelogic_spark.workflows.init.inference import Profile, figures, profiled
+from lakelogic_spark.workflows.init.inference import ColumnProfile, figures, profiled
 
 _MAX_CODE_LENGTH = 40
 _LINES = -1
 
 
 @dataclass(frozen=True)
-class Findings:
+class DataProfile:
     rows: int
-    columns: list[Profile]
+    columns: list[ColumnProfile]
     warnings: list[Problem]
 
 
-def profile(spark: SparkSession, location: str, limit: int | None = None) -> Findings:
+def profile(spark: SparkSession, location: str, limit: int | None = None) -> DataProfile:
     """Every value of every row is looked at, or of the first `limit` rows."""
-    with quiet_query_logs(), explained(f"profile {location}"):
+    with quiet_query_logs(), wrap_spark_errors(f"profile {location}"):
         with stage("reading"):
-            source = readers.read(spark, Input(Address(location)))
+            source = readers.read(spark, Input(Location(location)))
         kinds = {
             n: k.replacing("void", STRING)
             for n, k in columns_of(source.frame).items()
@@ -77,4 +77,4 @@ def profile(spark: SparkSession, location: str, limit: int | None = None) -> Fin
     warnings = list(source.warnings)
     if unparsed:
         warnings.append(warning(f"{unparsed:,} of the lines cannot be read, and a run will quarantine them"))
-    return Findings(rows, list(columns.values()), warnings)
+    return DataProfile(rows, list(columns.values()), warnings)

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pyspark.sql import DataFrame, SparkSession
 
 from lakelogic_spark.compiler.migration import UNREADABLE_LINE, MigrationPlan, compile_migration
-from lakelogic_spark.compiler.scope import Run
+from lakelogic_spark.compiler.scope import RunConstants
 from lakelogic_spark.databases.jdbc import read_database
 from lakelogic_spark.delta.table import register_mentioned
 from lakelogic_spark.engine import inputs
@@ -17,8 +17,8 @@ from lakelogic_spark.errors import SpecError
 from lakelogic_spark.reconcile.projections import REASON
 from lakelogic_spark.reports.migration import MigrationReport
 from lakelogic_spark.sources.files import reader as readers
-from lakelogic_spark.sources.files.reader import Source
-from lakelogic_spark.spark.errors import explained
+from lakelogic_spark.sources.files.reader import Batch
+from lakelogic_spark.spark.errors import wrap_spark_errors
 from lakelogic_spark.spark.views import Views
 from lakelogic_spark.spec.migration import Migration, source_named, unknown_source
 from lakelogic_spark.spec.origins import Origin
@@ -48,9 +48,7 @@ def source_places(migration: Migration, replacements: Mapping[str, Data]) -> dic
 
 def target_place(migration: Migration, replacement: Data | None) -> Place:
     if replacement is None and migration.target is None:
-        raise SpecError(
-            "the migration has no target", migration.location, "Add target_table, or pass --target."
-        )
+        raise SpecError("the migration has no target", migration.where, "Add target_table, or pass --target.")
     return place(migration.target or Origin(), replacement)
 
 
@@ -58,7 +56,7 @@ def describe(where: Place) -> str:
     return str(where) if isinstance(where, Origin) else "DataFrame"
 
 
-def open_place(spark: SparkSession, where: Place) -> Source:
+def open_place(spark: SparkSession, where: Place) -> Batch:
     if not isinstance(where, Origin):
         return inputs.given(where)
     if where.input:
@@ -67,13 +65,13 @@ def open_place(spark: SparkSession, where: Place) -> Source:
         return read_database(spark, where)
     assert where.sql
     register_mentioned(spark, [where.sql])
-    with explained("analyse the query", where.where, "It must be valid Spark SQL.", SpecError):
-        return Source(spark.sql(f"SELECT * FROM {embed(where.sql)}"), False, "sql")
+    with wrap_spark_errors("analyse the query", where.where, "It must be valid Spark SQL.", SpecError):
+        return Batch(spark.sql(f"SELECT * FROM {embed(where.sql)}"), False, "sql")
 
 
 def plan(
     views: Views, migration: Migration, places: Mapping[str, Place], report: MigrationReport
-) -> tuple[MigrationPlan, list[Source]]:
+) -> tuple[MigrationPlan, list[Batch]]:
     """Pin the sources, note them in the report, and analyse every view."""
     opened, relations = [], {}
     for source in migration.sources:
@@ -84,13 +82,13 @@ def plan(
         report.sources[source.name] = {**found.detected, **facts}
         report.warn(found.warnings)
     register_mentioned(views.spark, migration.user_sql)
-    run = Run(
+    run = RunConstants(
         report.run_id, report.started_at, describe(places[migration.first]), utc=inputs.is_utc(views.spark)
     )
     return compile_migration(migration, views, relations, run), opened
 
 
-def comparable(target: Source) -> DataFrame:
+def comparable(target: Batch) -> DataFrame:
     """The target's data columns, with a reason on each line that could not be parsed."""
     names = target.frame.columns
     reason = [f"{UNREADABLE_LINE} AS {REASON}"] if hidden.RAW in names else []

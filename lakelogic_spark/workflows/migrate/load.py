@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from lakelogic_spark.compiler.migration import MigrationPlan
-from lakelogic_spark.delta.marks import Batch
+from lakelogic_spark.delta.marks import BatchId
 from lakelogic_spark.delta.quarantine import Quarantine
 from lakelogic_spark.delta.table import Table
 from lakelogic_spark.engine import evaluate as judgement
@@ -19,7 +19,7 @@ from lakelogic_spark.engine.events import stage
 from lakelogic_spark.errors import DataError, SpecError, warning
 from lakelogic_spark.reports.migration import MigrationReport
 from lakelogic_spark.reports.model import Ledger, StepCount
-from lakelogic_spark.sources.files.reader import Source
+from lakelogic_spark.sources.files.reader import Batch
 from lakelogic_spark.spark.staging import Staging
 from lakelogic_spark.spark.views import Views
 from lakelogic_spark.spec.migration import Migration
@@ -39,8 +39,8 @@ class Load:
     migration: Migration
     views: Views
     planned: MigrationPlan
-    sources: Sequence[Source]
-    batch: Batch
+    sources: Sequence[Batch]
+    batch: BatchId
     report: MigrationReport
 
     def into(self, table: Table, quarantine: Quarantine, mode: str | None) -> bool:
@@ -49,7 +49,7 @@ class Load:
         overwrite = mode == "overwrite"
         strategy, evolution = ("overwrite", "overwrite") if overwrite else ("append", "allow")
         target = Target(
-            table, TargetSpec(table.address, table.address.where, strategy, evolution=evolution), self.batch
+            table, TargetSpec(table.location, table.location.where, strategy, evolution=evolution), self.batch
         )
         if commit := target.published():
             report.target["version"] = commit.version
@@ -58,7 +58,7 @@ class Load:
         quarantine.owned.exists()  # Refuses a table that is not a quarantine, before any write.
 
         with Staging(views.spark, table, self.batch.key) as staging:
-            judgement.stabilise(views, planned.plan, staging)
+            judgement.stage_views(views, planned.plan, staging)
             good, bad = views.frame(planned.good.view), views.frame(planned.bad.view)
             self._refuse_repeated_keys(good)
             rows = self._account(bad if report.dry_run else self._set_aside(bad, quarantine))
@@ -70,7 +70,7 @@ class Load:
                 return True
             for source in self.sources:
                 source.verify(views.spark)
-            with stage("writing the target"), views.running(f"write {table}"):
+            with stage("writing the target"), views.explain_errors(f"write {table}"):
                 commit = target.write(good, {"accepted": rows.accepted}, overwrite=overwrite)
                 if commit:
                     target.verify(commit, rows.accepted)
@@ -86,12 +86,12 @@ class Load:
 
     def _prepare(self, target: Target, mode: str | None) -> None:
         table, good = target.table, self.planned.good
-        with self.views.running(f"read {table}"):
+        with self.views.explain_errors(f"read {table}"):
             if not mode and target.exists and not table.read().isEmpty():
                 hint = (
                     "Pass --mode overwrite to replace them or --mode append to keep them, or only validate."
                 )
-                raise SpecError(f"{table} already holds rows", table.address.where, hint)
+                raise SpecError(f"{table} already holds rows", table.location.where, hint)
             stored = table.columns() if target.exists else {}
             evolution = target.prepare(good.columns, self.views.frame(good.view))
         self.report.warn(evolution.warnings)
@@ -109,7 +109,7 @@ class Load:
             F.count("*").alias("copies"),
             F.expr(f"min(concat_ws(', ', {', '.join(shown)}))").alias("key"),
         )
-        with stage("checking the keys"), self.views.running("check the keys"):
+        with stage("checking the keys"), self.views.explain_errors("check the keys"):
             counted = good.groupBy(*(key.alias(f"k{n}") for n, key in enumerate(grouped))).agg(*figures)
             found = counted.where("copies > 1").orderBy("key").limit(_KEYS_NAMED + 1).collect()
         if found:
@@ -124,17 +124,17 @@ class Load:
     def _set_aside(self, bad: DataFrame, quarantine: Quarantine) -> DataFrame | None:
         if not self.planned.plan.rejected and self.batch.is_new:
             return None
-        with stage("writing the quarantine"), self.views.running(f"write {quarantine.table}"):
+        with stage("writing the quarantine"), self.views.explain_errors(f"write {quarantine.table}"):
             return quarantine.write(bad)
 
     def _account(self, rejected: DataFrame | None) -> Ledger:
         views, plan, report = self.views, self.planned.plan, self.report
         counts = judgement.count(views, plan)
-        with views.running("count the rows"):
+        with views.explain_errors("count the rows"):
             tally = judgement.Tally(Counter(), Counter()) if rejected is None else judgement.tally(rejected)
             entering = [views.spark.sql(query).collect()[0][0] for query in self.planned.counted.values()]
-            evidence.note_rows(report._evidence, rejected)
-        evidence.note_plan(report._evidence, views, plan)
+            evidence.note_rows(report._details, rejected)
+        evidence.note_plan(report._details, views, plan)
         mapped, _, report.row_rules = judgement.account(plan, counts, tally)
         totals = [*entering, mapped.quarantined + mapped.accepted]
         report.steps = [

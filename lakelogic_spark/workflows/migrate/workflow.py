@@ -10,7 +10,7 @@ from dataclasses import fields
 from pyspark.sql import SparkSession
 
 from lakelogic_spark.compiler.migration import MigrationPlan
-from lakelogic_spark.delta.marks import Batch
+from lakelogic_spark.delta.marks import BatchId
 from lakelogic_spark.delta.owned import OwnedTable
 from lakelogic_spark.delta.quarantine import Quarantine
 from lakelogic_spark.delta.table import Table
@@ -30,12 +30,12 @@ from lakelogic_spark.reconcile.compare import prepare, reconcile
 from lakelogic_spark.reports.migration import MigrationReport
 from lakelogic_spark.reports.run import now
 from lakelogic_spark.reports.validation import ValidationResult
-from lakelogic_spark.sources.files.reader import Source
-from lakelogic_spark.spark.errors import explained, quiet_query_logs
+from lakelogic_spark.sources.files.reader import Batch
+from lakelogic_spark.spark.errors import quiet_query_logs, wrap_spark_errors
 from lakelogic_spark.spark.staging import Staging
 from lakelogic_spark.spark.views import Views
 from lakelogic_spark.spec.inputs import Input
-from lakelogic_spark.spec.location import Address
+from lakelogic_spark.spec.location import Location
 from lakelogic_spark.spec.migration import Migration
 from lakelogic_spark.spec.origins import Origin
 from lakelogic_spark.workflows.migrate import inputs as places
@@ -63,7 +63,7 @@ def run_migration(
     An error means that there is no verdict; its `.report` says how far the run came. Without a `mode`,
     a target that holds other rows is refused. A second run with the same `run_id` only validates.
     """
-    batch = Batch.of(migration.name, run_id)
+    batch = BatchId.of(migration.name, run_id)
     with _reporting(migration, batch, dry_run) as report, Views(spark) as views:
         if mode not in (None, *MODES):
             raise SpecError(f"mode cannot be '{mode}'", hint=suggest(str(mode), MODES))
@@ -74,7 +74,7 @@ def run_migration(
             places.target_place(migration, target),
         )
         address = _loadable(destination)
-        aside = Address(os.fspath(quarantine)) if quarantine else migration.quarantine
+        aside = Location(os.fspath(quarantine)) if quarantine else migration.quarantine
         table, rejected = (
             Table.at(spark, address),
             Table.at(spark, aside or address.with_suffix("_quarantine")),
@@ -90,7 +90,7 @@ def run_migration(
         loaded = Load(migration, views, planned, opened, batch, report).into(
             table, Quarantine(rejected, batch), mode
         )
-        written = Origin(input=Input(table.address))
+        written = Origin(input=Input(table.location))
         if dry_run or _validate(migration, views, planned, opened, written, listing, report):
             report.status = "succeeded" if loaded else "skipped"
     return report
@@ -109,7 +109,7 @@ def validate_migration(
 
     A target that differs gives a report whose `status` is `failed`; an error means that there is no verdict.
     """
-    with _reporting(migration, Batch.of(migration.name, run_id)) as report, Views(spark) as views:
+    with _reporting(migration, BatchId.of(migration.name, run_id)) as report, Views(spark) as views:
         inputs, destination = (
             places.source_places(migration, sources or {}),
             places.target_place(migration, target),
@@ -124,11 +124,11 @@ def validate_migration(
 
 
 @contextmanager
-def _reporting(migration: Migration, batch: Batch, dry_run: bool = False) -> Iterator[MigrationReport]:
+def _reporting(migration: Migration, batch: BatchId, dry_run: bool = False) -> Iterator[MigrationReport]:
     report = MigrationReport(migration.name, migration.version, batch.run_id, dry_run=dry_run)
     report.warn(migration.warnings)
     try:
-        with timed(report.timings), quiet_query_logs(), explained("run the migration"):
+        with timed(report.timings), quiet_query_logs(), wrap_spark_errors("run the migration"):
             yield report
     except LakelogicError as error:
         report.status, report.error = "failed", scrub(brief(error))
@@ -138,7 +138,7 @@ def _reporting(migration: Migration, batch: Batch, dry_run: bool = False) -> Ite
         report.finished_at = now()
 
 
-def _loadable(target: Place) -> Address:
+def _loadable(target: Place) -> Location:
     read = target.input if isinstance(target, Origin) else None
     if not read or read.format not in (None, "delta") or read.options:
         raise SpecError(
@@ -146,7 +146,7 @@ def _loadable(target: Place) -> Address:
             target.where if isinstance(target, Origin) else None,
             "Use validate for it, or name a Delta table with --target.",
         )
-    return read.address
+    return read.location
 
 
 def _differences_table(
@@ -154,7 +154,7 @@ def _differences_table(
 ) -> OwnedTable | None:
     if not location:
         return None
-    listing = OwnedTable(Table.at(spark, Address(os.fspath(location))), "differences", _DIFFERENCES_FORMAT)
+    listing = OwnedTable(Table.at(spark, Location(os.fspath(location))), "differences", _DIFFERENCES_FORMAT)
     report.differences["location"] = str(listing.table)
     listing.exists()  # Refuses any other table, which writing would destroy.
     return listing
@@ -164,12 +164,12 @@ def _require_distinct(spark: SparkSession, written: Sequence[Table], read: Seque
     def identity(table: Table) -> str:
         return table.path.rstrip("/") if table.path else table.sql.lower()
 
-    addresses = [p.input.address.resolved(reading=True) for p in read if isinstance(p, Origin) and p.input]
+    addresses = [p.input.location.resolved(reading=True) for p in read if isinstance(p, Origin) and p.input]
     taken = {identity(Table.at(spark, address)) for address in addresses if written}
     for table in written:
         if identity(table) in taken:
             message = f"{table} is to be written, and this run also uses it for something else"
-            raise SpecError(message, table.address.where, "Name another location.")
+            raise SpecError(message, table.location.where, "Name another location.")
         taken.add(identity(table))
 
 
@@ -177,7 +177,7 @@ def _validate(
     migration: Migration,
     views: Views,
     planned: MigrationPlan,
-    sources: Sequence[Source],
+    sources: Sequence[Batch],
     destination: Place,
     listing: OwnedTable | None,
     report: MigrationReport,
@@ -189,13 +189,15 @@ def _validate(
     expected, rows = views.frame(planned.expected.view), places.comparable(actual)
     try:
         with Staging(spark, listing.table if listing else None, report.run_id) as staging:
-            with stage("validating"), views.running("validate the target"):
-                result = reconcile(expected, rows, migration.validation, staging.stable if listing else None)
+            with stage("validating"), views.explain_errors("validate the target"):
+                result = reconcile(
+                    expected, rows, migration.validation, staging.materialize if listing else None
+                )
             for source in (*sources, actual):
                 source.verify(spark)
             report.validation = ValidationResult(*(getattr(result, f.name) for f in fields(ValidationResult)))
             if listing:
-                with stage("writing the differences"), explained(f"write {listing.table}"):
+                with stage("writing the differences"), wrap_spark_errors(f"write {listing.table}"):
                     if listing.exists():
                         listing.table.write(result.differences, "overwrite", {})
                     else:

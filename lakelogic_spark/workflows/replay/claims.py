@@ -20,7 +20,7 @@ from lakelogic_spark.compiler.quarantine import (
     ROW_ID,
     STATE,
 )
-from lakelogic_spark.delta.marks import Batch, once, standing
+from lakelogic_spark.delta.marks import BatchId, commits_not_rolled_back, idempotent_write_options
 from lakelogic_spark.delta.table import Table
 from lakelogic_spark.errors import RunError
 from lakelogic_spark.sql.quoting import identifier, literal
@@ -76,17 +76,20 @@ class Claims:
         That replay may still be running. An empty write under its key makes Delta skip its append.
         A MERGE takes no key, and needs none: merging the same rows twice changes nothing.
         """
-        published = self.target.exists() and self._fence(Batch(self.name, replay_id))
+        published = self.target.exists() and self._fence(BatchId(self.name, replay_id))
         (self.settle if published else self.release)(replay_id)
         return published
 
-    def _fence(self, batch: Batch) -> bool:
+    def _fence(self, batch: BatchId) -> bool:
         for is_fenced in (False, True):
             history = self.target.history()
-            marks = [c.note for c in standing(history) if c.note.get("run_id") == batch.run_id]
+            marks = [c.note for c in commits_not_rolled_back(history) if c.note.get("run_id") == batch.run_id]
             if marks or is_fenced:
                 break
-            options = {**once(batch.key, history), "userMetadata": batch.mark(replay=True, released=True)}
+            options = {
+                **idempotent_write_options(batch.key, history),
+                "userMetadata": batch.mark(replay=True, released=True),
+            }
             self.target.write(self.target.read().limit(0), "append", options)
         # With no mark at all, Delta skipped our write: it remembers a commit that the history has dropped.
         return not marks or not all(mark.get("released") for mark in marks)

@@ -45,7 +45,7 @@ def clashes(contract: Contract, batch: Relation, stored: Relation, rewritten: Re
         return queries
     same = same_key(spec, batch.columns)
     if is_unordered(contract, stored.columns):
-        remedy = "scd2.timestamp_field" if spec.history else "materialization.sequence_by"
+        remedy = "scd2.timestamp_field" if spec.scd2 else "materialization.sequence_by"
         reason = f"the target's row for this key may be newer; set {remedy} to tell"
         rows(meeting(stored, f"{same} AND NOT batch.{IS_LATEST}"), reason)
         rows(meeting(rewritten, same), reason)
@@ -54,7 +54,7 @@ def clashes(contract: Contract, batch: Relation, stored: Relation, rewritten: Re
             sequence(contract, side, batch.columns, _ordering(contract)) for side in ("batch", "stored")
         )
         sign, what = (
-            ("=", "a version of the same time") if spec.history else (">=", "a row that is as new or newer")
+            ("=", "a version of the same time") if spec.scd2 else (">=", "a row that is as new or newer")
         )
         rows(meeting(stored, f"{same} AND {theirs} {sign} {ours}"), f"the target has {what} for this key")
     if spec.deletes and not spec.deletes.flag:
@@ -75,8 +75,8 @@ def changed_since(now: Relation, before: Relation) -> str:
 
 
 def _ordering(contract: Contract) -> tuple[str, ...]:
-    history = contract.target.history
-    return tuple(filter(None, [history.timestamp])) if history else contract.target.sequence_by
+    scd2 = contract.target.scd2
+    return tuple(filter(None, [scd2.timestamp])) if scd2 else contract.target.sequence_by
 
 
 def _unique_keys(contract: Contract) -> list[tuple[str, ...]]:

@@ -11,15 +11,15 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from lakelogic_spark.compiler.contract import ContractPlan
-from lakelogic_spark.compiler.quarantine import GATE, REPLAY, ROW_ID, RUN_ID
+from lakelogic_spark.compiler.quarantine import CHECK_GROUP, REPLAY, ROW_ID, RUN_ID
 from lakelogic_spark.compiler.relation import Relation
-from lakelogic_spark.compiler.scope import Run
+from lakelogic_spark.compiler.scope import RunConstants
 from lakelogic_spark.engine import evaluate as judgement
 from lakelogic_spark.engine import evidence, inputs
 from lakelogic_spark.engine.events import stage
 from lakelogic_spark.errors import SpecError
 from lakelogic_spark.reports.replay import ReplayReport
-from lakelogic_spark.sources.files.reader import Source
+from lakelogic_spark.sources.files.reader import Batch
 from lakelogic_spark.spark.errors import SPARK_ERRORS
 from lakelogic_spark.spark.staging import Staging
 from lakelogic_spark.spark.views import Views
@@ -31,22 +31,22 @@ from lakelogic_spark.targets import strategies as publish
 from lakelogic_spark.targets.delta import Target
 from lakelogic_spark.workflows.replay import clashes as replay_keys
 from lakelogic_spark.workflows.replay.claims import REASONS, content
-from lakelogic_spark.workflows.replay.plan import ROW, Entry, Unsound, finish, resume, row_id
+from lakelogic_spark.workflows.replay.plan import ROW, NotReplayable, ReplayRecord, finish, resume, row_id
 
-IS_UNPARSED = f"({GATE} <=> 'read')"
+IS_UNPARSED = f"({CHECK_GROUP} <=> 'read')"
 
 _REMOVED = "a later step removed the row, or a newer one of its key took its place"
 _OTHER_TYPES = "its columns have other types than those of the other rows; replay it alone, with --run-id"
 
 
 @dataclass
-class Judging:
+class ReplayEvaluator:
     """`rows` are the selected rows, pinned. `holds` maps conditions on them to the reason for staying."""
 
     contract: Contract
     rows: DataFrame
     holds: dict[str, str]
-    links: Mapping[str, Source]
+    links: Mapping[str, Batch]
     target: Target
     staging: Staging
     stack: ExitStack
@@ -69,8 +69,8 @@ class Judging:
         planned = finish(contract, views, views.add_input("rows", self._undecided(passed)), self.run)
         self.report.warn(publish.prepare(self.target, contract, views.frame(planned.good.view).drop(ROW)))
         self._carry_out(views, planned)
-        with stage("comparing with the target"), views.running("compare the rows with the target"):
-            good = self.staging.stable(views.frame(planned.good.view))
+        with stage("comparing with the target"), views.explain_errors("compare the rows with the target"):
+            good = self.staging.materialize(views.frame(planned.good.view))
             later = len(self.verdicts) - bool(planned.plan.rejected)
             self._hold_clashes(good, *latest)
             return self._undecided(good, ROW, since=later)
@@ -109,11 +109,11 @@ class Judging:
         for unparsed, record in groups:
             chosen = f"{IS_UNPARSED} = {literal(unparsed)} AND {REPLAY} <=> {literal(record)}"
             try:
-                views, planned = self._resume(chosen, Entry.parse(record, unparsed=unparsed))
+                views, planned = self._resume(chosen, ReplayRecord.parse(record, unparsed=unparsed))
                 own = planned.good.columns
                 if any(columns.get(find(name, columns) or name, kind) != kind for name, kind in own.items()):
-                    raise Unsound(_OTHER_TYPES)
-            except Unsound as reason:
+                    raise NotReplayable(_OTHER_TYPES)
+            except NotReplayable as reason:
                 self.holds[chosen] = str(reason)
             except SpecError as error:
                 mistakes.append(error)
@@ -134,12 +134,12 @@ class Judging:
 
         return reduce(_union, (aligned(*group) for group in passed)) if passed else None
 
-    def _resume(self, chosen: str, entry: Entry) -> tuple[Views, ContractPlan]:
+    def _resume(self, chosen: str, entry: ReplayRecord) -> tuple[Views, ContractPlan]:
         holds = entry.holds(self.rows.columns)
         self.holds |= {f"{chosen} AND {condition}": reason for condition, reason in holds.items()}
         free = self.rows.where(f"{chosen} AND {self._held()} IS NULL")
         if holds and ("TRUE" in holds or free.isEmpty()):
-            raise Unsound(next(iter(holds.values())))
+            raise NotReplayable(next(iter(holds.values())))
         views = self._new_views()
         with stage("planning"):
             texts = views.add_input("quarantine", free.selectExpr(*entry.texts()))
@@ -149,15 +149,15 @@ class Judging:
     def _carry_out(self, views: Views, planned: ContractPlan) -> None:
         plan = planned.plan
         self.report.warn(plan.warnings)
-        evidence.note_plan(self.report._evidence, views, plan)
-        for gate in plan.gates:
-            self.phases |= {c.rule: gate.phase for c in gate.checks.values() if c.severity == "error"}
-        judgement.stabilise(views, plan, self.staging)
-        judgement.check_guards(views, plan)
+        evidence.note_plan(self.report._details, views, plan)
+        for group in plan.groups:
+            self.phases |= {c.rule: group.phase for c in group.checks.values() if c.severity == "error"}
+        judgement.stage_views(views, plan, self.staging)
+        judgement.check_links(views, plan)
         if plan.rejected:
             bad = views.frame(planned.bad.view).withColumn(ROW, F.expr(row_id("_lakelogic_source")))
-            with stage("judging"), views.running("judge the rows"):
-                self.verdicts.append(self.staging.stable(_verdict(bad)))
+            with stage("judging"), views.explain_errors("judge the rows"):
+                self.verdicts.append(self.staging.materialize(_verdict(bad)))
 
     def _hold_clashes(self, good: DataFrame, latest: str | None, version_before: int | None) -> None:
         contract, views, evolution = self.contract, self.views, self.target.evolution
@@ -176,13 +176,15 @@ class Judging:
             with suppress(*SPARK_ERRORS):  # After a VACUUM, every stored row counts as rewritten.
                 rewritten = self._changed_since(stored, version_before)
         if queries := replay_keys.clashes(contract, batch, stored, rewritten):
-            self.verdicts.append(self.staging.stable(_verdict(views.spark.sql(" UNION ALL ".join(queries)))))
+            self.verdicts.append(
+                self.staging.materialize(_verdict(views.spark.sql(" UNION ALL ".join(queries))))
+            )
 
     def _changed_since(self, stored: Relation, version: int) -> Relation:
         before = self.views.add_input("before", self.target.table.read(version))
         changed = self.views.spark.sql(replay_keys.changed_since(stored, before))
         keys = changed.select(*map(identifier, self.contract.target.key))
-        return self.views.add_input("rewritten", self.staging.stable(keys))
+        return self.views.add_input("rewritten", self.staging.materialize(keys))
 
     def _undecided(self, rows: DataFrame, column: str = "", since: int = 0) -> DataFrame:
         """`rows` without those that came from a row with a verdict against it."""
@@ -198,9 +200,11 @@ class Judging:
         return f"CASE {branches} END" if branches else "CAST(NULL AS STRING)"
 
     def _new_views(self) -> Views:
-        return self.stack.enter_context(Views(self.rows.sparkSession, discreet=bool(self.contract.masked)))
+        return self.stack.enter_context(
+            Views(self.rows.sparkSession, hide_values_in_errors=bool(self.contract.masked))
+        )
 
-    def _facts(self, views: Views) -> Run:
+    def _facts(self, views: Views) -> RunConstants:
         return inputs.facts(views, self.contract, self.report.run_id, self.report.started_at, "")
 
 

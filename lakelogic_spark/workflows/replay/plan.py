@@ -1,4 +1,4 @@
-"""A contract's plan for quarantined rows, which enter it at the gate that rejected them.
+"""A contract's plan for quarantined rows, which enter it at the check that rejected them.
 
 Each row's id travels in `hidden.FILE`, ahead of its source, since every view passes that column on.
 """
@@ -17,9 +17,9 @@ from lakelogic_spark.compiler.contract import ContractPlan, Planner
 from lakelogic_spark.compiler.effects import fingerprint
 from lakelogic_spark.compiler.flow import Flow
 from lakelogic_spark.compiler.links import define_links
-from lakelogic_spark.compiler.quarantine import Origin, quarantine_view, stored_name
+from lakelogic_spark.compiler.quarantine import QuarantineOwner, quarantine_view, stored_name
 from lakelogic_spark.compiler.relation import Catalog, Relation
-from lakelogic_spark.compiler.scope import Run
+from lakelogic_spark.compiler.scope import RunConstants
 from lakelogic_spark.compiler.writes import keys
 from lakelogic_spark.errors import SpecError
 from lakelogic_spark.spec.contract import Contract
@@ -36,7 +36,7 @@ ROW = "_lakelogic_replayed_row"
 _KEPT = hidden.PREFIX + "kept"
 
 
-class Unsound(Exception):
+class NotReplayable(Exception):
     """Why rows cannot be replayed."""
 
 
@@ -45,7 +45,7 @@ def row_id(carrier: str) -> str:
 
 
 @dataclass(frozen=True)
-class Entry:
+class ReplayRecord:
     """Where some rows left the contract, as `_lakelogic_replay` records it."""
 
     unparsed: bool
@@ -55,15 +55,15 @@ class Entry:
     created: frozenset[str]
 
     @staticmethod
-    def parse(record: str | None, *, unparsed: bool) -> Entry:
+    def parse(record: str | None, *, unparsed: bool) -> ReplayRecord:
         try:
             facts = json.loads(record or "")
             types = {name: parse_type(kind) for name, kind in facts["types"].items()}
-            return Entry(
+            return ReplayRecord(
                 unparsed, types, dict(facts["masked"]), tuple(facts["applied"]), frozenset(facts["created"])
             )
         except (ValueError, KeyError, TypeError, AttributeError):
-            raise Unsound(
+            raise NotReplayable(
                 f"{quarantine.REPLAY} was changed, or names a type that text cannot restore"
             ) from None
 
@@ -93,15 +93,15 @@ def resume(
     contract: Contract,
     catalog: Catalog,
     texts: Relation,
-    entry: Entry,
+    entry: ReplayRecord,
     links: Mapping[str, Relation],
-    run: Run,
+    run: RunConstants,
 ) -> ContractPlan:
     """The steps and rules that the rows still have to meet. `good` is not yet ready for the target."""
     return _Resumed(contract, Flow(catalog, texts, utc=run.utc), run, entry).build(links)
 
 
-def finish(contract: Contract, catalog: Catalog, rows: Relation, run: Run) -> ContractPlan:
+def finish(contract: Contract, catalog: Catalog, rows: Relation, run: RunConstants) -> ContractPlan:
     """The good rows of all entries, as the target gets them, and `ROW`."""
     flow = Flow(catalog, rows, utc=run.utc)
     # Without an order, picking by content could pick the older of two runs' rows.
@@ -110,24 +110,24 @@ def finish(contract: Contract, catalog: Catalog, rows: Relation, run: Run) -> Co
     scope = planner.scope()
     if target.is_keyed:
         keys.one_row_per_key(scope, already_unique=False)
-    flow.checkpoint()
+    flow.count_and_split()
     flow.at("output", "the rows", None)
     source = f"substr({hidden.FILE}, instr({hidden.FILE}, '\\n') + 1)"
     parted = flow.rows.expressions({ROW: row_id(hidden.FILE)}) | {hidden.FILE: source}
     flow.query(parted, f"FROM {flow.rows.sql}", carried=())
-    output.publishable(scope, planner.effects)
+    output.project_output(scope, planner.effects)
     return _planned(flow, contract, run)
 
 
-def _planned(flow: Flow, contract: Contract, run: Run) -> ContractPlan:
+def _planned(flow: Flow, contract: Contract, run: RunConstants) -> ContractPlan:
     good = flow.rows
     return ContractPlan(
-        flow.plan, good, quarantine_view(flow, Origin(contract.name, contract.title), run), ()
+        flow.plan, good, quarantine_view(flow, QuarantineOwner(contract.name, contract.title), run), ()
     )
 
 
 class _Resumed(Planner):
-    def __init__(self, contract: Contract, flow: Flow, run: Run, entry: Entry) -> None:
+    def __init__(self, contract: Contract, flow: Flow, run: RunConstants, entry: ReplayRecord) -> None:
         super().__init__(contract, flow, run)
         self.entry, count = entry, len(entry.applied)
         self.done, self.ahead = contract.steps[:count], contract.steps[count:]
@@ -154,17 +154,17 @@ class _Resumed(Planner):
         self.post = [step for step in self.ahead if step.phase == "post"]
         created = self.created_by_post_steps() | (self.entry.created if self.done_post else set())
         remaining, self.post = self.post, every_post
-        # A repair may break a pre rule, so a row from a later gate meets again those that still apply to it.
+        # A repair may break a pre rule, so a row from a later check meets again those that still apply to it.
         self.fields = [field for field in fields if self.is_as_before({field.name})]
         self.rules = [rule for rule in rules if self.is_as_before(names_in(rule))]
-        self.judge("pre", created)
+        self.check_phase("pre", created)
         self.fields, self.rules = fields, rules
-        flow.settle()
+        flow.drop_rejected()
 
         for step in remaining:
             self.apply(step)
-        self.judge("post", created)
-        flow.checkpoint()
+        self.check_phase("post", created)
+        flow.count_and_split()
         return _planned(flow, self.contract, self.run)
 
     def is_as_before(self, columns: set[str] | frozenset[str]) -> bool:
@@ -172,16 +172,16 @@ class _Resumed(Planner):
 
     def require_sound_steps(self) -> None:
         if tuple(map(fingerprint, self.done)) != self.entry.applied:
-            raise Unsound(
+            raise NotReplayable(
                 "a step that the row has been through was changed, moved or removed; "
                 "restore it and add a new step after it, or load the row again"
             )
         for step in self.ahead:
             if row_by_row.needs_batch(step, self.source_names):
-                raise Unsound(_needs_batch(step.label))
+                raise NotReplayable(_needs_batch(step.label))
 
     def restore_types(self) -> None:
-        """Text back to the types at the gate. A repair that does not fit fails as `<column>_type`."""
+        """Text back to the types that it had. A repair that does not fit fails as `<column>_type`."""
         scope, conversions = self.scope(), []
         self.flow.at("read", "the quarantined values", None)
         for name, kind in self.entry.types.items():
@@ -191,12 +191,12 @@ class _Resumed(Planner):
             restored = from_text(text, kind, utc=self.run.utc)
             if field and field.type != kind and self.is_cast_next(name):
                 # The value may have been repaired to fit the model's type, and no longer fit its old one.
-                usual = scope.cast(name, field.type, field.location, (restored.value, kind))
+                usual = scope.cast(name, field.type, field.where, (restored.value, kind))
                 direct = from_text(text, field.type, utc=self.run.utc)
                 value = f"CASE WHEN {restored.value} IS NULL THEN {direct.value} ELSE {usual.value} END"
-                restored, kind = Cast(value, restored.excused), field.type
+                restored, kind = Cast(value, restored.null_is_valid), field.type
             conversions.append(Conversion(name, restored, kind))
-        self.flow.judge("restored", conversions)
+        self.flow.add_checks("restored", conversions)
 
     def is_cast_next(self, column: str) -> bool:
         if self.contract.as_text or any(step.phase == "pre" for step in self.ahead):
@@ -207,8 +207,8 @@ class _Resumed(Planner):
         if step.kind != "sql":
             return super().apply(step, flow)
         flow = flow or self.flow
-        flow.at(step.phase, step.label, step.location)
-        rows = flow.checkpoint()
+        flow.at(step.phase, step.label, step.where)
+        rows = flow.count_and_split()
         # The query is analysed as written first, so that a mistake in it is reported as one.
         written = embed(step.settings["sql"])
         flow.view(f"{flow.bindings([written], whole_query=True)}SELECT * FROM {written}", role="as written")
@@ -217,15 +217,15 @@ class _Resumed(Planner):
         try:
             flow.rows = flow.view(f"{flow.bindings([query], whole_query=True)}SELECT * FROM {query}")
         except SpecError:
-            raise Unsound(_needs_batch(step.label)) from None
+            raise NotReplayable(_needs_batch(step.label)) from None
         flow.query(flow.rows.expressions() | {hidden.FILE: _KEPT}, f"FROM {flow.rows.sql}", carried=())
-        flow.unsettle(f"{step.label} is a query")
+        flow.mark_nondeterministic(f"{step.label} is a query")
         return None
 
     def checks(self, rules: Sequence[Rule]) -> Callable[[Relation], list[Check]]:
         for rule in rules:
             if rule.kind == "sql" and row_by_row.reads_batch(rule.settings["sql"], self.source_names):
-                raise Unsound(_needs_batch(rule.label))
+                raise NotReplayable(_needs_batch(rule.label))
         return super().checks(rules)
 
     def unknown_fields(self) -> list[Check]:

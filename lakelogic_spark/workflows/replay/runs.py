@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime
 from collections.abc import Sequence
 
-from lakelogic_spark.delta.marks import Batch, standing
+from lakelogic_spark.delta.marks import BatchId, commits_not_rolled_back
 from lakelogic_spark.delta.table import Commit
 
 
@@ -14,10 +14,12 @@ class Runs:
 
     def __init__(self, history: Sequence[Commit], *, overwrites: bool) -> None:
         self.history, self.overwrites = history, overwrites
-        self.marked = [commit for commit in standing(history) if "run_id" in commit.note]
+        self.marked = [commit for commit in commits_not_rolled_back(history) if "run_id" in commit.note]
         self.commits = [commit for commit in self.marked if not commit.note.get("replay")]
 
-    def obstacle(self, batch: Batch, started: datetime.datetime | None, *, is_named: bool) -> str | None:
+    def reason_to_hold(
+        self, batch: BatchId, started: datetime.datetime | None, *, is_named: bool
+    ) -> str | None:
         """Why this run's rows must stay. Naming a run vouches for it where the history no longer can."""
         commit = batch.published_in(self.commits)
         if commit is None and not self._may_have_forgotten(started):

@@ -19,7 +19,7 @@ from lakelogic_spark.compiler.quarantine import (
     RUN_ID,
     STATE,
 )
-from lakelogic_spark.delta.marks import Batch
+from lakelogic_spark.delta.marks import BatchId
 from lakelogic_spark.delta.quarantine import Quarantine
 from lakelogic_spark.delta.table import Table, register_mentioned
 from lakelogic_spark.engine import evidence, inputs
@@ -29,14 +29,14 @@ from lakelogic_spark.errors import DataError, LakelogicError, RunError, SpecErro
 from lakelogic_spark.reports.model import Ledger, RowRuleResult
 from lakelogic_spark.reports.replay import Held, ReplayReport
 from lakelogic_spark.reports.run import now
-from lakelogic_spark.spark.errors import explained, quiet_query_logs
+from lakelogic_spark.spark.errors import quiet_query_logs, wrap_spark_errors
 from lakelogic_spark.spark.staging import Staging
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.sql.quoting import literal, literals
 from lakelogic_spark.targets import strategies as publish
 from lakelogic_spark.targets.delta import Target
 from lakelogic_spark.workflows.replay.claims import Claims
-from lakelogic_spark.workflows.replay.evaluation import IS_UNPARSED, Judging
+from lakelogic_spark.workflows.replay.evaluation import IS_UNPARSED, ReplayEvaluator
 from lakelogic_spark.workflows.replay.plan import ROW
 from lakelogic_spark.workflows.replay.runs import Runs
 
@@ -57,10 +57,10 @@ def replay_contract(
     dry_run: bool = False,
 ) -> ReplayReport:
     """Replay the active rows, or those of `run_ids` that failed one of `rules`. An error has `.report`."""
-    report = ReplayReport(contract.name, Batch.of(contract.name, None).run_id, dry_run=dry_run)
+    report = ReplayReport(contract.name, BatchId.of(contract.name, None).run_id, dry_run=dry_run)
     report.warn(contract.warnings)
     try:
-        with timed(report.timings), quiet_query_logs(), explained("replay the quarantine"):
+        with timed(report.timings), quiet_query_logs(), wrap_spark_errors("replay the quarantine"):
             places = destinations(spark, contract, target, quarantine)
             if places is None:
                 raise no_target(contract)
@@ -69,7 +69,7 @@ def replay_contract(
                 raise SpecError(message, contract.target.where, "Run the batch again with its --run-id.")
             report.target = {"location": str(places.target), "strategy": contract.target.strategy}
             report.source["location"] = report.quarantine["location"] = str(places.quarantine)
-            if Quarantine(places.quarantine, Batch(contract.name, report.run_id)).owned.exists():
+            if Quarantine(places.quarantine, BatchId(contract.name, report.run_id)).owned.exists():
                 _Replay(contract, places.target, places.quarantine, report, run_ids, rules).perform(
                     links or {}
                 )
@@ -97,7 +97,7 @@ class _Replay:
         spark, report = self.table.spark, self.report
         with stage("selecting rows"):
             claims = self.close_open_claims()
-            batch = Batch(claims.name, report.run_id, is_new=True)
+            batch = BatchId(claims.name, report.run_id, is_new=True)
             spec = self.contract.target
             # A replay adds to the batch that an overwrite left.
             adding = replace(spec, strategy="append") if spec.strategy == "overwrite" else spec
@@ -115,15 +115,15 @@ class _Replay:
         opened = inputs.open_links(spark, contract, links) if groups else {}
         register_mentioned(spark, contract.statements)
         with Staging(spark, self.table, batch.key) as staging, ExitStack() as stack:
-            judging = Judging(contract, rows, holds, opened, target, staging, stack, report)
+            judging = ReplayEvaluator(contract, rows, holds, opened, target, staging, stack, report)
             good = judging.accepted(groups, runs.latest(claims.name))
             with stage("counting rows"):
-                outcomes = staging.stable(judging.outcomes(good))
+                outcomes = staging.materialize(judging.outcomes(good))
                 self.account(outcomes, judging.phases)
             failed = outcomes.select(ROW_ID, FAILED_RULES).where(f"{FAILED_RULES} IS NOT NULL")
-            evidence.note_rows(report._evidence, rows.drop(FAILED_RULES).join(failed, ROW_ID))
+            evidence.note_rows(report._details, rows.drop(FAILED_RULES).join(failed, ROW_ID))
             if not report.dry_run:
-                with stage("claiming rows"), judging.views.running(f"update {self.quarantine}"):
+                with stage("claiming rows"), judging.views.explain_errors(f"update {self.quarantine}"):
                     judged = judging.views.add_input("outcomes", outcomes)
                     claims.take(report.run_id, judged.sql, rows.columns, report.rows.read)
                 if good is not None and report.rows.accepted:
@@ -191,7 +191,7 @@ class _Replay:
         held: dict[str, dict[str, None]] = {}
         groups: Counter[tuple[bool, str]] = Counter()
         for run_id, unparsed, record, started, count in found:
-            if reason := runs.obstacle(Batch(name, run_id), started, is_named=run_id in self.run_ids):
+            if reason := runs.reason_to_hold(BatchId(name, run_id), started, is_named=run_id in self.run_ids):
                 held.setdefault(reason, {})[run_id or ""] = None
             else:
                 groups[unparsed, record] += count
@@ -230,10 +230,10 @@ class _Replay:
             RowRuleResult(rule, phase, "error", failures[rule]) for rule, phase in phases.items()
         ]
 
-    def publish(self, judging: Judging, contract: Contract, good: DataFrame) -> None:
+    def publish(self, judging: ReplayEvaluator, contract: Contract, good: DataFrame) -> None:
         report, target = self.report, judging.target
         facts = {"replay": True, "rows": asdict(report.rows)}
-        with stage("publishing"), judging.views.running("write the target"):
+        with stage("publishing"), judging.views.explain_errors("write the target"):
             published = publish.publish(
                 target,
                 contract,

@@ -34,11 +34,11 @@ def apply_contract(
     each other's complement only if `df` stays the same and no SQL is random or reads the clock.
     """
     spark = df.sparkSession
-    with quiet_query_logs(), Views(spark, discreet=bool(contract.masked)) as views:
+    with quiet_query_logs(), Views(spark, hide_values_in_errors=bool(contract.masked)) as views:
         opened = inputs.open_links(spark, contract, links or {})
         run = inputs.facts(views, contract, str(uuid.uuid4()), now(), "DataFrame")
         planned = inputs.plan(views, contract, inputs.given(df), opened, run)
-        judgement.check_guards(views, planned.plan)
+        judgement.check_links(views, planned.plan)
         warnings = [
             *contract.warnings,
             *planned.plan.warnings,

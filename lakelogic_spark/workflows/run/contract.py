@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass, replace
 from pyspark.sql import DataFrame, SparkSession
 
 from lakelogic_spark.delta import run_log
-from lakelogic_spark.delta.marks import Batch, standing
+from lakelogic_spark.delta.marks import BatchId, commits_not_rolled_back
 from lakelogic_spark.delta.quarantine import Quarantine
 from lakelogic_spark.delta.state import State
 from lakelogic_spark.delta.table import Commit
@@ -24,15 +24,15 @@ from lakelogic_spark.errors import LakelogicError, RunError, SpecError, brief, w
 from lakelogic_spark.reports.model import Ledger
 from lakelogic_spark.reports.run import RunReport, now
 from lakelogic_spark.sources.files import source as increments
-from lakelogic_spark.sources.files.reader import Source
+from lakelogic_spark.sources.files.reader import Batch
 from lakelogic_spark.sources.selection import Selection
 from lakelogic_spark.spark.background import Background, background
-from lakelogic_spark.spark.errors import explained, quiet_query_logs
+from lakelogic_spark.spark.errors import quiet_query_logs, wrap_spark_errors
 from lakelogic_spark.spark.session import spark_session
 from lakelogic_spark.spark.staging import Staging
 from lakelogic_spark.spark.views import Views
 from lakelogic_spark.spec.contract import Contract
-from lakelogic_spark.spec.location import Address
+from lakelogic_spark.spec.location import Location
 from lakelogic_spark.spec.source import moved
 from lakelogic_spark.targets import strategies as publish
 from lakelogic_spark.targets.delta import Target
@@ -61,7 +61,7 @@ def run_contract(
     """
     if run_id is not None and not str(run_id).strip():
         raise SpecError("the run id is empty", hint="Name the batch, or leave it out.")
-    batch = Batch.of(contract.name, run_id)
+    batch = BatchId.of(contract.name, run_id)
     report = RunReport(contract.name, batch.run_id, dry_run=dry_run)
     report.warn(contract.warnings)
     with ExitStack() as stack:
@@ -69,7 +69,7 @@ def run_contract(
         stack.enter_context(quiet_query_logs())
         places = None
         try:
-            with timed(report.timings), explained("run the contract"):
+            with timed(report.timings), wrap_spark_errors("run the contract"):
                 places = destinations(spark, contract, target, quarantine)
                 if places is None and not dry_run:
                     raise no_target(contract)
@@ -82,11 +82,11 @@ def run_contract(
     return report
 
 
-def _finish(places: Destinations | None, batch: Batch, report: RunReport) -> None:
+def _finish(places: Destinations | None, batch: BatchId, report: RunReport) -> None:
     report.finished_at = now()
     if places and places.run_log and not report.dry_run:
         try:
-            with explained(f"write the run log {places.run_log}"):
+            with wrap_spark_errors(f"write the run log {places.run_log}"):
                 run_log.record(places.run_log, batch, report)
         except LakelogicError as error:  # Failing now would make a scheduler load the batch again.
             report.warn(error.problems)
@@ -96,10 +96,10 @@ def _finish(places: Destinations | None, batch: Batch, report: RunReport) -> Non
 class _Run:
     spark: SparkSession
     contract: Contract
-    batch: Batch
+    batch: BatchId
     report: RunReport
     places: Destinations | None
-    afresh: bool
+    full_refresh: bool
     target: Target | None = None
     quarantine: Quarantine | None = None
     state: State | None = None
@@ -124,7 +124,7 @@ class _Run:
                     return None
                 opened = (opening or self.open_the_rest(threads, links)).result()
             try:
-                with staging, Views(self.spark, discreet=bool(self.contract.masked)) as views:
+                with staging, Views(self.spark, hide_values_in_errors=bool(self.contract.masked)) as views:
                     self.load(views, staging, selection.source, selection, opened)
             finally:
                 report.warn(staging.warnings)
@@ -132,7 +132,7 @@ class _Run:
 
     def open_the_rest(
         self, threads: Background, links: Mapping[str, inputs.Data]
-    ) -> Future[dict[str, Source]]:
+    ) -> Future[dict[str, Batch]]:
         """Start on the links, and on the logs of the tables to write. A fault in a log shows at its write."""
         opening = threads.start(lambda: inputs.open_links(self.spark, self.contract, links))
         if self.quarantine and self.quarantine.owned.exists() and not self.report.dry_run:
@@ -147,16 +147,16 @@ class _Run:
             return
         self.report.target = {"location": str(places.target), "strategy": contract.target.strategy}
         self.report.quarantine = {"location": str(places.quarantine)}
-        self.quarantine = Quarantine(places.quarantine, self.batch, contract.quarantine.location)
+        self.quarantine = Quarantine(places.quarantine, self.batch, contract.quarantine.storage_path)
         self.quarantine.owned.exists()
         for table, location in (
-            (places.target, contract.target.location),
-            (places.quarantine, contract.quarantine.location),
+            (places.target, contract.target.storage_path),
+            (places.quarantine, contract.quarantine.storage_path),
         ):
             if location and table.path:
                 self.report.warn([warning(f"'location' is not used, as {table} is not in a metastore")])
             elif location:
-                Address(location, contract.location).resolved()
+                Location(location, contract.where).resolved()
         if contract.target.format != "delta":
             publish.require_plain_files(places.target, contract)
         else:
@@ -165,27 +165,27 @@ class _Run:
                 self.target.exists
                 and not contract.target.partition_by
                 and contract.target.evolution != "overwrite"
-                and not self.afresh
+                and not self.full_refresh
             ):
                 # The table's own partitions turn empty text into NULL too.
                 partitions = tuple(places.target.partition_columns())
                 self.contract = replace(contract, target=replace(contract.target, partition_by=partitions))
         if self.target and places.state and incremental:
-            self.state = State(places.state, self.target, self.quarantine, afresh=self.afresh)
-        elif self.afresh:
-            self.afresh = False
+            self.state = State(places.state, self.target, self.quarantine, full_refresh=self.full_refresh)
+        elif self.full_refresh:
+            self.full_refresh = False
             self.report.warn(
                 [
                     warning(
                         "--full-refresh has no effect on a load that is not incremental",
-                        contract.source.location,
+                        contract.source.where,
                     )
                 ]
             )
-        if self.target and self.afresh:
+        if self.target and self.full_refresh:
             others = {
                 c.note["contract"]
-                for c in standing(self.target.history)
+                for c in commits_not_rolled_back(self.target.history)
                 if c.note.get("contract", contract.name) != contract.name
             }
             if others:
@@ -200,13 +200,11 @@ class _Run:
             self.report.source["location"] = "DataFrame"
             return Selection(inputs.given(data))
         source = spec.input if data is None else moved(spec.input, os.fspath(data))
-        if not source.address.text:
-            raise SpecError(
-                "the contract names no source", spec.location, "Set source.path, or pass --source."
-            )
-        self.report.source["location"] = source.address.text
+        if not source.location.text:
+            raise SpecError("the contract names no source", spec.where, "Set source.path, or pass --source.")
+        self.report.source["location"] = source.location.text
         if self.places:
-            require_apart(self.contract, source.address, self.places.target)
+            require_apart(self.contract, source.location, self.places.target)
         return increments.select(self.spark, self.contract, source, self.state)
 
     def skip(self, commit: Commit | None, data: inputs.Data | None = None) -> None:
@@ -231,9 +229,9 @@ class _Run:
         self,
         views: Views,
         staging: Staging,
-        source: Source,
+        source: Batch,
         selection: Selection,
-        links: Mapping[str, Source],
+        links: Mapping[str, Batch],
     ) -> None:
         contract, report, target = self.contract, self.report, self.target
         report.source |= source.detected
@@ -243,16 +241,18 @@ class _Run:
             planned = inputs.plan(views, contract, source, links, run)
         plan = planned.plan
         report.warn(plan.warnings)
-        evidence.note_plan(report._evidence, views, plan)
+        evidence.note_plan(report._details, views, plan)
         report.execution = {
             "mode": "staged" if plan.staged else "direct",
             "reason": "; ".join(dict.fromkeys(plan.staged.values()))
             or "the inputs are pinned and every query of them gives the same rows",
         }
         if target:
-            with views.running("compare the batch with the target"):
+            with views.explain_errors("compare the batch with the target"):
                 report.warn(
-                    publish.prepare(target, contract, views.frame(planned.good.view), afresh=self.afresh)
+                    publish.prepare(
+                        target, contract, views.frame(planned.good.view), full_refresh=self.full_refresh
+                    )
                 )
 
         elif self.places:
@@ -260,20 +260,20 @@ class _Run:
             require_disposable(
                 self.spark, folder, inputs.files_read(self.spark, contract, [source, *links.values()])
             )
-        judgement.stabilise(views, plan, staging)
-        judgement.check_guards(views, plan)
+        judgement.stage_views(views, plan, staging)
+        judgement.check_links(views, plan)
         counts = judgement.count(views, plan)
         report.dataset_rules = judgement.measure(views, planned)
         facts = self.state.plan(selection.position, source.files) if self.state and not report.dry_run else {}
 
-        with stage("quarantining"), views.running("write the quarantine"):
+        with stage("quarantining"), views.explain_errors("write the quarantine"):
             is_small = max(counts.rows.values()) * len(planned.good.columns) <= _SMALL_BATCH
             tally = self.set_aside(views.frame(planned.bad.view) if plan.rejected else None, is_small)
         report.rows, report.steps, report.row_rules = judgement.account(plan, counts, tally)
         if report.dry_run:
-            with stage("trying the output"), views.running("evaluate the output"):
+            with stage("trying the output"), views.explain_errors("evaluate the output"):
                 views.frame(planned.good.view).write.format("noop").mode("overwrite").save()
-        apply_gates(contract, report, afresh=self.afresh)
+        apply_gates(contract, report, full_refresh=self.full_refresh)
         if report.dry_run or (
             report.rows.read == 0 and contract.source.empty_behavior == "skip" and not self.state
         ):
@@ -282,7 +282,7 @@ class _Run:
 
         for read in (source, *links.values()):
             read.verify(self.spark)
-        with stage("publishing"), views.running("write the target"):
+        with stage("publishing"), views.explain_errors("write the target"):
             self.publish(views, views.frame(planned.good.view), run, facts)
 
     def set_aside(self, bad: DataFrame | None, is_small: bool) -> judgement.Tally:
@@ -291,14 +291,16 @@ class _Run:
         if quarantine and bad is not None and not is_small:
             bad, quarantine = quarantine.write(bad), None
         tally = judgement.tally(bad)
-        if quarantine and bad is not None and tally.by_gate:
+        if quarantine and bad is not None and tally.by_group:
             quarantine.put(bad)
         elif quarantine:
             quarantine.clear()
-        evidence.note_rows(self.report._evidence, bad)
+        evidence.note_rows(self.report._details, bad)
         return tally
 
-    def publish(self, views: Views, good: DataFrame, run: inputs.Run, facts: Mapping[str, object]) -> None:
+    def publish(
+        self, views: Views, good: DataFrame, run: inputs.RunConstants, facts: Mapping[str, object]
+    ) -> None:
         contract, report, state = self.contract, self.report, self.state
         assert self.places is not None and self.quarantine is not None
         if self.target is None:
@@ -315,7 +317,7 @@ class _Run:
                 run,
                 report.rows.accepted,
                 facts,
-                afresh=self.afresh,
+                full_refresh=self.full_refresh,
                 key=state.key if state else "",
             )
         except Exception as error:

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 
 from lakelogic_spark.errors import Problem, SpecError, suggest
 from lakelogic_spark.spec.contract import Contract
-from lakelogic_spark.spec.location import Address
+from lakelogic_spark.spec.location import Location
 from lakelogic_spark.sql.quoting import name_parts, table_references
 
 
@@ -23,15 +23,15 @@ def dependencies(contracts: Sequence[Contract]) -> dict[int, set[int]]:
             None, (contract.name, contract.dataset, contract.document.section("info").get("table_name"))
         ):
             known.setdefault(name.lower(), set()).add(position)
-        if address := contract.target.address:
+        if location := contract.target.location:
             written = (
-                address,
-                contract.quarantine.address or address.with_suffix("_quarantine"),
+                location,
+                contract.quarantine.location or location.with_suffix("_quarantine"),
                 contract.state,
             )
             for place in (_place(table) for table in written if table):
                 for other in writers.get(place, ()):
-                    problems += _clash(contract, contracts[other], place, is_target=place == _place(address))
+                    problems += _clash(contract, contracts[other], place, is_target=place == _place(location))
                 writers.setdefault(place, set()).add(position)
     needs: dict[int, set[int]] = {}
     for position, contract in enumerate(contracts):
@@ -62,29 +62,29 @@ def dependencies(contracts: Sequence[Contract]) -> dict[int, set[int]]:
         cycle = [contracts[position] for position in error.args[1]]
         raise SpecError(
             f"these contracts wait for each other: {' -> '.join(c.name for c in cycle)}",
-            cycle[0].location,
+            cycle[0].where,
             "Remove one depends_on, source or link.",
         ) from None
 
 
 def _clash(contract: Contract, other: Contract, place: str, *, is_target: bool) -> list[Problem]:
     """Why two contracts cannot share a table, if they cannot."""
-    shared = f"this contract and {other.location.file} both write {place}"
+    shared = f"this contract and {other.where.file} both write {place}"
     if contract.name == other.name:
         hint = "Rename one: the file name and the run id identify a batch."
-        return [Problem(f"{shared}, and have one file name", contract.location, hint)]
+        return [Problem(f"{shared}, and have one file name", contract.where, hint)]
     if is_target and contract.target.strategy == other.target.strategy == "overwrite":
-        return [Problem(f"{shared}, and each overwrites it", contract.location, "Give each its own target.")]
+        return [Problem(f"{shared}, and each overwrites it", contract.where, "Give each its own target.")]
     return []
 
 
-def _place(address: Address, *, reading: bool = False) -> str:
+def _place(location: Location, *, reading: bool = False) -> str:
     with suppress(SpecError):  # An unset variable fails the contract that needs it, when it runs.
-        address = address.resolved(reading=reading)
-    if address.is_table:
-        name = ".".join(name_parts(address.name)).lower()
+        location = location.resolved(reading=reading)
+    if location.is_table:
+        name = ".".join(name_parts(location.name)).lower()
         return "table:" + name.removeprefix("spark_catalog.").removeprefix("default.")
-    return address.text.removeprefix("file://").removeprefix("file:").rstrip("/")
+    return location.text.removeprefix("file://").removeprefix("file:").rstrip("/")
 
 
 def _overlap(written: str, read: str) -> bool:
@@ -94,10 +94,10 @@ def _overlap(written: str, read: str) -> bool:
 def _reads(contract: Contract) -> set[str]:
     """The source, the links, and the tables that the contract's SQL names after FROM or JOIN."""
     inputs = [contract.source.input, *(link.input for link in contract.links)]
-    places = {_place(read.address, reading=True) for read in inputs if read.address.text}
+    places = {_place(read.location, reading=True) for read in inputs if read.location.text}
     own = {"source", (contract.dataset or "").lower(), *(link.name.lower() for link in contract.links)}
     for statement in contract.statements:
         for parts in table_references(statement):
             if len(parts) > 1 or parts[0] not in own:
-                places.add(_place(Address("table:" + ".".join(parts))))
+                places.add(_place(Location("table:" + ".".join(parts))))
     return places

@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from lakelogic_spark import DataError, RunError, run_contract
-from lakelogic_spark.delta.marks import Batch
+from lakelogic_spark.delta.marks import BatchId
 from lakelogic_spark.targets import strategies as publish
 from lakelogic_spark.workflows.replay.claims import Claims
 from lakelogic_spark.workflows.replay.workflow import replay_contract
@@ -192,7 +192,7 @@ def test_an_overwritten_table_gets_no_repeated_key_and_survives_a_race(spark, ta
     take = Claims.take
 
     def after_a_run(*arguments):
-        mark = Batch("orders", "newer").mark()
+        mark = BatchId("orders", "newer").mark()
         writer = frame(spark, "id int, amount int", [(9, 9)]).write.format("delta").mode("overwrite")
         writer.option("userMetadata", mark).save(str(tables.target))
         take(*arguments)

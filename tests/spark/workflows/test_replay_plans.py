@@ -7,10 +7,10 @@ import pytest
 from pyspark.sql import functions as F
 
 from lakelogic_spark import apply_contract
-from lakelogic_spark.compiler.scope import Run
+from lakelogic_spark.compiler.scope import RunConstants
 from lakelogic_spark.spark.views import Views
 from lakelogic_spark.workflows.replay.clashes import clashes
-from lakelogic_spark.workflows.replay.plan import ROW, Entry, Unsound, resume, row_id
+from lakelogic_spark.workflows.replay.plan import ROW, NotReplayable, ReplayRecord, resume, row_id
 from tests.helpers import contract_from, failures, frame, values
 
 NEVER = {"quality": {"row_rules": [{"name": "never", "sql": "1 = 0"}]}}
@@ -23,11 +23,11 @@ def again(spark, tmp_path):
 
         def resumed(old, new, rows, **repairs):
             bad = apply_contract(contract_from(tmp_path, old), rows).bad
-            entry = Entry.parse(bad.first()._lakelogic_replay, unparsed=False)
+            entry = ReplayRecord.parse(bad.first()._lakelogic_replay, unparsed=False)
             repairs = {"_lakelogic_row_id": "concat('row ', id)"} | repairs
             bad = bad.withColumns({name: F.expr(sql) for name, sql in repairs.items()})
             texts = views.add_input("rows", bad.selectExpr(*entry.texts()))
-            planned = resume(contract_from(tmp_path, new), views, texts, entry, {}, Run())
+            planned = resume(contract_from(tmp_path, new), views, texts, entry, {}, RunConstants())
             good = views.frame(planned.good.view).withColumn("row", F.expr(row_id("__lakelogic_file")))
             return good, views.frame(planned.bad.view)
 
@@ -86,7 +86,7 @@ def test_a_row_keeps_its_identity_through_a_query(spark, again, items):
     ],
 )
 def test_what_needs_the_batch_is_not_replayed(spark, again, definition, culprit):
-    with pytest.raises(Unsound, match=f"{culprit} needs the rest"):
+    with pytest.raises(NotReplayable, match=f"{culprit} needs the rest"):
         again(NEVER, definition, frame(spark, "id int", [(1,)]))
 
 

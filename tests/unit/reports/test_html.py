@@ -6,11 +6,11 @@ import pytest
 
 from lakelogic_spark import errors
 from lakelogic_spark.reports.diff import Change, DiffReport
-from lakelogic_spark.reports.evidence import Evidence, Statement
+from lakelogic_spark.reports.evidence import Details, Statement
 from lakelogic_spark.reports.html.pages import render
 from lakelogic_spark.reports.migration import MigrationReport
 from lakelogic_spark.reports.model import DatasetRuleResult, Ledger, RowRuleResult, StepCount
-from lakelogic_spark.reports.project import FolderReport
+from lakelogic_spark.reports.project import ProjectReport
 from lakelogic_spark.reports.replay import Held, ReplayReport
 from lakelogic_spark.reports.run import RunReport
 from lakelogic_spark.reports.validation import Bucket, Example, Sample, SchemaCheck, ValidationResult
@@ -36,12 +36,12 @@ class Page(HTMLParser):
 
 
 def run_report(kind=RunReport, **more):
-    evidence = Evidence([Statement(*[TEXT] * 4)], {TEXT: TEXT}, [TEXT], {TEXT: [[TEXT]]})
+    evidence = Details([Statement(*[TEXT] * 4)], {TEXT: TEXT}, [TEXT], {TEXT: [[TEXT]]})
     places = {name: {"location": TEXT} for name in ("source", "target", "quarantine")}
     return kind(
         TEXT, TEXT, **places, rows=Ledger(1000, 90, 0, 30, 880), steps=[StepCount(TEXT, "pre", 990, 900)],
         row_rules=[RowRuleResult(TEXT, "pre", "error", 30)], warnings=[TEXT], error=TEXT,
-        dataset_rules=[DatasetRuleResult(TEXT, TEXT, False, TEXT)], _evidence=evidence, **more,
+        dataset_rules=[DatasetRuleResult(TEXT, TEXT, False, TEXT)], _details=evidence, **more,
     )  # fmt: skip
 
 
@@ -77,7 +77,7 @@ def migration_report():
         run_report(),
         run_report(ReplayReport, held=[Held(TEXT, 1)]),
         RunReport(TEXT, TEXT, error=TEXT),
-        FolderReport(TEXT, [run_report()]),
+        ProjectReport(TEXT, [run_report()]),
         migration_report(),
         DiffReport(TEXT, TEXT, [Change("rule", TEXT, "added", TEXT, True)]),
     ],
@@ -107,4 +107,4 @@ def test_a_validation_maps_its_buckets_and_sets_values_side_by_side():
 def test_secrets_and_samples_stay_out(monkeypatch):
     monkeypatch.setattr(errors, "_secrets", {"p<ss"})
     assert "password=***" in Page(RunReport("orders", "1", error="password=p<ss")).texts
-    assert "_evidence" not in run_report().to_dict() | migration_report().to_dict()
+    assert "_details" not in run_report().to_dict() | migration_report().to_dict()

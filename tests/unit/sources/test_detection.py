@@ -1,7 +1,7 @@
 import pytest
 
 from lakelogic_spark.compiler.casts.json_shape import Shape, is_document
-from lakelogic_spark.sources.files.csv.layout import Unclear, sniff, split_lines
+from lakelogic_spark.sources.files.csv.layout import AmbiguousLayout, sniff, split_lines
 from lakelogic_spark.sources.files.encodings import detect_encoding
 from lakelogic_spark.spec.read_options import ReadOptions
 
@@ -70,7 +70,7 @@ def test_doubts_are_noted(text, expected, note):
     [("a,b;c\n1,2;3", "delimiter"), ('a,"b\n1,2', "quote_char"), ("a,A\n1,2", "has_header")],
 )
 def test_what_needs_a_guess_names_the_option(text, hint):
-    with pytest.raises(Unclear, match=hint):
+    with pytest.raises(AmbiguousLayout, match=hint):
         sniffed(text)
 
 

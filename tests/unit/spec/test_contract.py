@@ -160,7 +160,7 @@ quality:
     path = tmp_path / "typed.yaml"
     path.write_bytes(text.replace("\n", "\r\n").encode(encoding))
     contract = load_contract(path)
-    assert (contract.version, contract.target.address.text, contract.target.key) == (
+    assert (contract.version, contract.target.location.text, contract.target.key) == (
         "1.10",
         "table:2024",
         ("id",),
@@ -206,7 +206,7 @@ def test_a_contracts_own_policy_and_name_beat_its_projects_server(tmp_path):
         "server: {path: lake, schema_policy: {unknown_fields: drop, evolution: strict}}",
     )
     contract = contract_from(tmp_path, "{info: {table_name: sales}, schema_policy: {unknown_fields: allow}}")
-    assert (contract.unknown_fields, contract.target.evolution, contract.target.address.text) == (
+    assert (contract.unknown_fields, contract.target.evolution, contract.target.location.text) == (
         "allow",
         "strict",
         "lake/sales",
@@ -238,7 +238,7 @@ def project(tmp_path):
 
 def test_a_project_supplies_defaults_and_variables(project):
     contract = load_contract(project, env="prod", variables={"system": "app"})
-    assert contract.target.address.text == "table:main.shop.silver_app_orders"
+    assert contract.target.location.text == "table:main.shop.silver_app_orders"
     assert (contract.target.strategy, contract.target.pick_one, contract.lineage.domain) == (
         "merge",
         False,
@@ -248,7 +248,7 @@ def test_a_project_supplies_defaults_and_variables(project):
 
 
 def test_an_environment_variable_is_needed_only_where_used(project, monkeypatch):
-    address = load_contract(project, env="dev").source.input.address
+    address = load_contract(project, env="dev").source.input.location
     with pytest.raises(SpecError, match="NOT_SET_ANYWHERE is not set"):
         address.resolved()
     monkeypatch.setenv("NOT_SET_ANYWHERE", "s3a://bucket")

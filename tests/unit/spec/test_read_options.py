@@ -1,11 +1,11 @@
 import pytest
 
-from lakelogic_spark.errors import Location, SpecError
+from lakelogic_spark.errors import FilePosition, SpecError
 from lakelogic_spark.spec.read_options import ReadOptions, check_options, read_options, value_options
 
 
 def problems(options, format="csv"):
-    return [problem.brief() for problem in check_options(options, format, Location)]
+    return [problem.brief() for problem in check_options(options, format, FilePosition)]
 
 
 def test_both_spellings_mean_the_same():

@@ -6,12 +6,12 @@ import json
 import pytest
 
 from lakelogic_spark.compiler.effects import fingerprint
-from lakelogic_spark.compiler.relation import Offline, Relation
-from lakelogic_spark.compiler.scope import Run
-from lakelogic_spark.delta.marks import Batch
+from lakelogic_spark.compiler.relation import OfflineCatalog, Relation
+from lakelogic_spark.compiler.scope import RunConstants
+from lakelogic_spark.delta.marks import BatchId
 from lakelogic_spark.delta.table import Commit
 from lakelogic_spark.sql.types import STRING
-from lakelogic_spark.workflows.replay.plan import Entry, Unsound, resume
+from lakelogic_spark.workflows.replay.plan import NotReplayable, ReplayRecord, resume
 from lakelogic_spark.workflows.replay.row_by_row import needs_batch
 from lakelogic_spark.workflows.replay.runs import Runs
 from tests.helpers import contract_from
@@ -52,26 +52,32 @@ def test_only_the_steps_ahead_of_a_row_may_change(tmp_path):
     applied = (fingerprint(contract_from(tmp_path, {"transformations": [trim]}).steps[0]),)
 
     def steps_run(*steps):
-        entry = Entry(False, {"a": STRING}, {}, applied, frozenset())
+        entry = ReplayRecord(False, {"a": STRING}, {}, applied, frozenset())
         contract = contract_from(tmp_path, {"transformations": list(steps)})
-        views = resume(contract, Offline(), Relation("rows", entry.types), entry, {}, Run()).plan.views
+        views = resume(
+            contract, OfflineCatalog(), Relation("rows", entry.types), entry, {}, RunConstants()
+        ).plan.views
         return [view.label for view in views if view.label.startswith("step")]
 
     assert steps_run(trim, lower) == ["step 2 (lower)"]
     for changed in ([], [upper], [lower, trim]):
-        with pytest.raises(Unsound, match="was changed, moved or removed"):
+        with pytest.raises(NotReplayable, match="was changed, moved or removed"):
             steps_run(*changed)
 
 
 def test_masked_values_missing_columns_and_a_damaged_record_hold_rows():
     record = {"types": {"a": "string", "b": "int"}, "masked": {"a": "hash"}, "applied": [], "created": []}
-    assert list(Entry.parse(json.dumps(record), unparsed=False).holds(["a", "b"])) == ["`a` IS NOT NULL"]
-    assert "lacks the columns b" in Entry.parse(json.dumps(record), unparsed=False).holds(["a"])["TRUE"]
-    erased = Entry.parse(json.dumps(record | {"masked": {"a": "nullify"}}), unparsed=False)
+    assert list(ReplayRecord.parse(json.dumps(record), unparsed=False).holds(["a", "b"])) == [
+        "`a` IS NOT NULL"
+    ]
+    assert (
+        "lacks the columns b" in ReplayRecord.parse(json.dumps(record), unparsed=False).holds(["a"])["TRUE"]
+    )
+    erased = ReplayRecord.parse(json.dumps(record | {"masked": {"a": "nullify"}}), unparsed=False)
     assert "was masked" in erased.holds(["a", "b"])["TRUE"]
     for damaged in (None, "{}", "[1]"):
-        with pytest.raises(Unsound, match="was changed"):
-            Entry.parse(damaged, unparsed=False)
+        with pytest.raises(NotReplayable, match="was changed"):
+            ReplayRecord.parse(damaged, unparsed=False)
 
 
 def commit(version, run_id=None, operation="WRITE", parameters=None, **note):
@@ -107,5 +113,5 @@ def commit(version, run_id=None, operation="WRITE", parameters=None, **note):
 def test_runs_whose_rows_stay(history, options, expected):
     runs = Runs(history, overwrites=options.get("overwrites", False))
     started = datetime.datetime(2024, 3, options.get("day", 1))
-    reason = runs.obstacle(Batch("orders", "a"), started, is_named=options.get("is_named", False))
+    reason = runs.reason_to_hold(BatchId("orders", "a"), started, is_named=options.get("is_named", False))
     assert reason is None if expected is None else expected in reason

@@ -16,7 +16,7 @@ _SAMPLE_ROWS = 150
 _VALUE = re.compile(r"[-+$€£]?[\d.,:/ T-]*\d[%Z]?")
 
 
-class Unclear(Exception):
+class AmbiguousLayout(Exception):
     """The file cannot be read without a guess. The arguments are the problem and a hint."""
 
 
@@ -99,7 +99,7 @@ def sniff(lines: Sequence[str], options: ReadOptions, expected: Sequence[str] = 
     if len(readings) > 1 and score[1] and readings[1][0][:-1] == score[:-1]:
         both = f"its fields could be separated by {dialect.delimiter!r} or by {readings[1][1].delimiter!r}"
         if readings[1][0] == score:
-            raise Unclear(both, "Set the option delimiter.")
+            raise AmbiguousLayout(both, "Set the option delimiter.")
         notes.append((f"{both}; the first was taken", "Set the option delimiter."))
     if first:
         title = lines[rows[0].start][:60]
@@ -230,14 +230,14 @@ def _score(rows: Sequence[_Row], first: int, wanted: set[str]) -> tuple[int, boo
 
 def _with_header(dialect: Dialect, header: _Row, body: Sequence[_Row], lines: Sequence[str]) -> Layout:
     if header.cells is None:
-        raise Unclear(
+        raise AmbiguousLayout(
             f"the header on line {header.start + 1} has an unclosed or misplaced quote",
             "Correct it, or set the option quote_char or skip_rows.",
         )
     written = [cell.strip().strip("\ufeff") for cell in header.cells]
     counts = Counter(name.lower() for name in written if name)
     if repeated := [name for name in written if name and counts[name.lower()] > 1]:
-        raise Unclear(
+        raise AmbiguousLayout(
             f"the header on line {header.start + 1} names '{repeated[0]}' more than once",
             f"Rename one; or set the options has_header: false and skip_rows: {header.end}.",
         )

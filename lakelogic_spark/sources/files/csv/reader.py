@@ -9,10 +9,17 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from lakelogic_spark.errors import RunError
-from lakelogic_spark.sources.base import File, Findings
+from lakelogic_spark.sources.base import File, ReadNotes
 from lakelogic_spark.sources.files import encodings
 from lakelogic_spark.sources.files.csv import parsing as csv_sql
-from lakelogic_spark.sources.files.csv.layout import Layout, Sniffed, Unclear, is_whole, sniff, split_lines
+from lakelogic_spark.sources.files.csv.layout import (
+    AmbiguousLayout,
+    Layout,
+    Sniffed,
+    is_whole,
+    sniff,
+    split_lines,
+)
 from lakelogic_spark.sources.files.encodings import Encoding
 from lakelogic_spark.sources.files.sampling import Head, Sampler, path_column, read_lines
 from lakelogic_spark.sql import hidden
@@ -33,17 +40,17 @@ class _Kind:
 
 @dataclass(frozen=True)
 class _Member:
-    """`in_order`: the lines must be read in order, by one task. None until that is known."""
+    """`sequential`: the lines must be read in order, by one task. None until that is known."""
 
     file: File
     preamble: tuple[str, ...]
     has_quotes: bool
-    in_order: bool | None
+    sequential: bool | None
 
 
 class CsvReader:
-    def __init__(self, sampler: Sampler, expected: Sequence[str], findings: Findings) -> None:
-        self.sampler, self.expected, self.findings = sampler, expected, findings
+    def __init__(self, sampler: Sampler, expected: Sequence[str], notes: ReadNotes) -> None:
+        self.sampler, self.expected, self.notes = sampler, expected, notes
         self.listing = sampler.listing
         self.options = sampler.listing.options
         self.version = sampler.listing.spark.version
@@ -57,8 +64,8 @@ class CsvReader:
             members, contradicted = self._survey(kind, members)
             pending += self._kinds(contradicted, kind.encoding.on_contradiction()).items()
             for member in members:
-                settled.setdefault((kind, bool(member.in_order)), []).append(member)
-        return [self._frame(kind, members, in_order) for (kind, in_order), members in settled.items()]
+                settled.setdefault((kind, bool(member.sequential)), []).append(member)
+        return [self._frame(kind, members, sequential) for (kind, sequential), members in settled.items()]
 
     def _kinds(self, files: Sequence[File], encoding: Encoding | None = None) -> dict[_Kind, list[_Member]]:
         kinds: dict[_Kind, list[_Member]] = {}
@@ -67,8 +74,8 @@ class CsvReader:
                 kinds.setdefault(found[0], []).append(found[1])
             if len(kinds) > MAX_LAYOUTS:
                 raise RunError(
-                    f"the files in {self.listing.address} have more than {MAX_LAYOUTS} different headers",
-                    self.listing.address.where,
+                    f"the files in {self.listing.location} have more than {MAX_LAYOUTS} different headers",
+                    self.listing.location.where,
                     "If they have no header, set has_header: false. Otherwise choose fewer with pattern.",
                 )
         return kinds
@@ -80,21 +87,23 @@ class CsvReader:
         if sniffed is None and not head.complete:
             raise RunError(
                 f"{head.file.path} has no row in its first {len(lines):,} lines ({len(head.data):,} bytes)",
-                self.listing.address.where,
+                self.listing.location.where,
                 "Check that it is CSV, and the options skip_rows and comment_prefix.",
             )
         if sniffed is None:
             return None
-        layout, in_order = sniffed.layout, None
+        layout, sequential = sniffed.layout, None
         if head.complete and len(self.sampler.files) <= _FEW_FILES:
             body = lines[layout.skipped :]
             repeats = (
-                set(body) & set(_telling(sniffed.preamble)) or encoding.name == "utf-8" and "\ufffd" in text
+                set(body) & set(_non_blank_lines(sniffed.preamble))
+                or encoding.name == "utf-8"
+                and "\ufffd" in text
             )
-            in_order = None if repeats else not all(is_whole(line, layout.dialect) for line in body)
+            sequential = None if repeats else not all(is_whole(line, layout.dialect) for line in body)
         line_end = "\r" if encoding.is_wide and "\r" in text and "\n" not in text else "\n"
         has_quotes = not head.complete and text.count(layout.dialect.quote) > len(lines) // 10
-        return _Kind(layout, encoding, line_end), _Member(head.file, sniffed.preamble, has_quotes, in_order)
+        return _Kind(layout, encoding, line_end), _Member(head.file, sniffed.preamble, has_quotes, sequential)
 
     def _sniff(self, file: File, lines: Sequence[str]) -> Sniffed | None:
         sniffed = self._recent
@@ -102,14 +111,14 @@ class CsvReader:
         if not (is_many and sniffed and tuple(lines[: sniffed.layout.skipped]) == sniffed.preamble):
             try:
                 sniffed = sniff(lines, self.options, self.expected)
-            except Unclear as error:
+            except AmbiguousLayout as error:
                 problem, hint = error.args
-                raise RunError(f"{file.path}: {problem}", self.listing.address.where, hint) from None
+                raise RunError(f"{file.path}: {problem}", self.listing.location.where, hint) from None
         if sniffed:
             self._recent = sniffed if len(lines) > sniffed.layout.skipped else None
-            self.findings.detect(title_rows=sniffed.titles)
+            self.notes.detect(title_rows=sniffed.titles)
             for problem, hint in sniffed.notes:
-                self.findings.warn(file, problem, hint)
+                self.notes.warn(file, problem, hint)
         return sniffed
 
     def _lines(self, kind: _Kind, members: Sequence[_Member], *more: str) -> DataFrame:
@@ -122,16 +131,16 @@ class CsvReader:
         )
 
     def _survey(self, kind: _Kind, members: list[_Member]) -> tuple[list[_Member], list[File]]:
-        """Settle `in_order` from all lines. Also returns the files whose encoding turned out to be another.
+        """Settle `sequential` from all lines. Also returns the files whose encoding turned out to be another.
 
         A split does not know its line numbers, so it drops the preamble by its text. That is right only if
         no other line has that text, and splitting is right only if no line ends inside quotes.
         """
         layout, preambles = kind.layout, {member.preamble for member in members}
-        if len(preambles) == 1 and all(member.in_order is not None for member in members):
+        if len(preambles) == 1 and all(member.sequential is not None for member in members):
             return members, []
         header = _repeatable_header(layout)
-        titles = _telling(line for preamble in preambles for line in preamble if line not in header)
+        titles = _non_blank_lines(line for preamble in preambles for line in preamble if line not in header)
         promised = self.options.multiline is False
         if promised and kind.encoding.certain and not titles:
             return members, []
@@ -152,21 +161,23 @@ class CsvReader:
                 contradicted.append(member.file)
                 continue
             if row["headers"] > 1:
-                self.findings.warn(member.file, "the header is repeated further down, and skipped there too")
-            own_titles = len(_telling(line for line in member.preamble if line not in header))
+                self.notes.warn(member.file, "the header is repeated further down, and skipped there too")
+            own_titles = len(_non_blank_lines(line for line in member.preamble if line not in header))
             lost_header = bool(header) and not row["headers"]
-            in_order = bool(row["opens"]) or row["titles"] != own_titles or lost_header
-            settled.append(replace(member, in_order=in_order))
+            sequential = bool(row["opens"]) or row["titles"] != own_titles or lost_header
+            settled.append(replace(member, sequential=sequential))
         return settled, contradicted
 
-    def _frame(self, kind: _Kind, members: Sequence[_Member], in_order: bool) -> DataFrame:
+    def _frame(self, kind: _Kind, members: Sequence[_Member], sequential: bool) -> DataFrame:
         layout, options, grammar = kind.layout, self.options, csv_sql.Grammar(kind.layout.dialect)
-        self._report(kind, members, in_order)
-        if in_order:
+        self._report(kind, members, sequential)
+        if sequential:
             frame, dropped = self._records(kind, members), _repeatable_header(layout)
         else:
             frame = self._lines(kind, members, "FALSE AS doubtful")
-            dropped = _telling(line for preamble in {m.preamble for m in members} for line in preamble)
+            dropped = _non_blank_lines(
+                line for preamble in {m.preamble for m in members} for line in preamble
+            )
         no_rows = [
             grammar.is_empty("text", len(layout.names)),
             grammar.is_comment("text"),
@@ -190,19 +201,19 @@ class CsvReader:
         grouped = body.groupBy(hidden.FILE, "first", "part").agg(F.expr(csv_sql.LINES))
         return grouped.selectExpr(*csv_sql.record_step(kind.layout, multiline=self.options.multiline))
 
-    def _report(self, kind: _Kind, members: Sequence[_Member], in_order: bool) -> None:
+    def _report(self, kind: _Kind, members: Sequence[_Member], sequential: bool) -> None:
         dialect = kind.layout.dialect
-        self.findings.detect(
+        self.notes.detect(
             delimiter=dialect.delimiter,
             quote_char=dialect.quote,
             escape_char=dialect.escape or dialect.quote,
             space_after_delimiter=kind.layout.trim_left,
-            splittable=not in_order,
+            splittable=not sequential,
         )
-        self.findings.encoding([member.file for member in members], kind.encoding)
+        self.notes.encoding([member.file for member in members], kind.encoding)
 
 
-def _telling(lines: Iterable[str]) -> list[str]:
+def _non_blank_lines(lines: Iterable[str]) -> list[str]:
     """Blank lines are dropped wherever they are, so they need no matching."""
     return [line for line in lines if line.strip(" \t")]
 

@@ -10,8 +10,8 @@ from pyspark.sql import functions as F
 
 from lakelogic_spark.compiler.casts import json_sql
 from lakelogic_spark.compiler.casts.json_shape import MAX_KEYS, Shape, TooManyKeys, is_document, records_in
-from lakelogic_spark.errors import Location, RunError
-from lakelogic_spark.sources.base import File, Findings
+from lakelogic_spark.errors import FilePosition, RunError
+from lakelogic_spark.sources.base import File, ReadNotes
 from lakelogic_spark.sources.files import encodings
 from lakelogic_spark.sources.files.csv.layout import split_lines
 from lakelogic_spark.sources.files.encodings import Encoding
@@ -28,7 +28,7 @@ _MAX_ROUNDS = 20
 _FEW_FILES = 20
 
 
-def learn(shape: Shape, records: DataFrame, what: str, where: Location | None) -> bool:
+def learn(shape: Shape, records: DataFrame, what: str, where: FilePosition | None) -> bool:
     """Widen `shape` until it covers each valid record in the column `text`. True if all of them are valid."""
     for _ in range(_MAX_ROUNDS):
         before = _grammar(shape, what, where)
@@ -42,14 +42,14 @@ def learn(shape: Shape, records: DataFrame, what: str, where: Location | None) -
     raise _too_varied(what, where)
 
 
-def _grammar(shape: Shape, what: str, where: Location | None) -> str:
+def _grammar(shape: Shape, what: str, where: FilePosition | None) -> str:
     try:
         return shape.grammar()
     except TooManyKeys:
         raise _too_varied(what, where) from None
 
 
-def _too_varied(what: str, where: Location | None) -> RunError:
+def _too_varied(what: str, where: FilePosition | None) -> RunError:
     return RunError(
         f"the JSON in {what} has too many different keys (at most {MAX_KEYS:,} are read)",
         where,
@@ -58,8 +58,8 @@ def _too_varied(what: str, where: Location | None) -> RunError:
 
 
 class JsonReader:
-    def __init__(self, sampler: Sampler, expected: Mapping[str, DataType], findings: Findings) -> None:
-        self.sampler, self.expected, self.findings = sampler, expected, findings
+    def __init__(self, sampler: Sampler, expected: Mapping[str, DataType], notes: ReadNotes) -> None:
+        self.sampler, self.expected, self.notes = sampler, expected, notes
         self.listing = sampler.listing
         self.version = sampler.listing.spark.version
         self.shape = Shape(fields={})
@@ -79,16 +79,16 @@ class JsonReader:
             return []
         parts = []
         for (encoding, document), files in kinds.items():
-            self.findings.detect(layout="document" if document else "lines")
-            self.findings.encoding(files, encoding)
+            self.notes.detect(layout="document" if document else "lines")
+            self.notes.encoding(files, encoding)
             parts.append(self._documents(files, encoding) if document else self._lines(files, encoding))
         records = reduce(lambda left, right: left.union(right), parts)
-        address = self.listing.address
+        location = self.listing.location
         if not clean:
             usable = records.selectExpr("IF(cause IS NULL, text, '') AS text")
-            clean = learn(self.shape, usable, str(address), address.where)
-        grammar = _grammar(self.shape, str(address), address.where)
-        record = json_sql.Record(self.shape, self.expected)
+            clean = learn(self.shape, usable, str(location), location.where)
+        grammar = _grammar(self.shape, str(location), location.where)
+        record = json_sql.RecordColumns(self.shape, self.expected)
         if (
             clean
             and all(e.name == "utf-8" and not document for e, document in kinds)
@@ -109,7 +109,7 @@ class JsonReader:
         if document and not stated and head.file.size > limit:
             raise RunError(
                 f"{head.file.path} is one JSON document of more than {limit >> 20} MB",
-                self.listing.address.where,
+                self.listing.location.where,
                 "Save it as JSON Lines, of any size (jq -c '.[]'); or set the option multiline: true "
                 "and give Spark 30 times its size in memory, as a document is parsed whole.",
             )
@@ -158,7 +158,7 @@ class JsonReader:
             f"stack(1, {json_sql.element_text('element')}) AS text", "cause", hidden.FILE
         )
 
-    def _is_exact(self, record: json_sql.Record) -> bool:
+    def _is_exact(self, record: json_sql.RecordColumns) -> bool:
         """Whether Spark's own reader gives these columns exactly. From Spark 4 it keeps a number's text."""
         keeps_text = not self.version.startswith("3.") and (
             setting(self.listing.spark, "spark.sql.json.enableExactStringParsing") != "false"
@@ -169,14 +169,14 @@ class JsonReader:
         plain_names &= "${" not in record.type.sql
         return plain_names and not record.has_nested_text and (keeps_text or not record.has_fraction_text)
 
-    def _by_spark(self, record: json_sql.Record, files: Sequence[File]) -> DataFrame:
+    def _by_spark(self, record: json_sql.RecordColumns, files: Sequence[File]) -> DataFrame:
         schema = ", ".join(f"{identifier(key)} {kind.sql}" for key, kind in record.types.items())
         reader = self.listing.reader("json").schema(schema)
         frame = self.listing.load(reader.options(mode="FAILFAST", allowUnquotedControlChars="true"), files)
         nothing = [f"CAST(NULL AS STRING) AS {name}" for name in (hidden.RAW, hidden.CAUSE)]
         return frame.selectExpr("*", path_column(files), *nothing)
 
-    def _parsed(self, records: DataFrame, record: json_sql.Record, grammar: str | None) -> DataFrame:
+    def _parsed(self, records: DataFrame, record: json_sql.RecordColumns, grammar: str | None) -> DataFrame:
         valid = f"NOT {record.repeats_a_key('text')}"
         if grammar:
             valid = f"text RLIKE {literal(grammar)} AND {valid}"
