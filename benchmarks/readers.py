@@ -17,8 +17,8 @@ from pyspark.sql import DataFrame, SparkSession
 
 from lakelogic_spark.sources.files import reader as readers
 from lakelogic_spark.spark import session
-from lakelogic_spark.spec.inputs import Input
 from lakelogic_spark.spec.location import Location
+from lakelogic_spark.spec.source import SourceSpec
 
 NAMES = ["id", "name", "email", "day", "amount", "status", "tier", "address", "active", "points"]
 TURNS = 4
@@ -44,7 +44,7 @@ def seconds(read: Callable[[], DataFrame]) -> float:
 
 def compare(spark: SparkSession, path: Path) -> None:
     def ours(**options: object) -> DataFrame:
-        return readers.read(spark, Input(Location(str(path)), options=options)).frame
+        return readers.read(spark, SourceSpec(Location(str(path)), options=options)).frame
 
     schema = ours().select(*NAMES).schema
     ways: dict[str, Callable[[], DataFrame]] = {

@@ -12,9 +12,9 @@ from lakelogic_spark.errors import DataError, LakelogicError, RunError, SpecErro
 from lakelogic_spark.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from lakelogic_spark.compiler.offline import load_contract
+    from lakelogic_spark.engine.definitions import load_contract
     from lakelogic_spark.reconcile.compare import compare
-    from lakelogic_spark.spec.migration import load_migration
+    from lakelogic_spark.spec.formats.migration import load_migration
     from lakelogic_spark.workflows.migrate.workflow import run_migration, validate_migration
     from lakelogic_spark.workflows.run.apply import apply_contract
     from lakelogic_spark.workflows.run.contract import run_contract
@@ -35,10 +35,10 @@ __all__ = [
 ]
 
 _HOMES = {
-    "load_contract": "compiler.offline",
+    "load_contract": "engine.definitions",
     "apply_contract": "workflows.run.apply",
     "run_contract": "workflows.run.contract",
-    "load_migration": "spec.migration",
+    "load_migration": "spec.formats.migration",
     "run_migration": "workflows.migrate.workflow",
     "validate_migration": "workflows.migrate.workflow",
     "compare": "reconcile.compare",

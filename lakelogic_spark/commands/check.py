@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from lakelogic_spark.commands import common
 from lakelogic_spark.errors import Problem, SpecError
+from lakelogic_spark.spec.formats.files import kind_of, yaml_files
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +29,7 @@ def execute(arguments: argparse.Namespace) -> int:
     paths, failed = [*arguments.files, *arguments.named_files], False
     if not paths:
         raise SpecError("give a file or a folder to check", hint="See --help.")
-    for path in (file for given in paths for file in common.yaml_files(given)):
+    for path in (file for given in paths for file in yaml_files(given)):
         try:
             problems = _warnings(path, dict(arguments.var), arguments.env)
         except SpecError as error:
@@ -42,19 +43,19 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def _warnings(path: str, variables: dict[str, str], env: str | None) -> Sequence[Problem]:
-    kind = common.kind_of(path)
+    kind = kind_of(path)
     if kind == "test":
-        from lakelogic_spark.commands.test import load_suite
+        from lakelogic_spark.engine.definitions import load_suite
 
         load_suite(path, variables, env)
         return ()
     if kind == "migration":
         from lakelogic_spark.compiler.migration import compile_offline
-        from lakelogic_spark.spec.migration import load_migration
+        from lakelogic_spark.spec.formats.migration import load_migration
 
         migration = load_migration(path, variables=variables)
         compile_offline(migration)  # Finds the mistakes inside expressions.
         return migration.warnings
-    from lakelogic_spark.compiler.offline import load_contract
+    from lakelogic_spark.engine.definitions import load_contract
 
     return load_contract(path, variables=variables, env=env).warnings

@@ -11,11 +11,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
-from lakelogic_spark.compiler.offline import load_contract
+from lakelogic_spark.engine.definitions import load_contract
 from lakelogic_spark.errors import LakelogicError, RunError, SpecError, brief
 from lakelogic_spark.reports.html import pages as html
 from lakelogic_spark.spec.contract import Contract
-from lakelogic_spark.spec.formats import project, yaml
+from lakelogic_spark.spec.formats.files import kind_of
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -167,39 +167,9 @@ def show(report: Report) -> None:
     print(report, flush=True)
 
 
-def yaml_files(path: str) -> list[str]:
-    """The file itself, or the YAML files under a folder, bar project files and hidden ones."""
-    if not os.path.isdir(path):
-        return [path]
-    found = [
-        str(file)
-        for file in sorted(Path(path).rglob("*.y*ml"))
-        if file.suffix in (".yaml", ".yml")
-        and f"{file.stem}.yaml" not in project.FILES
-        and not any(part.startswith(".") for part in file.relative_to(path).parts)
-    ]
-    if not found:
-        raise SpecError(f"there is no YAML file in {path}", hint="Name a file, or a folder of *.yaml files.")
-    return found
-
-
 def contract_at(path: str, arguments: argparse.Namespace) -> Contract:
     if kind_of(path) != "contract":
         raise SpecError(
             f"{path} is not a contract", hint="Use 'migrate' for a migration, and 'test' for tests."
         )
     return load_contract(path, variables=dict(arguments.var), env=arguments.env)
-
-
-def kind_of(path: str) -> str:
-    """Whether a file is a "contract", a "migration" or a "test" of a contract."""
-    document = yaml.load(path)
-    if "contract" in document or "tests" in document or Path(path).stem.endswith(".test"):
-        return "test"
-    is_contract = any(key in document for key in ("source", "model", "transformations", "quality", "info"))
-    return (
-        "migration"
-        if not is_contract
-        and any(key in document for key in ("sources", "joins", "target_table", "validation"))
-        else "contract"
-    )

@@ -6,7 +6,9 @@ import argparse
 import sys
 
 from lakelogic_spark.commands import common
-from lakelogic_spark.compiler.offline import as_script, load_contract, plan_offline
+from lakelogic_spark.compiler.offline import as_script, plan_offline
+from lakelogic_spark.engine.definitions import load_contract
+from lakelogic_spark.spec.formats.files import kind_of
 
 _APPROXIMATE = """\
 -- Approximate: no data was read. Columns are taken to be the model's, and text; a run lists
@@ -28,9 +30,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     path, variables = common.the_file(arguments), dict(arguments.var)
-    if common.kind_of(path) == "migration":
+    if kind_of(path) == "migration":
         from lakelogic_spark.compiler.migration import compile_offline
-        from lakelogic_spark.spec.migration import load_migration
+        from lakelogic_spark.spec.formats.migration import load_migration
 
         migration = load_migration(path, variables=variables)
         warnings, script = migration.warnings, compile_offline(migration)

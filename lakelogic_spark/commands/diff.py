@@ -7,7 +7,7 @@ import sys
 
 from lakelogic_spark.commands import common
 from lakelogic_spark.errors import DataError, SpecError
-from lakelogic_spark.reports.diff import Change, DiffReport
+from lakelogic_spark.reports.diff import DiffReport
 from lakelogic_spark.workflows.diff.changes import changes
 
 
@@ -50,7 +50,7 @@ def _fill(report: DiffReport, arguments: argparse.Namespace) -> None:
     if not with_data and (arguments.link or arguments.key):
         raise SpecError("--link and --key apply only with data", hint="Add --data or --source.")
     old, new = (common.contract_at(path, arguments) for path in (arguments.old, arguments.new))
-    report.changes = [Change(*found) for found in changes(old, new)]
+    report.changes = changes(old, new)
     report.warnings = [problem.brief() for problem in new.warnings]
     if with_data:
         with common.spark_for(arguments) as spark:

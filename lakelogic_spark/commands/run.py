@@ -10,11 +10,12 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from lakelogic_spark.commands import common
-from lakelogic_spark.compiler.offline import load_contract
+from lakelogic_spark.engine.definitions import load_contract
 from lakelogic_spark.errors import LakelogicError, Problem, SpecError, brief
 from lakelogic_spark.reports.project import ProjectReport
 from lakelogic_spark.reports.run import RunReport, now
 from lakelogic_spark.spec.contract import Contract
+from lakelogic_spark.spec.formats.files import kind_of, yaml_files
 from lakelogic_spark.workflows.run.dependencies import dependencies
 
 if TYPE_CHECKING:
@@ -137,9 +138,9 @@ def _run_folder(folder: str, arguments: argparse.Namespace) -> int:
 def _load_all(folder: str, arguments: argparse.Namespace) -> list[Contract]:
     contracts: list[Contract] = []
     problems: list[Problem] = []
-    for path in common.yaml_files(folder):
+    for path in yaml_files(folder):
         try:
-            if common.kind_of(path) == "contract":
+            if kind_of(path) == "contract":
                 contracts.append(load_contract(path, variables=dict(arguments.var), env=arguments.env))
         except SpecError as error:
             problems += error.problems

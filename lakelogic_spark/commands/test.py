@@ -7,11 +7,12 @@ import os
 import time
 
 from lakelogic_spark.commands import common
-from lakelogic_spark.compiler.offline import load_contract
+from lakelogic_spark.engine.definitions import load_suite
 from lakelogic_spark.errors import DataError, LakelogicError, Problem, SpecError
 from lakelogic_spark.reports.suite import CaseResult, junit, summary
 from lakelogic_spark.spec.contract import Contract
-from lakelogic_spark.spec.suite import Suite, read_suite
+from lakelogic_spark.spec.formats.files import kind_of, yaml_files
+from lakelogic_spark.spec.suite import Suite
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -46,21 +47,14 @@ def execute(arguments: argparse.Namespace) -> int:
     return status
 
 
-def load_suite(path: str, variables: dict[str, str], env: str | None) -> tuple[Suite, Contract]:
-    suite = read_suite(path)
-    contract = load_contract(suite.contract, variables=variables, env=env)
-    suite.require_links(link.name for link in contract.links)
-    return suite, contract
-
-
 def _load_all(arguments: argparse.Namespace) -> list[tuple[Suite, Contract]]:
     suites: list[tuple[Suite, Contract]] = []
     problems: list[Problem] = []
     for given in arguments.files:
         found = len(suites) + len(problems)
-        for path in common.yaml_files(given):
+        for path in yaml_files(given):
             try:
-                if common.kind_of(path) == "test":
+                if kind_of(path) == "test":
                     suites.append(load_suite(path, dict(arguments.var), arguments.env))
             except SpecError as error:
                 problems += error.problems

@@ -8,10 +8,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from lakelogic_spark.commands import common
+from lakelogic_spark.databases.drivers import driver_packages
 from lakelogic_spark.errors import DataError
 from lakelogic_spark.reports.migration import MigrationReport
-from lakelogic_spark.spec.migration import Migration, load_migration, source_named
-from lakelogic_spark.spec.origins import driver_packages
+from lakelogic_spark.spec.formats.migration import load_migration
+from lakelogic_spark.spec.migration import Migration, source_named
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -62,7 +63,7 @@ def reported(
 
 def _packages(migration: Migration, arguments: argparse.Namespace) -> list[str]:
     replaced = [source_named(name, migration.sources) for name, _ in arguments.source]
-    origins = [source.origin for source in migration.sources if source not in replaced]
+    origins = [source.spec for source in migration.sources if source not in replaced]
     return driver_packages(
         [*origins, *([migration.target] if migration.target and not arguments.target else [])]
     )

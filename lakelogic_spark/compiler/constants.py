@@ -11,6 +11,7 @@ from typing import Any
 
 from lakelogic_spark.compiler.casts.convert import cast
 from lakelogic_spark.errors import FilePosition, SpecError
+from lakelogic_spark.spec.values import parse_bool
 from lakelogic_spark.sql.quoting import literal
 from lakelogic_spark.sql.text import as_text
 from lakelogic_spark.sql.types import BOOLEAN, DOUBLE, INT, STRING, DataType
@@ -30,7 +31,7 @@ class Constant:
     @staticmethod
     def at(parent: Any, key: str | int) -> Constant:
         value = parent[key]
-        return Constant(value, parent.spellings.get(key, value), parent.at(key))
+        return Constant(value, parent.spellings.get(key, str(value)), parent.at(key))
 
     @property
     def is_number(self) -> bool:
@@ -47,14 +48,7 @@ class Constant:
             # A 32-bit 0.1 is above the decimal 0.1, so the constant gets the column's width.
             return f"CAST('{number}' AS {kind.sql})" if kind.is_float else literal(number)
         if kind.kind == "boolean":
-            return {
-                "true": "TRUE",
-                "yes": "TRUE",
-                "1": "TRUE",
-                "false": "FALSE",
-                "no": "FALSE",
-                "0": "FALSE",
-            }.get(self.text.lower())
+            return None if (flag := parse_bool(self.text, digits=True)) is None else literal(flag)
         if kind.is_temporal and re.match(r"\d{4}-\d\d-\d\d", self.text):
             try:
                 datetime.datetime.fromisoformat(self.text.removesuffix("Z"))

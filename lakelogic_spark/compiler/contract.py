@@ -11,30 +11,28 @@ from lakelogic_spark.compiler.casts.convert import Cast
 from lakelogic_spark.compiler.checks.dataset_rules import DatasetQuery, measure
 from lakelogic_spark.compiler.checks.groups import Check, Conversion
 from lakelogic_spark.compiler.checks.row_rules import names_in, row_check
-from lakelogic_spark.compiler.effects import Effects, fingerprint
+from lakelogic_spark.compiler.effects import Effects, effect_of, fingerprint
 from lakelogic_spark.compiler.flow import Flow, Plan
 from lakelogic_spark.compiler.links import define_links
 from lakelogic_spark.compiler.quarantine import QuarantineOwner, quarantine_view
 from lakelogic_spark.compiler.relation import Catalog, Relation
 from lakelogic_spark.compiler.scope import RunConstants, Scope
-from lakelogic_spark.compiler.transforms import TRANSFORMS
+from lakelogic_spark.compiler.transforms.registry import TRANSFORMS
 from lakelogic_spark.compiler.writes import keys
-from lakelogic_spark.errors import DataError, Problem, SpecError, nearest, warning
+from lakelogic_spark.errors import DataError, FilePosition, Problem, SpecError, nearest, warning
 from lakelogic_spark.spec.contract import Contract
-from lakelogic_spark.spec.formats.yaml import Map
 from lakelogic_spark.spec.model import Field
 from lakelogic_spark.spec.rules import Rule
+from lakelogic_spark.spec.settings import Settings
 from lakelogic_spark.spec.steps import Step
 from lakelogic_spark.sql.determinism import sees_other_rows
 from lakelogic_spark.sql.quoting import identifier
 from lakelogic_spark.sql.types import STRING, find
 
-_CONSUME_COLUMNS = ("sql", "derive", "rollup", "pivot", "unpivot")
-
 
 @dataclass(frozen=True)
 class ContractPlan:
-    """`good` is what the target gets, and `bad` what the quarantine gets."""
+    """A compiled contract. `good` is what the target gets, and `bad` what the quarantine gets."""
 
     plan: Plan
     good: Relation
@@ -49,7 +47,14 @@ def compile_contract(
     return Planner(contract, Flow(catalog, source, utc=run.utc), run).build(links)
 
 
+def step_scope(scope: Scope, step: Step) -> Scope:
+    effect = effect_of(step)
+    return replace(scope, label=step.label, changes_row_count=effect.adds_rows or effect.removes_rows)
+
+
 class Planner:
+    """Compiles a contract's steps, rules and output into a flow, in the order that rows meet them."""
+
     def __init__(self, contract: Contract, flow: Flow, run: RunConstants) -> None:
         self.contract, self.flow, self.run = contract, flow, run
         self.effects = Effects(contract)
@@ -66,7 +71,7 @@ class Planner:
 
     def build(self, links: Mapping[str, Relation]) -> ContractPlan:
         flow, contract = self.flow, self.contract
-        flow.aliases = tuple(dict.fromkeys(["source", contract.dataset or "source"]))
+        flow.aliases = contract.aliases
         flow.rows = flow.cast_void_to_string(flow.rows)
         flow.reject_unparsed()
         output.preserve_upstream(self.scope())
@@ -134,12 +139,12 @@ class Planner:
 
     def apply(self, step: Step, flow: Flow | None = None) -> None:
         later = self.effects.after(step)
-        scope = replace(self.scope(flow, later), label=step.label)
+        scope = step_scope(self.scope(flow, later), step)
         if flow is None:
             scope.defer = lambda columns, name: self.defer(step, columns, name)
         scope.flow.at(step.phase, step.label, step.where)
         with self.collecting():
-            TRANSFORMS[step.kind](step.settings, scope)
+            TRANSFORMS[step.kind].compile(step.settings, scope)
         scope.flow.applied += (step.number,)
 
     def has_rule_against_null(self, column: str) -> bool:
@@ -152,22 +157,16 @@ class Planner:
         )
 
     def add_rule(
-        self, name: str, kind: str, columns: Sequence[str], key: str, phase: str | None = None
+        self,
+        name: str,
+        kind: str,
+        columns: Sequence[str],
+        where: FilePosition | None,
+        phase: str | None = None,
     ) -> None:
-        where = self.contract.document.key_at(key)
-        self.rules.append(
-            Rule(
-                name,
-                name,
-                kind,
-                Map(where),
-                tuple(columns),
-                "completeness",
-                where,
-                phase=phase,
-                from_model=phase is None,
-            )
-        )
+        where = where or self.contract.where
+        rule = Rule(name, name, kind, Settings(where), tuple(columns), "completeness", where)
+        self.rules.append(replace(rule, phase=phase, from_model=phase is None))
 
     def defer(self, step: Step, columns: list[str], name: str) -> bool:
         """Let the phase's rules reject NULL keys, with the row's other failures, if the keys get there."""
@@ -175,7 +174,7 @@ class Planner:
         if not self.effects.untouched(columns, later):
             return False
         if step.phase == "post" or not all(map(self.has_rule_against_null, columns)):
-            self.add_rule(name, "not_null", columns, "transformations", step.phase)
+            self.add_rule(name, "not_null", columns, step.where, step.phase)
         return True
 
     def require_keys(self) -> None:
@@ -183,37 +182,26 @@ class Planner:
         timestamp = [target.scd2.timestamp] if target.scd2 and target.scd2.timestamp else []
         for name in [*target.key, *timestamp] if target.is_keyed else []:
             if not self.has_rule_against_null(name):
-                self.add_rule(f"{name}_required_for_{target.strategy}", "not_null", [name], "primary_key")
+                self.add_rule(f"{name}_required_for_{target.strategy}", "not_null", [name], target.key_at)
         for name in target.partition_by:
-            self.add_rule(f"{name}_partition_value", "not_empty", [name], "materialization")
+            self.add_rule(f"{name}_partition_value", "not_empty", [name], target.where)
 
     def is_deduplicated_by_key(self) -> bool:
-        key = {name.lower() for name in self.contract.target.key}
-        for step in self.contract.steps:
-            on = {name.lower() for name in step.settings.get("on", step.settings.get("key_columns", ()))}
-            later = self.effects.after(step)
-            if step.kind.startswith("deduplicate") and on <= key and self.effects.untouched(on, later):
-                multiplying = any(
-                    "explode" in s.kind
-                    or s.settings.get("many")
-                    or "explode" in str(s.settings.get("sql", "")).lower()
-                    for s in later
-                )
-                # Rounding to the model's type could make two keys one.
-                rounds = any(
-                    (field := self.contract.field(name))
-                    and not (field.type.is_integer or field.type == STRING)
-                    for name in on
-                )
-                if not multiplying and not rounds:
-                    return True
-        return False
+        def stays_distinct(name: str) -> bool:
+            # Rounding to the model's type could make two keys one.
+            field = self.contract.field(name)
+            return not field or field.type.is_integer or field.type == STRING
+
+        return any(
+            all(find(name, self.contract.target.key) and stays_distinct(name) for name in key)
+            for key in self.effects.unique_keys()
+        )
 
     def created_by_post_steps(self) -> set[str]:
         """What a query creates is learnt by analysing the post steps once beside the chain."""
         created = {name for effect in self.effects.of(self.post) for name in effect.writes}
         rows = self.flow.rows
-        if any(step.kind == "sql" for step in self.post):
+        if any(effect.query for effect in self.effects.of(self.post)):
             wanted = {name for rule in self.rules for name in names_in(rule)} | {
                 field.name.lower() for field in self.fields
             }
@@ -255,7 +243,7 @@ class Planner:
     def check_phase(self, phase: str, created: set[str]) -> None:
         """Cast to the model and evaluate the phase's rules, as one check group."""
         flow, scope = self.flow, self.scope()
-        flow.at(phase, "the rules", self.contract.document.key_at("model"))
+        flow.at(phase, "the rules", self.contract.model_at)
         reshaped = any(effect.opaque for effect in self.effects.of(self.post))
         columns = {name.lower() for name in flow.rows.columns}
         if phase == "pre":
@@ -333,16 +321,14 @@ class Planner:
         unknown = [
             name
             for name in output.unknown_columns(self.contract, columns)
-            if self.effects.untouched([name], [s for s in self.post if s.kind in ("select", "drop")])
+            if all(effect.keeps(name.lower()) for effect in self.effects.of(self.post))
         ]
         if self.contract.unknown_fields != "quarantine" or not unknown:
             return []
         message = f"Unknown fields present: {', '.join(unknown)}"
-        if self.contract.target.scd2 or any(step.kind in _CONSUME_COLUMNS for step in self.post):
+        if self.contract.target.scd2 or any(effect.uses_unlisted for effect in self.effects.of(self.post)):
             hint = "'unknown_fields: quarantine' does not apply with scd2, or where a post step may use them."
-            self.flow.plan.warnings.append(
-                warning(message, self.contract.document.key_at("schema_policy"), hint)
-            )
+            self.flow.plan.warnings.append(warning(message, self.contract.policy_at, hint))
             return []
         return [Check("unknown_fields", "FALSE", message)]
 

@@ -1,23 +1,17 @@
-"""What each step does to columns, learnt without Spark; and what follows from that."""
-
-from __future__ import annotations
+"""What follows from the declared effects of a contract's steps: renames, unique keys and masked values."""
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 
 from lakelogic_spark.compiler.checks.groups import CheckGroup
-from lakelogic_spark.compiler.flow import Flow
-from lakelogic_spark.compiler.relation import OfflineCatalog, Relation
-from lakelogic_spark.compiler.scope import Effect, RunConstants, Scope
-from lakelogic_spark.compiler.transforms import TRANSFORMS
-from lakelogic_spark.errors import Problem, SpecError
+from lakelogic_spark.compiler.transforms.registry import TRANSFORMS, Effect
+from lakelogic_spark.errors import SpecError
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.model import Field
 from lakelogic_spark.spec.steps import Step
-from lakelogic_spark.sql.quoting import Token, code
-
-_PASS_VALUES_ON = ("rename", "trim", "lower", "upper", "cast", "lookup", "join")
+from lakelogic_spark.sql.analysis import column_origins
 
 
 def fingerprint(step: Step) -> str:
@@ -26,11 +20,28 @@ def fingerprint(step: Step) -> str:
     return f"{step.kind}:{digest[:12]}"
 
 
+def effect_of(step: Step) -> Effect:
+    """What a step does. One whose settings are wrong may do anything; compiling it gives the error."""
+    try:
+        return TRANSFORMS[step.kind].effect(step.settings)
+    except SpecError:
+        return Effect(opaque=True)
+
+
+def user_sql(contract: Contract) -> list[str]:
+    """Every query and expression that the user wrote in steps, rules and links."""
+    written = [sql for e in map(effect_of, contract.steps) for sql in (e.query, *e.expressions)]
+    written += [rule.settings.get("sql") for rule in (*contract.row_rules, *contract.dataset_rules)]
+    written += [link.settings.get("query", link.settings.get("filter")) for link in contract.links]
+    return [re.sub(r"\{(source|dataset|link)\}", "source", sql) for sql in written if sql]
+
+
 class Effects:
+    """The effects of one contract's steps, by their numbers."""
+
     def __init__(self, contract: Contract) -> None:
         self.contract = contract
-        self.problems: list[Problem] = []
-        self.by_number = {step.number: _effect(step, contract, self.problems) for step in contract.steps}
+        self.by_number = {step.number: effect_of(step) for step in contract.steps}
 
     def of(self, steps: Iterable[Step]) -> list[Effect]:
         return [self.by_number[step.number] for step in steps]
@@ -46,17 +57,23 @@ class Effects:
 
     def untouched(self, columns: Iterable[str], later: Iterable[Step]) -> bool:
         """Whether these columns, and each row's values in them, surely outlast the `later` steps."""
-        names, steps = {column.lower() for column in columns}, list(later)
-        for step in steps:
-            listed = {name.lower() for name in step.settings.get("columns", ())}
-            if (step.kind == "select" and not names <= listed) or (step.kind == "drop" and names & listed):
-                return False
-        return not any(
-            effect.opaque or names & {*effect.writes, *effect.renames} for effect in self.of(steps)
+        names = {column.lower() for column in columns}
+        return all(
+            not effect.opaque
+            and all(map(effect.keeps, names))
+            and not names & {*effect.writes, *effect.renames}
+            for effect in self.of(later)
         )
 
+    def unique_keys(self) -> Iterator[tuple[str, ...]]:
+        """The keys that a step makes unique, and that no later step can change or repeat."""
+        for step in self.contract.steps:
+            key, later = self.by_number[step.number].unique_key, self.after(step)
+            if key and self.untouched(key, later) and not any(effect.adds_rows for effect in self.of(later)):
+                yield key
+
     def masks(self, group: CheckGroup) -> Mapping[str, Field]:
-        """The columns at a group that hold a masked field's value, under whatever name."""
+        """The columns at a check group that hold a masked field's value, under whatever name."""
         hidden = {field.name.lower(): field for field in self.contract.masked}
         present = {column.lower() for column in group.columns}
         for step in reversed(self.contract.steps):
@@ -64,55 +81,15 @@ class Effects:
             applied = step.number in group.applied
             for name, field in list(hidden.items()):
                 origins = {old for old, new in effect.renames.items() if new.lower() == name}
-                if step.kind == "sql":
+                if effect.query:
                     # A query still to come that does not show the value's origin may take it from any column.
-                    unknown = set() if applied or name in present else effect.reads
-                    origins = _selected_into(step.settings["sql"], name) or unknown
-                elif name in effect.writes and step.kind not in _PASS_VALUES_ON:
-                    origins = effect.reads
+                    unknown = set() if applied or name in present else set(effect.reads)
+                    origins = column_origins(effect.query, name) or unknown
+                elif name in effect.writes and effect.mixes_values:
+                    origins = set(effect.reads)
                 # A column that the model lists unmasked is in the target as it is.
                 listed = {
                     o for o in origins if self.contract.field(o) and (applied or o not in effect.renames)
                 }
                 hidden = dict.fromkeys(origins - listed, field) | hidden
         return {column: hidden[column.lower()] for column in group.columns if column.lower() in hidden}
-
-
-def _selected_into(query: str, column: str) -> set[str]:
-    """The names in the select items that end in `column`, and in those that these come from."""
-    items: dict[str, set[str]] = {}
-    levels: list[list[str]] = [[]]
-    for token in [*code(query), Token("symbol", ",", 0)]:
-        if token.text == "(":
-            levels.append([])
-        elif token.text in (",", ")") or (token.kind == "word" and token.name in ("select", "from")):
-            item = levels[-1]
-            if item and item[-1]:
-                items.setdefault(item[-1], set()).update(item[:-1])
-            if len(levels) > 1:
-                levels[-2] += item
-            levels[-1] = []
-            if token.text == ")" and len(levels) > 1:
-                levels.pop()
-                levels[-1].append("")
-        elif token.text != "*":
-            levels[-1].append(token.name)
-    found: set[str] = set()
-    pending = [column]
-    while pending:
-        new = items.get(pending.pop(), set()) - found - {"", "as"}
-        found |= new
-        pending += new
-    return found
-
-
-def _effect(step: Step, contract: Contract, problems: list[Problem]) -> Effect:
-    flow = Flow(OfflineCatalog(), Relation("source", {}, open=True))
-    flow.names = {link.name: Relation(link.name, {}, open=True) for link in contract.links}
-    scope = Scope(flow, contract, RunConstants())
-    try:
-        TRANSFORMS[step.kind](step.settings, scope)
-    except SpecError as error:
-        problems += error.problems
-        scope.effect.opaque = True
-    return scope.effect

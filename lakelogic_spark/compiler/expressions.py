@@ -15,7 +15,8 @@ from lakelogic_spark.compiler.casts.convert import PLAIN, Cast, NoCast, cast
 from lakelogic_spark.errors import FilePosition, SpecError
 from lakelogic_spark.spec.values import ValueFormat
 from lakelogic_spark.sql import hidden
-from lakelogic_spark.sql.quoting import Token, all_of, embed, identifier, literal, scan
+from lakelogic_spark.sql.quoting import all_of, identifier, literal
+from lakelogic_spark.sql.scanning import Token, embed, scan
 from lakelogic_spark.sql.text import WHITESPACE, is_blank, stripped, trimmed
 from lakelogic_spark.sql.types import BIGINT, BOOLEAN, DATE, INT, STRING, TIMESTAMP, DataType
 

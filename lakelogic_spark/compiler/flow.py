@@ -15,7 +15,8 @@ from lakelogic_spark.errors import FilePosition, Problem, SpecError
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.codegen import FUSED_COLUMNS
 from lakelogic_spark.sql.determinism import nondeterminism, sees_other_rows, short_circuits
-from lakelogic_spark.sql.quoting import all_of, identifier, identifiers, mentions
+from lakelogic_spark.sql.quoting import all_of, identifier, identifiers
+from lakelogic_spark.sql.scanning import mentions
 from lakelogic_spark.sql.types import STRING, Columns, DataType, find
 
 _PASSING = (*groups.REJECTION_COLUMNS, hidden.WARNED)

@@ -10,8 +10,8 @@ from lakelogic_spark.compiler.casts.convert import NoCast, cast
 from lakelogic_spark.compiler.flow import Flow, LinkCheck
 from lakelogic_spark.compiler.relation import Relation
 from lakelogic_spark.compiler.scope import Scope, checked_sql
-from lakelogic_spark.errors import Problem, SpecError, warning
-from lakelogic_spark.spec.formats.yaml import Map
+from lakelogic_spark.errors import Problem, SpecError
+from lakelogic_spark.spec.settings import Settings
 from lakelogic_spark.spec.source import Link
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.determinism import nondeterminism
@@ -38,14 +38,6 @@ def define_links(flow: Flow, links: tuple[Link, ...], inputs: Mapping[str, Relat
             )
         own = f"SELECT {'*' if rows.open else identifiers(rows.columns)} FROM {rows.sql}"
         if "query" in settings:
-            if "filter" in settings:
-                flow.plan.warnings.append(
-                    warning(
-                        "'filter' is not used beside 'query'",
-                        settings.key_at("filter"),
-                        "Move it into the query.",
-                    )
-                )
             query = checked_sql(
                 settings["query"].replace("{link}", identifier(link.name)), settings.at("query"), query=True
             )
@@ -80,7 +72,7 @@ def _unparsed(link: Link, found: list[str]) -> Problem:
     )
 
 
-def key_pair(scope: Scope, column: str, link: Relation, spec: Map, key: str) -> tuple[str, str]:
+def key_pair(scope: Scope, column: str, link: Relation, spec: Settings, key: str) -> tuple[str, str]:
     """Our key and the link's, of one type. Text that is not of the other's type matches nothing."""
     name = link.resolve(spec[key], spec.at(key), f"link '{spec['reference']}'")
     (ours, our_type), theirs, their_type = scope.operand(column), identifier(name), link.type_of(name)
@@ -103,6 +95,6 @@ def key_pair(scope: Scope, column: str, link: Relation, spec: Map, key: str) -> 
         ) from None
 
 
-def broadcast_hint(scope: Scope, spec: Map) -> str:
+def broadcast_hint(scope: Scope, spec: Settings) -> str:
     link = next(link for link in scope.contract.links if link.name.lower() == spec["reference"].lower())
     return "/*+ BROADCAST */ " if link.settings.get("broadcast") else ""

@@ -17,15 +17,16 @@ from lakelogic_spark.compiler.quarantine import QuarantineOwner, quarantine_view
 from lakelogic_spark.compiler.relation import Catalog, Fragment, OfflineCatalog, Relation, View, select_list
 from lakelogic_spark.compiler.scope import RunConstants
 from lakelogic_spark.errors import FilePosition, Problem, SpecError, suggest
-from lakelogic_spark.reconcile.projections import MAX_EXAMPLE_LENGTH, REASON
-from lakelogic_spark.spec.inputs import Input
 from lakelogic_spark.spec.migration import MappedField, Migration, Reference
 from lakelogic_spark.spec.read_options import value_options
+from lakelogic_spark.spec.source import SourceSpec
 from lakelogic_spark.spec.values import ValueFormat, date_format
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.determinism import nondeterminism
-from lakelogic_spark.sql.quoting import embed, identifier, literal, mentions
-from lakelogic_spark.sql.text import as_text
+from lakelogic_spark.sql.hidden import REASON
+from lakelogic_spark.sql.quoting import identifier, literal
+from lakelogic_spark.sql.scanning import embed, mentions
+from lakelogic_spark.sql.text import MAX_EXAMPLE_LENGTH, as_text
 from lakelogic_spark.sql.types import STRING, DataType, find
 
 UNREADABLE_LINE = (
@@ -64,7 +65,7 @@ def compile_migration(
 def compile_offline(migration: Migration) -> str:
     """The views as a script, for sources whose columns are all taken to be text."""
     sources = {source.alias: Relation(source.name, {}, open=True) for source in migration.sources}
-    read = [f"-- `{source.name}` is {' '.join(str(source.origin).split())}" for source in migration.sources]
+    read = [f"-- `{source.name}` is {' '.join(str(source.spec).split())}" for source in migration.sources]
     planner = _Planner(migration, OfflineCatalog(), sources, RunConstants())
     everything = View("mapping", f"SELECT *\n{planner.filtered()}", "map", "the mapping")
     views = planner.build().plan.views if migration.fields else [everything]
@@ -79,7 +80,7 @@ class _Planner:
         self.migration, self.sources, self.run = migration, sources, run
         self.flow = Flow(catalog, sources[migration.first], utc=run.utc)
         self.probes = self.flow.probe()
-        self.values = {source.alias: _values(source.origin.input) for source in migration.sources}
+        self.values = {source.alias: _values(source.spec) for source in migration.sources}
         self.expressions = Expressions(self.qualified, self.type_of, run.utc)
         self.parts: list[Fragment] = []
         self.checks: list[Check] = []
@@ -283,8 +284,8 @@ def _nondeterminism(sql: str) -> str:
     return nondeterminism(_OWN_CALLS.sub("coalesce(", sql))
 
 
-def _values(source: Input | None) -> ValueFormat:
+def _values(source: SourceSpec) -> ValueFormat:
     """How a file spells numbers and dates. Its `null_values` are the reader's business."""
-    stated = value_options(source.options) if source else {}
+    stated = value_options(source.options)
     stated["date_formats"] = tuple(map(date_format, stated.get("date_formats", ())))
     return replace(PLAIN, **{name: value for name, value in stated.items() if name != "null_values"})

@@ -1,41 +1,18 @@
-"""Loading, checking and printing a contract with no Spark at hand."""
+"""Compile a contract with no Spark at hand, for `check` and `compile`."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 
-from lakelogic_spark.compiler.contract import ContractPlan, compile_contract
+from lakelogic_spark.compiler.contract import ContractPlan, compile_contract, step_scope
 from lakelogic_spark.compiler.effects import Effects
+from lakelogic_spark.compiler.flow import Flow
 from lakelogic_spark.compiler.relation import OfflineCatalog, Relation, View
-from lakelogic_spark.compiler.scope import RunConstants
-from lakelogic_spark.errors import SpecError, scrub
-from lakelogic_spark.spec.contract import Contract, read_contract
-from lakelogic_spark.spec.formats.schema import sorted_problems
+from lakelogic_spark.compiler.scope import RunConstants, Scope
+from lakelogic_spark.compiler.transforms.registry import TRANSFORMS
+from lakelogic_spark.errors import Problem, SpecError, scrub
+from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.sql.types import STRING, Columns
-
-
-def load_contract(
-    path: str | os.PathLike[str], *, variables: Mapping[str, object] | None = None, env: str | None = None
-) -> Contract:
-    """Read and check a contract. A `SpecError` lists every problem; `.warnings` holds the lesser ones.
-
-    `variables` fill `{name}` placeholders, and `env` picks an environment.
-    """
-    contract, problems = read_contract(path, variables, env)
-    if contract:
-        if any(problem.severity == "error" for problem in problems):
-            # Steps or links may have been left out, so only each step's own settings can be judged.
-            problems += Effects(contract).problems
-        else:
-            try:
-                problems += plan_offline(contract).plan.warnings
-            except SpecError as error:
-                problems += error.problems
-    if contract is None or any(problem.severity == "error" for problem in problems):
-        raise SpecError(sorted_problems(problems))
-    return replace(contract, warnings=tuple(sorted_problems(problems)))
 
 
 def expected_columns(contract: Contract) -> Columns:
@@ -72,3 +49,16 @@ def as_script(views: Iterable[View]) -> str:
             f"-- {' '.join(view.label.split())}{place}\nCREATE TEMP VIEW `{view.name}` AS\n{view.sql};"
         )
     return scrub("\n\n".join(blocks))
+
+
+def step_problems(contract: Contract) -> Iterator[Problem]:
+    """The mistakes in each step's own settings, found by compiling it alone over unknown columns."""
+    for step in contract.steps:
+        flow = Flow(OfflineCatalog(), Relation("source", {}, open=True))
+        flow.names = {link.name: Relation(link.name, {}, open=True) for link in contract.links}
+        try:
+            TRANSFORMS[step.kind].compile(
+                step.settings, step_scope(Scope(flow, contract, RunConstants()), step)
+            )
+        except SpecError as error:
+            yield from error.problems

@@ -50,7 +50,7 @@ def preserve_upstream(scope: Scope) -> None:
         if found := find(old, rows.columns):
             renamed[found] = new
         elif not rows.open:
-            where = scope.contract.document.section("lineage").at("preserve_upstream")
+            where = scope.contract.lineage.where
             scope.flow.plan.warnings.append(
                 warning(f"the source has no column '{old}' to preserve", where, suggest(old, rows.columns))
             )

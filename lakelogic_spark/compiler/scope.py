@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import datetime
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from lakelogic_spark.compiler.casts.convert import Cast, NoCast, cast
@@ -13,7 +13,8 @@ from lakelogic_spark.compiler.relation import Relation
 from lakelogic_spark.errors import FilePosition, SpecError, suggest
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.model import Field
-from lakelogic_spark.sql.quoting import embed, fault, identifier, mentions
+from lakelogic_spark.sql.quoting import identifier
+from lakelogic_spark.sql.scanning import embed, fault, mentions
 from lakelogic_spark.sql.types import DataType, find, parse_type
 
 
@@ -30,20 +31,11 @@ class RunConstants:
 
 
 @dataclass
-class Effect:
-    """What a step does to columns, in lower case. An `opaque` step may change any of them."""
-
-    reads: set[str] = field(default_factory=set)
-    writes: set[str] = field(default_factory=set)
-    renames: dict[str, str] = field(default_factory=dict)
-    opaque: bool = False
-
-
-@dataclass
 class Scope:
-    """`final_name` gives the name that a column has once the later steps have run.
+    """The flow, the contract and the helpers that one step or rule is compiled with.
 
-    `defer` offers a check to the group at the end of the phase, and says whether it was taken.
+    `final_name` gives the name that a column has once the later steps have run.
+    `defer` offers a check to the rules at the end of the phase, and says whether it was taken.
     """
 
     flow: Flow
@@ -52,7 +44,7 @@ class Scope:
     label: str = ""
     final_name: Callable[[str], str] = str
     defer: Callable[[list[str], str], bool] = lambda columns, rule: False
-    effect: Effect = field(default_factory=Effect)
+    changes_row_count: bool = False
 
     @property
     def rows(self) -> Relation:
@@ -60,7 +52,6 @@ class Scope:
 
     def name(self, parent: Any, key: str | int) -> str:
         """The column that a setting names, as the data spells it."""
-        self.effect.reads.add(parent[key].lower())
         return self.rows.resolve(parent[key], parent.at(key))
 
     def names(self, parent: Any, key: str) -> list[str]:
@@ -69,13 +60,6 @@ class Scope:
 
     def operand(self, name: str) -> tuple[str, DataType]:
         return identifier(name), self.rows.type_of(name)
-
-    def assign(self, changes: Mapping[str, str], types: Mapping[str, DataType] | None = None) -> None:
-        self.writes(*changes)
-        self.flow.assign(changes, types)
-
-    def writes(self, *names: str) -> None:
-        self.effect.writes.update(name.lower() for name in names)
 
     def model_field(self, column: str) -> Field | None:
         """The field that this column is, or is renamed to."""
@@ -117,7 +101,6 @@ class Scope:
         """SQL that the user wrote, in parentheses."""
         sql = checked_sql(parent[key], parent.at(key), query=query)
         named = mentions(sql)
-        self.effect.reads |= named
         if (
             not query
             and "user" in named

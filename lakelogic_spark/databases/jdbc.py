@@ -6,11 +6,13 @@ from collections.abc import Iterator
 
 from pyspark.sql import DataFrame, SparkSession
 
+from lakelogic_spark.databases.drivers import POSTGRES_PACKAGE
 from lakelogic_spark.delta.table import columns_of
 from lakelogic_spark.errors import Problem, RunError, SpecError, suggest, warning
-from lakelogic_spark.sources.files.reader import Batch
+from lakelogic_spark.sources.base import Batch
 from lakelogic_spark.spark.errors import SPARK_ERRORS, summary
-from lakelogic_spark.spec.origins import POSTGRES_PACKAGE, Connection, Origin
+from lakelogic_spark.spec.connection import Connection
+from lakelogic_spark.spec.source import SourceSpec
 from lakelogic_spark.spec.variables import expand_environment
 from lakelogic_spark.sql.quoting import name_parts
 from lakelogic_spark.sql.types import find
@@ -25,7 +27,7 @@ _DRIVERS = {
 _PROBED_AT_ONCE = 500
 
 
-def read_database(spark: SparkSession, origin: Origin) -> Batch:
+def read_database(spark: SparkSession, origin: SourceSpec) -> Batch:
     """A database cannot be pinned: each action reads what it holds then."""
     connection = origin.connection
     assert connection
@@ -40,7 +42,7 @@ def read_database(spark: SparkSession, origin: Origin) -> Batch:
 
 
 class _Database:
-    def __init__(self, spark: SparkSession, connection: Connection, origin: Origin) -> None:
+    def __init__(self, spark: SparkSession, connection: Connection, origin: SourceSpec) -> None:
         self.spark, self.connection, self.origin = spark, connection, origin
         self.dialect = connection.dialect()
         options = {

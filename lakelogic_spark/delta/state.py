@@ -22,7 +22,7 @@ from lakelogic_spark.delta.owned import OwnedTable
 from lakelogic_spark.delta.quarantine import Quarantine
 from lakelogic_spark.delta.table import Commit, Table
 from lakelogic_spark.errors import RunError
-from lakelogic_spark.sources.files.reader import File
+from lakelogic_spark.sources.base import File
 from lakelogic_spark.sql.quoting import literal
 from lakelogic_spark.targets.delta import Target
 

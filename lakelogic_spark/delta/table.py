@@ -18,7 +18,8 @@ from lakelogic_spark.errors import RunError, SpecError
 from lakelogic_spark.spark.errors import SPARK_ERRORS, condition, summary, wrap_spark_errors
 from lakelogic_spark.spark.session import WAREHOUSE, missing_delta, setting
 from lakelogic_spark.spec.location import Location
-from lakelogic_spark.sql.quoting import identifier, identifiers, literal, name_parts, table_references
+from lakelogic_spark.sql.analysis import tables_read
+from lakelogic_spark.sql.quoting import identifier, identifiers, literal, name_parts
 from lakelogic_spark.sql.types import Columns, from_spark
 
 FORMAT_VERSION = "lakelogic.format_version"
@@ -269,10 +270,10 @@ class Table:
 
 
 def register_mentioned(spark: SparkSession, statements: Iterable[str]) -> None:
-    """Let SQL find the warehouse tables that it names after FROM or JOIN; see `Table`."""
+    """Let SQL find the warehouse tables that it reads; see `Table`."""
     if not setting(spark, WAREHOUSE):
         return
-    for parts in {parts for statement in statements for parts in table_references(statement)}:
+    for parts in {parts for statement in statements for parts in tables_read(statement).names}:
         if len(parts) > 2 or not all(part.isidentifier() for part in parts):
             continue
         table = Table.at(spark, Location("table:" + ".".join(parts)))

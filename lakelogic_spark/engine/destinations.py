@@ -38,7 +38,7 @@ def destinations(
         if quarantine is not None
         else contract.quarantine.location or address.with_suffix("_quarantine"),
         "state table": (contract.state or address.with_suffix("_state"))
-        if contract.source.load_mode != "full"
+        if contract.selection.load_mode != "full"
         else None,
         "run log": contract.run_log,
     }

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from lakelogic_spark.errors import DataError, Problem, warning
 from lakelogic_spark.reports.run import RunReport
-from lakelogic_spark.sources.files.reader import MissingInput
+from lakelogic_spark.sources.base import MissingInput
 from lakelogic_spark.spec.contract import Contract
 
 
 def apply_gates(contract: Contract, report: RunReport, *, full_refresh: bool) -> None:
     """Raise if the batch must not be published; note in `report` what only deserves a warning."""
     rows, problems = report.rows, []
-    settings, where = contract.quarantine, contract.document.key_at("quarantine")
+    settings, where = contract.quarantine, contract.quarantine.where
     judged = rows.quarantined + rows.accepted
     see = (
         f"The target is untouched; the reasons are in {report.quarantine.get('location', 'the quarantine')}."
@@ -49,14 +49,14 @@ def apply_gates(contract: Contract, report: RunReport, *, full_refresh: bool) ->
             report.warn([warning(message, location)])
     if problems:
         raise DataError(problems)
-    if not rows.read and contract.source.empty_behavior == "fail":
-        raise MissingInput("the source has no rows, and empty_behavior is fail", contract.source.where)
-    if not rows.read and contract.target.strategy == "overwrite" and not contract.source.empty_behavior:
+    if not rows.read and contract.selection.empty_behavior == "fail":
+        raise MissingInput("the source has no rows, and empty_behavior is fail", contract.selection.where)
+    if not rows.read and contract.target.strategy == "overwrite" and not contract.selection.empty_behavior:
         report.warn(
             [
                 warning(
                     "the source has no rows, so the overwrite empties the target",
-                    contract.source.where,
+                    contract.selection.where,
                     "To keep it, set 'empty_behavior: skip'.",
                 )
             ]

@@ -14,17 +14,18 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from lakelogic_spark.compiler.contract import ContractPlan, compile_contract
+from lakelogic_spark.compiler.effects import user_sql
 from lakelogic_spark.compiler.relation import Relation
 from lakelogic_spark.compiler.scope import RunConstants
 from lakelogic_spark.delta.table import register_mentioned
 from lakelogic_spark.errors import SpecError, keep_secret, suggest
+from lakelogic_spark.sources.base import Batch
 from lakelogic_spark.sources.files import reader as readers
-from lakelogic_spark.sources.files.reader import Batch
 from lakelogic_spark.spark.session import setting
 from lakelogic_spark.spark.views import Views
 from lakelogic_spark.spec.contract import Contract
-from lakelogic_spark.spec.source import moved
-from lakelogic_spark.sql.quoting import identifier, table_references
+from lakelogic_spark.sql.analysis import tables_read
+from lakelogic_spark.sql.quoting import identifier
 from lakelogic_spark.sql.types import find
 
 Data = DataFrame | str | os.PathLike[str]
@@ -46,13 +47,13 @@ def open_links(spark: SparkSession, contract: Contract, replacements: Mapping[st
         if not find(name, declared):
             raise SpecError(
                 f"the contract has no link '{name}'",
-                contract.document.key_at("links"),
+                contract.links_at,
                 suggest(name, declared) if declared else "Add it under 'links'.",
             )
     opened = {}
     for link in contract.links:
         data = replacements.get(find(link.name, replacements) or "")
-        if data is None and not link.input.location.text:
+        if data is None and not link.source.location.text:
             raise SpecError(
                 f"link '{link.name}' has no 'path' or 'table'",
                 link.settings.where,
@@ -60,7 +61,7 @@ def open_links(spark: SparkSession, contract: Contract, replacements: Mapping[st
             )
         if data is None or isinstance(data, str | os.PathLike):
             opened[link.name] = readers.read(
-                spark, link.input if data is None else moved(link.input, os.fspath(data))
+                spark, link.source if data is None else link.source.with_location(os.fspath(data))
             )
         else:
             opened[link.name] = given(data)
@@ -75,7 +76,7 @@ def plan(
     views: Views, contract: Contract, source: Batch, links: Mapping[str, Batch], run: RunConstants
 ) -> ContractPlan:
     """Analyse every view of the contract."""
-    register_mentioned(views.spark, contract.statements)
+    register_mentioned(views.spark, user_sql(contract))
     relations = {name: relation(views, f"link {name}", link) for name, link in links.items()}
     return compile_contract(contract, views, relation(views, "source", source), relations, run)
 
@@ -107,6 +108,6 @@ def files_read(spark: SparkSession, contract: Contract, opened: Iterable[Batch])
     """The URIs of the files behind the source, the links, and the tables that the contract's SQL names."""
     for source in opened:
         yield from [file.path for file in source.files] or map(unquote, source.frame.inputFiles())
-    for parts in {parts for statement in contract.statements for parts in table_references(statement)}:
+    for parts in {parts for statement in user_sql(contract) for parts in tables_read(statement).names}:
         with suppress(AnalysisException):  # The name of a link, or of the source.
             yield from map(unquote, spark.sql(f"TABLE {'.'.join(map(identifier, parts))}").inputFiles())

@@ -12,7 +12,7 @@ from lakelogic_spark.compiler.contract import ContractPlan
 from lakelogic_spark.engine import evaluate as judgement
 from lakelogic_spark.engine import inputs
 from lakelogic_spark.reports.model import Ledger, RowRuleResult
-from lakelogic_spark.sources.files.reader import Batch
+from lakelogic_spark.sources.base import Batch
 from lakelogic_spark.spark.staging import Staging
 from lakelogic_spark.spark.views import Views
 from lakelogic_spark.spec.contract import Contract

@@ -14,11 +14,12 @@ from lakelogic_spark.delta.table import columns_of
 from lakelogic_spark.errors import RunError, SpecError
 from lakelogic_spark.reconcile import buckets as bucketing
 from lakelogic_spark.reconcile.columns import Pair, pair_columns
-from lakelogic_spark.reconcile.projections import KINDS, MAX_EXAMPLES, REASON, Projection, Reconciliation
+from lakelogic_spark.reconcile.projections import KINDS, MAX_EXAMPLES, Projection, Reconciliation
 from lakelogic_spark.reports.validation import Bucket, Example, Sample, SchemaCheck, ValidationResult
 from lakelogic_spark.spark.errors import quiet_query_logs, wrap_spark_errors
 from lakelogic_spark.spark.session import setting
 from lakelogic_spark.spec.validation import PRESETS, Validation, column_rule
+from lakelogic_spark.sql.hidden import REASON
 from lakelogic_spark.sql.quoting import any_of, identifier, literals
 from lakelogic_spark.sql.types import Columns
 

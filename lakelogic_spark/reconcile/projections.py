@@ -10,18 +10,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lakelogic_spark.reconcile.columns import Pair, Pairing
-from lakelogic_spark.sql import hidden
+from lakelogic_spark.sql.hidden import REASON
 from lakelogic_spark.sql.quoting import identifier, literal
-from lakelogic_spark.sql.text import as_text
-
-REASON = hidden.PREFIX + "reason"
-"""On an input row that could not be read or converted, why. Such a row matches nothing."""
+from lakelogic_spark.sql.text import MAX_EXAMPLE_LENGTH, as_text
 
 KINDS = ("missing", "extra", "changed")
 MAX_EXAMPLES = 20
 """Of each kind."""
-MAX_EXAMPLE_LENGTH = 500
-"""Characters of each value."""
 
 _COPIES_AT_ONCE = 10_000
 _KEY = "PARTITION BY key_hash, key ORDER BY value"

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lakelogic_spark.errors import Problem
-from lakelogic_spark.sources.files.reader import Batch
+from lakelogic_spark.sources.base import Batch
 
 
 @dataclass
-class Selection:
+class Chosen:
     """`source` is None when there is nothing to read. `position` is how far a table has then been read."""
 
     source: Batch | None

@@ -15,12 +15,12 @@ from lakelogic_spark.delta.state import START_AGAIN, State
 from lakelogic_spark.delta.table import Table, columns_of
 from lakelogic_spark.errors import RunError, SpecError, suggest, warning
 from lakelogic_spark.reports.run import now
+from lakelogic_spark.sources.base import Batch
 from lakelogic_spark.sources.files import reader as readers
-from lakelogic_spark.sources.files.reader import Batch
-from lakelogic_spark.sources.selection import Selection
+from lakelogic_spark.sources.selection import Chosen
 from lakelogic_spark.spark.errors import wrap_spark_errors
 from lakelogic_spark.spec.contract import Contract
-from lakelogic_spark.spec.inputs import Input
+from lakelogic_spark.spec.source import SourceSpec
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier, literal
 from lakelogic_spark.sql.text import as_text, sortable
@@ -39,8 +39,8 @@ _KEEP_ROWS = (
 _SIGN = hidden.PREFIX + "sign"
 
 
-def from_table(spark: SparkSession, contract: Contract, source: Input, state: State | None) -> Selection:
-    spec, whole = contract.source, readers.read(spark, source, expected=expected_columns(contract))
+def from_table(spark: SparkSession, contract: Contract, source: SourceSpec, state: State | None) -> Chosen:
+    spec, whole = contract.selection, readers.read(spark, source, expected=expected_columns(contract))
     if spec.partition:
         raise SpecError(
             "source.partition picks folders of files, and the source is a table",
@@ -55,7 +55,7 @@ def from_table(spark: SparkSession, contract: Contract, source: Input, state: St
             "Use watermark_field.",
         )
     if state is None or (spec.load_mode == "cdc" and not by_version and not spec.watermark_field):
-        return Selection(whole, {"at": now().isoformat()})
+        return Chosen(whole, {"at": now().isoformat()})
     table = Table.at(spark, source.location.resolved(reading=True))
     way = (
         f"versions of {table.detail()['id']}"
@@ -83,8 +83,8 @@ def from_table(spark: SparkSession, contract: Contract, source: Input, state: St
     return selection
 
 
-def _by_watermark(contract: Contract, whole: Batch, before: dict[str, Any] | None) -> Selection:
-    spec, columns = contract.source, columns_of(whole.frame)
+def _by_watermark(contract: Contract, whole: Batch, before: dict[str, Any] | None) -> Chosen:
+    spec, columns = contract.selection, columns_of(whole.frame)
     wanted = spec.watermark_field or _LINEAGE_TIME
     name = find(wanted, columns)
     if name is None:
@@ -125,23 +125,23 @@ def _by_watermark(contract: Contract, whole: Batch, before: dict[str, Any] | Non
             )
         )
     if before and counted == passed:
-        return Selection(None, warnings=notes)
+        return Chosen(None, warnings=notes)
     upto = f"{value} <= {stored(highest)}" if highest is not None else "FALSE"
     rows = whole.frame.where(f"NOT ({old}) AND {upto}" if before else f"{upto} OR {value} IS NULL")
     position = {"watermark": highest, "rows": counted - passed + (before["rows"] if before else blank)}
-    return Selection(
+    return Chosen(
         replace(whole, frame=rows, detected=whole.detected | {"watermark": highest}), position, notes
     )
 
 
 def _by_version(
-    table: Table, whole: Batch, before: dict[str, Any] | None, source: Input, *, appends: bool
-) -> Selection:
+    table: Table, whole: Batch, before: dict[str, Any] | None, source: SourceSpec, *, appends: bool
+) -> Chosen:
     """The rows that are in the table now and were not at the last run."""
     assert whole.version is not None
     position = {"version": whole.version}
     if before is None:
-        return Selection(whole, position)
+        return Chosen(whole, position)
     last = before["version"]
     commits = (
         [c for c in table.history(table.version() - last) if last < c.version <= whole.version]
@@ -157,7 +157,7 @@ def _by_version(
     ]
     complete = len(commits) == whole.version - last
     if complete and not changes:
-        return Selection(None)
+        return Chosen(None)
     now_rows, notes = table.read(whole.version), []
     stamped = any(name.startswith("_lakelogic_") for name in now_rows.columns)
     if appends and stamped and any(c.parameters.get("mode") == "Overwrite" for c in changes):
@@ -206,7 +206,7 @@ def _by_version(
                 )
             )
     frame = readers.shaped(rows.withColumn(hidden.FILE, F.lit(None).cast("string")), source)
-    return Selection(
+    return Chosen(
         replace(whole, frame=frame, pinned=pinned, detected=whole.detected | {"after_version": last}),
         position,
         notes,

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from urllib.parse import quote, unquote, urlsplit
 
 from lakelogic_spark.errors import FilePosition, SpecError
+from lakelogic_spark.spec.settings import Settings
 from lakelogic_spark.spec.variables import expand_environment, unresolved
 from lakelogic_spark.sql.quoting import name_parts
 
@@ -74,3 +75,11 @@ class Location:
             if os.path.exists(beside) or next(glob.iglob(os.path.join(glob.escape(folder), path)), None):
                 path = beside
         return replace(self, text=os.path.abspath(path))
+
+
+def table_or_path(settings: Settings, key: str) -> Location | None:
+    """A setting that is usually a bare table name, and a path if it has a slash."""
+    if key not in settings:
+        return None
+    text = settings[key]
+    return Location(text if "/" in text or Location(text).is_table else f"table:{text}", settings.at(key))

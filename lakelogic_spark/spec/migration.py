@@ -1,34 +1,23 @@
-"""A migration file as one checked, frozen definition."""
+"""A migration as one frozen definition."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import dataclass, field
 
-from lakelogic_spark.errors import FilePosition, Problem, SpecError, suggest, warning
-from lakelogic_spark.spec.formats import schema, yaml
-from lakelogic_spark.spec.formats.yaml import Map
-from lakelogic_spark.spec.inputs import Input
+from lakelogic_spark.errors import FilePosition, Problem, suggest
 from lakelogic_spark.spec.location import Location
-from lakelogic_spark.spec.origins import Origin, build_origin, written_passwords
-from lakelogic_spark.spec.read_options import value_options
-from lakelogic_spark.spec.target import table_or_path
-from lakelogic_spark.spec.validation import PRESETS, ColumnRule, Validation, column_rule
-from lakelogic_spark.spec.variables import substitute, unresolved
-from lakelogic_spark.sql.quoting import calls, code, fault, mentions, name_parts
-from lakelogic_spark.sql.types import DataType, find, parse_type
-
-_UNREPEATABLE = {"rand", "randn", "random", "uuid", "shuffle", "now", "monotonically_increasing_id"}
-_CLOCKS = {"current_timestamp", "current_date", "localtimestamp"}
+from lakelogic_spark.spec.source import SourceSpec
+from lakelogic_spark.spec.validation import Validation
+from lakelogic_spark.sql.types import DataType, find
 
 
 @dataclass(frozen=True)
 class NamedSource:
+    """One source, with the name and the alias by which the file refers to it."""
+
     name: str
     alias: str
-    origin: Origin
+    spec: SourceSpec
     where: FilePosition
 
 
@@ -53,6 +42,8 @@ class Reference:
 
 @dataclass(frozen=True)
 class MappedField:
+    """One column of the target: an expression in which `?` stands for one of `sources`."""
+
     name: str
     sources: tuple[Reference, ...]
     expression: str
@@ -78,7 +69,7 @@ class Migration:
     fields: tuple[MappedField, ...] = field(repr=False)
     filter: str | None = field(repr=False)
     filter_at: FilePosition = field(repr=False)
-    target: Origin | None = field(repr=False)
+    target: SourceSpec = field(repr=False)
     quarantine: Location | None = field(repr=False)
     validation: Validation = field(repr=False)
 
@@ -89,51 +80,6 @@ class Migration:
         return [*written, self.filter] if self.filter else written
 
 
-def load_migration(path: str | os.PathLike[str], variables: Mapping[str, object] | None = None) -> Migration:
-    """Read and check a migration file, with no Spark. A `SpecError` holds all its problems."""
-    document = yaml.load(path)
-    problems = [*written_passwords(document), *schema.check(document, "migration")]
-    _raise_errors(problems)
-    values = {name: str(value) for name, value in (variables or {}).items()}
-    yaml.map_text(document, lambda text, where: substitute(text, values, where))
-    sources = _sources(document, problems)
-    first, joins = _joins(document, sources, problems)
-    fields = _fields(document, sources, problems)
-    if "filter" in document:
-        _check_sql(document, "filter", problems)
-        if name := unresolved(document["filter"].replace("\\p{", "").replace("\\P{", "")):
-            problems.append(
-                Problem(
-                    f"'{{{name}}}' has no value in the filter",
-                    document.at("filter"),
-                    f"Pass --var {name}=VALUE.",
-                )
-            )
-    migration = Migration(
-        name=document.get("name", Path(path).name.split(".")[0]),
-        version=document.get("version"),
-        warnings=(),
-        where=document.where,
-        sources=sources,
-        first=first,
-        joins=joins,
-        fields=fields,
-        filter=document.get("filter"),
-        filter_at=document.at("filter"),
-        target=_target(document, problems),
-        quarantine=table_or_path(document, "quarantine_table"),
-        validation=_validation(document.section("validation"), fields, problems),
-    )
-    problems += _unrepeatable(migration)
-    _raise_errors(problems)
-    return replace(migration, warnings=tuple(schema.sorted_problems(problems)))
-
-
-def _raise_errors(problems: list[Problem]) -> None:
-    if any(problem.severity == "error" for problem in problems):
-        raise SpecError(schema.sorted_problems(problems))
-
-
 def source_named(name: str, sources: tuple[NamedSource, ...]) -> NamedSource | None:
     """By alias or by name, ignoring case."""
     return next((source for source in sources if find(name, (source.alias, source.name))), None)
@@ -142,159 +88,3 @@ def source_named(name: str, sources: tuple[NamedSource, ...]) -> NamedSource | N
 def unknown_source(name: str, sources: tuple[NamedSource, ...], where: FilePosition | None) -> Problem:
     known = dict.fromkeys(word for source in sources for word in (source.alias, source.name))
     return Problem(f"no source has the name or alias '{name}'", where, suggest(name, known))
-
-
-def _sources(document: Map, problems: list[Problem]) -> tuple[NamedSource, ...]:
-    sources: tuple[NamedSource, ...] = ()
-    shared = document.section("connection")
-    for item in document["sources"]:
-        for key in (key for key in ("name", "alias") if key in item and source_named(item[key], sources)):
-            problems.append(Problem(f"two sources are called '{item[key]}'", item.at(key), "Rename one."))
-        origin = build_origin(item, shared, problems)
-        sources += (NamedSource(item["name"], item.get("alias", item["name"]), origin, item.at("name")),)
-    return sources
-
-
-def _joins(
-    document: Map, sources: tuple[NamedSource, ...], problems: list[Problem]
-) -> tuple[str, tuple[Join, ...]]:
-    reached: list[NamedSource] = []
-    joins, sound = [], True
-    for item in document.entries("joins"):
-        _check_sql(item, "on", problems)
-        left, right = (source_named(item[key], sources) for key in ("from", "to"))
-        if not left or not right:
-            unknown = [key for key, source in (("from", left), ("to", right)) if not source]
-            problems += [unknown_source(item[key], sources, item.at(key)) for key in unknown]
-            sound = False
-            continue
-        reached = reached or [left]
-        if sound and left not in reached:
-            hint = "Joins apply in order; put the one that brings it in first, or swap from and to."
-            problems.append(Problem(f"source '{left.name}' has not been joined yet", item.at("from"), hint))
-        if right in reached:
-            hint = "To join a table twice, list it twice in sources, under two names."
-            problems.append(Problem(f"source '{right.name}' is already joined", item.at("to"), hint))
-        reached += [left, right]
-        joins.append(Join(right.alias, item.get("type", "INNER"), item["on"], item.at("on")))
-    reached = reached or [sources[0]]
-    for source in (source for source in sources if sound and source not in reached):
-        problems.append(
-            Problem(f"no join reaches source '{source.name}'", source.where, "Join it, or remove it.")
-        )
-    return reached[0].alias, tuple(joins)
-
-
-def _fields(
-    document: Map, sources: tuple[NamedSource, ...], problems: list[Problem]
-) -> tuple[MappedField, ...]:
-    fields: dict[str, MappedField] = {}
-    for item in document.entries("fields"):
-        name, listed = item["name"], item.entries("source")
-        if name.lower() in fields:
-            problems.append(Problem(f"two fields are named '{name}'", item.at("name"), "Rename one."))
-        references = [_reference(text, listed.at(n), sources, problems) for n, text in enumerate(listed)]
-        if "expression" in item:
-            _check_sql(item, "expression", problems, len(references))
-        elif len(references) > 1:
-            hint = "Add an expression that combines them, such as coalesce(?1, ?2)."
-            problems.append(Problem(f"field '{name}' has several sources", item.key_at("source"), hint))
-        elif not references:
-            references = [Reference(None, name, item.at("name"))]
-        kind = None
-        try:
-            kind = parse_type(item["target_type"]) if "target_type" in item else None
-        except ValueError as error:
-            problems.append(Problem(error.args[0], item.at("target_type"), error.args[1]))
-        expression, where = item.get("expression", "?"), item.at("expression")
-        fields[name.lower()] = MappedField(
-            name, tuple(references), expression, kind, where, item.at("target_type")
-        )
-    return tuple(fields.values())
-
-
-def _reference(
-    text: str, where: FilePosition, sources: tuple[NamedSource, ...], problems: list[Problem]
-) -> Reference:
-    first, *rest = name_parts(text)
-    if not rest:
-        return Reference(None, first, where)
-    source = source_named(first, sources)
-    if not source:
-        problems.append(unknown_source(first, sources, where))
-    return Reference(source.alias if source else None, ".".join(rest), where)
-
-
-def _check_sql(settings: Map, key: str, problems: list[Problem], placeholders: int = 0) -> None:
-    if reason := fault(settings[key], query=False):
-        problems.append(Problem(f"{key} {reason}", settings.at(key)))
-        return
-    tokens = code(settings[key])
-    for token, after in zip(tokens, [*tokens[1:], None], strict=True):
-        if token.text != "?":
-            continue
-        number = after.text if after and after.start == token.start + 1 and after.text[0].isalnum() else ""
-        if not (number or "1").isdecimal() or not 1 <= int(number[:9] or 1) <= placeholders:
-            hint = (
-                f"The field lists {placeholders or 'no'} source(s); write source: [o.A, o.B] for ?1 and ?2."
-            )
-            hint = hint if key == "expression" else "Name the column, as in o.STATUS."
-            problems.append(Problem(f"'?{number}' stands for no source", settings.at(key), hint))
-
-
-def _target(document: Map, problems: list[Problem]) -> Origin | None:
-    if "target" in document:
-        if "target_table" in document:
-            problems.append(
-                Problem("target and target_table are both given", document.key_at("target"), "Keep one.")
-            )
-        # The top-level connection is the sources'; the target uses it only if it has a connection too.
-        shared = document.section("connection") if "connection" in document["target"] else Map(document.where)
-        options = document["target"].section("options")
-        for name in sorted(value_options(options).keys() - {"null_values"}):
-            hint = "A target's text is compared as plain numbers and ISO dates. Remove it."
-            problems.append(Problem(f"a target cannot have the option '{name}'", options.key_at(name), hint))
-        return build_origin(document["target"], shared, problems)
-    address = table_or_path(document, "target_table")
-    return Origin(address.where, Input(address)) if address else None
-
-
-def _validation(settings: Map, fields: tuple[MappedField, ...], problems: list[Problem]) -> Validation:
-    size = settings.get("table_size", "medium")
-    chosen = {"count_tolerance": 0, **PRESETS[size], **settings.section("presets").section(size), **settings}
-    keys, written, names = (
-        settings.entries("key_columns"),
-        settings.section("rules"),
-        [f.name for f in fields],
-    )
-    rules: dict[str, ColumnRule] = {}
-    for name, rule in written.items():
-        try:
-            rules[name] = column_rule(name, rule, written.key_at(name))
-        except SpecError as error:
-            problems += error.problems
-    # An ignored column may be one that only the target has.
-    named = [(name, rule.where) for name, rule in rules.items() if not rule.ignore]
-    for name, where in [*((key, keys.at(n)) for n, key in enumerate(keys)), *named]:
-        if names and not find(name, names):
-            problems.append(Problem(f"'{name}' is not one of the fields", where, suggest(name, names)))
-    try:
-        levels = chosen["buckets"], float(chosen["sample"]), chosen["count_tolerance"]
-        return Validation(tuple(keys), *levels, rules, settings.at("key_columns"))
-    except SpecError as error:
-        problems += error.problems
-        return Validation()
-
-
-def _unrepeatable(migration: Migration) -> list[Problem]:
-    ignored = {name.lower() for name, rule in migration.validation.rules.items() if rule.ignore}
-    return [
-        warning(
-            f"field '{item.name}' has another value each time, so it will not validate",
-            item.where,
-            f"Add '{item.name}: ignore' under validation.rules.",
-        )
-        for item in migration.fields
-        if item.name.lower() not in ignored
-        and (calls(item.expression) & (_UNREPEATABLE | _CLOCKS) or mentions(item.expression) & _CLOCKS)
-    ]

@@ -1,106 +1,23 @@
 """The model: the output's fields, with their types and masks."""
 
-from __future__ import annotations
-
-import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from typing import Any
 
-from lakelogic_spark.errors import FilePosition, Problem
-from lakelogic_spark.spec.formats.yaml import Map, Seq
-from lakelogic_spark.spec.values import ValueFormat, date_format
-from lakelogic_spark.sql.types import STRING, DataType, parse_type
+from lakelogic_spark.errors import FilePosition
+from lakelogic_spark.spec.values import ValueFormat
+from lakelogic_spark.sql.types import DataType
 
 
 @dataclass(frozen=True)
 class Field:
+    """One column of the model. `options` are its masking and spelling as written, for `diff`."""
+
     name: str
     type: DataType
     where: FilePosition
-    values: ValueFormat
+    values: ValueFormat = ValueFormat()
     required: bool = False
     masking: str | None = None
     masking_format: str | None = None
-
-
-def build_fields(items: Seq, file_values: ValueFormat, problems: list[Problem]) -> tuple[Field, ...]:
-    fields: dict[str, Field] = {}
-    for item in items:
-        name, masking = item["name"], item.get("masking", "none")
-        if earlier := fields.get(name.lower()):
-            message = f"field '{name}' is listed twice; the first is on line {earlier.where.line}"
-            problems.append(Problem(message, item.at("name"), "Remove one. Case does not tell names apart."))
-        if masking in ("encrypt", "tokenize"):
-            problems.append(
-                Problem(
-                    f"masking '{masking}' is not supported",
-                    item.at("masking"),
-                    "Use hash, redact, partial or nullify.",
-                )
-            )
-        if "masking_format" in item:
-            _check_template(item, problems)
-        fields[name.lower()] = Field(
-            name,
-            _type(item, problems),
-            item.at("name"),
-            value_format(item, item, file_values, problems),
-            item.get("required", False),
-            None if masking == "none" else masking,
-            item.get("masking_format"),
-        )
-    return tuple(fields.values())
-
-
-def value_format(
-    options: Mapping[str, Any], place: Map, inherited: ValueFormat, problems: list[Problem]
-) -> ValueFormat:
-    """`inherited`, with what `options` says about values laid over it."""
-    stated = {
-        key: options[key] for key in ("decimal_comma", "thousands", "implied_decimals") if key in options
-    }
-    if "null_values" in options:
-        stated["null_values"] = tuple(options["null_values"])
-    if "date_formats" in options:
-        try:
-            stated["date_formats"] = tuple(map(date_format, options["date_formats"]))
-        except ValueError as error:
-            problems.append(Problem(error.args[0], place.at("date_formats"), error.args[1]))
-    if "decimal_comma" in stated and "thousands" not in stated and inherited.thousands in (",", "."):
-        stated["thousands"] = None
-    values = replace(inherited, **stated)
-    if values.decimal_comma is not None and values.thousands == ("," if values.decimal_comma else "."):
-        problems.append(
-            Problem(
-                f"'{values.thousands}' is both the decimal mark and the thousands separator",
-                place.at("thousands"),
-                "Change one.",
-            )
-        )
-    return values
-
-
-def _type(item: Map, problems: list[Problem]) -> DataType:
-    try:
-        return parse_type(item["type"])
-    except ValueError as error:
-        problems.append(Problem(error.args[0], item.at("type"), error.args[1]))
-        return STRING
-
-
-def _check_template(item: Map, problems: list[Problem]) -> None:
-    where = item.at("masking_format")
-    if item.get("masking") != "partial":
-        problems.append(
-            Problem("masking_format applies to 'masking: partial' only", where, "Set that, or remove it.")
-        )
-    for token in re.findall(r"\{(\w*)\}", item["masking_format"]):
-        if not re.fullmatch("(first|last)[1-9]|domain", token):
-            problems.append(
-                Problem(
-                    f"masking_format has no token '{{{token}}}'",
-                    where,
-                    "Use {first1} to {first9}, {last1} to {last9} or {domain}.",
-                )
-            )
+    options: Mapping[str, Any] = field(default_factory=dict)

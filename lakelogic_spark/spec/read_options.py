@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lakelogic_spark.errors import FilePosition, Problem, SpecError, suggest
-from lakelogic_spark.spec.values import date_format
+from lakelogic_spark.spec.values import date_format, parse_bool
 from lakelogic_spark.spec.variables import expand_environment
 
 FORMATS = {
@@ -22,7 +22,7 @@ UNSUPPORTED_FORMATS = ("avro", "xml", "xlsx", "xls", "excel", "fixed_width", "ic
 _TEXT = ("csv", "json")
 _FILES = (*_TEXT, "parquet", "orc")
 _ANY = (*_FILES, "delta", "table")
-_VALUE_OPTIONS = ("null_values", "decimal_comma", "thousands", "date_formats", "implied_decimals")
+VALUE_OPTIONS = ("null_values", "date_formats", "decimal_comma", "thousands", "implied_decimals")
 _WIDE_ENCODINGS = ("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
 
 
@@ -48,10 +48,9 @@ class ReadOptions:
 
 
 def _flag(value: Any) -> bool:
-    word = str(value).strip().lower()
-    if word not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+    if (switch := parse_bool(value, switches=True, digits=True)) is None:
         raise ValueError(f"is '{value}'", "Write true or false.")
-    return word in ("true", "yes", "on", "1")
+    return switch
 
 
 def _count(value: Any) -> int:
@@ -138,7 +137,7 @@ def _merging(value: Any) -> None:
 
 
 # Our name: (how to read its value, the formats that take it, its other names).
-# Those without a field in ReadOptions or a place in _VALUE_OPTIONS ask for what is done anyway.
+# Those without a field in ReadOptions or a place in VALUE_OPTIONS ask for what is done anyway.
 _OPTIONS: dict[str, tuple[Callable[[Any], Any], tuple[str, ...], tuple[str, ...]]] = {
     "delimiter": (_delimiter, ("csv",), ("sep", "separator")),
     "encoding": (_encoding, _TEXT, ("charset",)),
@@ -264,8 +263,8 @@ def value_options(options: Mapping[str, Any]) -> dict[str, Any]:
 
     def about_values(given: Any) -> dict[str, Any]:
         items = given.items() if isinstance(given, Mapping) else ()
-        return {key: value for key, value in items if _NAMES.get(str(key).lower()) in _VALUE_OPTIONS}
+        return {key: value for key, value in items if _NAMES.get(str(key).lower()) in VALUE_OPTIONS}
 
     wanted = {**about_values(options), "engine_options": about_values(options.get("engine_options"))}
     settled = _normalise(wanted, None, lambda key: None, expand=True)[0]
-    return {name: settled[name] for name in _VALUE_OPTIONS if name in settled}
+    return {name: settled[name] for name in VALUE_OPTIONS if name in settled}

@@ -80,3 +80,14 @@ def _from_strftime(written: str) -> str:
         return letters * 2 if packed and letters in "MdHh" else letters
 
     return re.sub(r"%-?(.)|[A-Za-z]+", piece, written)
+
+
+def parse_bool(text: object, *, switches: bool = False, digits: bool = False) -> bool | None:
+    """Read true, yes, false or no, in any case; on request also on, y, off and n, or 1 and 0.
+
+    >>> parse_bool("Yes"), parse_bool("off"), parse_bool("off", switches=True)
+    (True, None, False)
+    """
+    words = ["true", "false", "yes", "no", *["on", "off", "y", "n"] * switches, *["1", "0"] * digits]
+    word = str(text).strip().lower()
+    return words.index(word) % 2 == 0 if word in words else None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lakelogic_spark.sql.quoting import calls, mentions
+from lakelogic_spark.sql.scanning import calls, mentions
 
 # A list of what is safe, not of what is unsafe: any other function may be the user's own.
 _PURE_NAMES = """

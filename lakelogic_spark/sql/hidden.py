@@ -24,5 +24,9 @@ WARNED = PREFIX + "warned"
 """The numbers of the failed checks that keep the row, joined by commas."""
 
 
+REASON = PREFIX + "reason"
+"""On a row to compare that could not be read or converted, why. Such a row matches nothing."""
+
+
 def is_hidden(name: str) -> bool:
     return name.startswith(PREFIX)

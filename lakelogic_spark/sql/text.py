@@ -5,6 +5,9 @@ from __future__ import annotations
 from lakelogic_spark.sql.quoting import literal
 from lakelogic_spark.sql.types import DataType
 
+MAX_EXAMPLE_LENGTH = 500
+"""The most characters of a value that a message or an example shows."""
+
 WHITESPACE = (
     " \t\n\r\x0b\x0c\x1c\x1d\x1e\x1f\x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007"
     "\u2008\u2009\u200a\u2028\u2029\u202f\u205f\u3000"

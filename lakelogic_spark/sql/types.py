@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from lakelogic_spark.errors import suggest
-from lakelogic_spark.sql.quoting import code, identifier
+from lakelogic_spark.sql.quoting import identifier
+from lakelogic_spark.sql.scanning import code
 
 _ALIASES = {
     "string": "string text char varchar json",

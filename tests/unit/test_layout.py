@@ -21,7 +21,6 @@ LAYERS = [
 NOT_YET = {
     "spark/staging",
     "targets/strategies",
-    "compiler/migration",
     "spark/views",
     "databases/jdbc",
     "delta/state",

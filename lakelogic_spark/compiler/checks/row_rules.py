@@ -15,7 +15,8 @@ from lakelogic_spark.compiler.writes.merge import is_delete
 from lakelogic_spark.errors import SpecError
 from lakelogic_spark.spec.rules import Rule
 from lakelogic_spark.sql import hidden
-from lakelogic_spark.sql.quoting import all_of, identifier, literal, mentions
+from lakelogic_spark.sql.quoting import all_of, identifier, literal
+from lakelogic_spark.sql.scanning import mentions
 from lakelogic_spark.sql.text import as_text
 from lakelogic_spark.sql.types import DATE, DOUBLE, STRING, TIMESTAMP, find
 

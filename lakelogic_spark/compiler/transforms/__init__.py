@@ -1,6 +1,5 @@
-"""One registered function per transform. Each extends `scope.flow` by the step's views."""
+"""The transforms. Importing a module of them registers its transforms in `registry.TRANSFORMS`."""
 
 from lakelogic_spark.compiler.transforms import columns, joins, reshape, rows, values
-from lakelogic_spark.compiler.transforms.registry import TRANSFORMS
 
-__all__ = ["TRANSFORMS", "columns", "joins", "reshape", "rows", "values"]
+__all__ = ["columns", "joins", "reshape", "rows", "values"]

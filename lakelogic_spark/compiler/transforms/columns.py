@@ -6,16 +6,26 @@ from collections.abc import Callable
 
 from lakelogic_spark.compiler.checks.groups import Conversion
 from lakelogic_spark.compiler.scope import Scope
-from lakelogic_spark.compiler.transforms.registry import transform
+from lakelogic_spark.compiler.transforms.registry import Effect, computes, named_by, transform
 from lakelogic_spark.errors import SpecError, suggest, warning
-from lakelogic_spark.spec.formats.yaml import Map
+from lakelogic_spark.spec.settings import Settings
 from lakelogic_spark.sql.quoting import identifier
 from lakelogic_spark.sql.text import trimmed
 from lakelogic_spark.sql.types import find
 
 
-@transform("rename")
-def rename(spec: Map, scope: Scope) -> None:
+def _rename_effect(spec: Settings) -> Effect:
+    pairs = spec.get("mappings") or ({spec["from"]: spec["to"]} if "from" in spec and "to" in spec else {})
+    renames = {old.lower(): new for old, new in pairs.items()}
+    return Effect(frozenset(renames), frozenset(map(str.lower, pairs.values())), renames, mixes_values=False)
+
+
+def _in_place(key: str) -> Callable[[Settings], Effect]:
+    return computes(key, key, mixes_values=False)
+
+
+@transform("rename", "pre", _rename_effect)
+def rename(spec: Settings, scope: Scope) -> None:
     """All mappings apply at once, so swaps work. A column that already has a new name is replaced."""
     rows, mappings = scope.rows, spec.section("mappings")
     if mappings:
@@ -33,8 +43,6 @@ def rename(spec: Map, scope: Scope) -> None:
         raise SpecError(
             "rename gives two columns the same name", spec.at("mappings"), "To combine columns, use coalesce."
         )
-    scope.effect.renames = {old.lower(): new for old, new in pairs.items()}
-    scope.writes(*pairs.values())
     kept = [name for name in {**rows.columns, **pairs} if name in pairs or name.lower() not in taken]
     types = {new: rows.type_of(old) for old, new in pairs.items()}
     scope.flow.query(
@@ -42,14 +50,14 @@ def rename(spec: Map, scope: Scope) -> None:
     )
 
 
-@transform("select")
-def select(spec: Map, scope: Scope) -> None:
+@transform("select", "pre", lambda s: Effect(named_by(s, "columns"), keeps_only=named_by(s, "columns")))
+def select(spec: Settings, scope: Scope) -> None:
     names = scope.names(spec, "columns")
     scope.flow.query({name: identifier(name) for name in names}, f"FROM {scope.rows.sql}", closed=True)
 
 
-@transform("drop")
-def drop(spec: Map, scope: Scope) -> None:
+@transform("drop", "pre", lambda spec: Effect(drops=named_by(spec, "columns")))
+def drop(spec: Settings, scope: Scope) -> None:
     rows, names = scope.rows, spec["columns"]
     for position, name in enumerate(names):
         if not rows.open and not find(name, rows.columns):
@@ -64,8 +72,8 @@ def drop(spec: Map, scope: Scope) -> None:
     scope.flow.query(kept, f"FROM {rows.sql}")
 
 
-@transform("cast")
-def cast(spec: Map, scope: Scope) -> None:
+@transform("cast", "pre", _in_place("columns"))
+def cast(spec: Settings, scope: Scope) -> None:
     """A value that does not convert quarantines its row, with the text that it had."""
     columns, conversions = spec["columns"], []
     for written in columns:
@@ -73,27 +81,25 @@ def cast(spec: Map, scope: Scope) -> None:
         conversions.append(
             Conversion(name, scope.cast(name, kind, columns.at(written)), kind, columns.key_at(written))
         )
-    scope.writes(*columns)
-    scope.effect.reads |= scope.effect.writes
     scope.flow.add_checks(scope.label, conversions)
 
 
-@transform("trim")
-def trim(spec: Map, scope: Scope) -> None:
+@transform("trim", "pre", _in_place("fields"))
+def trim(spec: Settings, scope: Scope) -> None:
     _change_text(spec, scope, lambda text: trimmed(text, spec.get("side", "both")))
 
 
-@transform("lower")
-def lower(spec: Map, scope: Scope) -> None:
+@transform("lower", "pre", _in_place("fields"))
+def lower(spec: Settings, scope: Scope) -> None:
     _change_text(spec, scope, lambda text: f"lower({text})")
 
 
-@transform("upper")
-def upper(spec: Map, scope: Scope) -> None:
+@transform("upper", "pre", _in_place("fields"))
+def upper(spec: Settings, scope: Scope) -> None:
     _change_text(spec, scope, lambda text: f"upper({text})")
 
 
-def _change_text(spec: Map, scope: Scope, change: Callable[[str], str]) -> None:
+def _change_text(spec: Settings, scope: Scope, change: Callable[[str], str]) -> None:
     """Numbers, dates and booleans have no spaces and no case, so they keep their value and type."""
     changes = {}
     for name in scope.names(spec, "fields"):
@@ -106,4 +112,4 @@ def _change_text(spec: Map, scope: Scope, change: Callable[[str], str]) -> None:
             )
         elif kind.kind == "string":
             changes[name] = change(sql)
-    scope.assign(changes)
+    scope.flow.assign(changes)

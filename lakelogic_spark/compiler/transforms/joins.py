@@ -6,9 +6,9 @@ from lakelogic_spark.compiler.constants import Constant, unify
 from lakelogic_spark.compiler.flow import LinkCheck
 from lakelogic_spark.compiler.links import broadcast_hint, key_pair
 from lakelogic_spark.compiler.scope import Scope
-from lakelogic_spark.compiler.transforms.registry import transform
+from lakelogic_spark.compiler.transforms.registry import Effect, computes, named_by, transform
 from lakelogic_spark.errors import FilePosition, Problem, SpecError, suggest
-from lakelogic_spark.spec.formats.yaml import Map
+from lakelogic_spark.spec.settings import Settings
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier
 from lakelogic_spark.sql.text import sortable
@@ -17,14 +17,28 @@ from lakelogic_spark.sql.types import Columns, find
 _KEY = hidden.PREFIX + "key"
 
 
-@transform("lookup")
-def lookup(spec: Map, scope: Scope) -> None:
+@transform("lookup", "post", computes("field", "on", mixes_values=False, additive=True))
+def lookup(spec: Settings, scope: Scope) -> None:
     default = Constant.at(spec, "default_value") if "default_value" in spec else None
     _fetch(spec, scope, {spec["field"]: (spec["value"], spec.at("value"), default)})
 
 
-@transform("join")
-def join(spec: Map, scope: Scope) -> None:
+def _join_effect(spec: Settings) -> Effect:
+    kind = spec.get("type", "left")
+    unmatched = kind in ("right", "full")
+    return Effect(
+        named_by(spec, "on"),
+        frozenset((spec.get("prefix", "") + name).lower() for name in spec["fields"]),
+        opaque=unmatched,
+        mixes_values=False,
+        adds_rows=unmatched or spec.get("many", False),
+        removes_rows=kind in ("inner", "right"),
+        needs_batch=unmatched,
+    )
+
+
+@transform("join", "post", _join_effect)
+def join(spec: Settings, scope: Scope) -> None:
     fields, defaults = spec["fields"], spec.section("defaults")
     for name in defaults:
         if not find(name, fields):
@@ -42,12 +56,13 @@ def join(spec: Map, scope: Scope) -> None:
     _fetch(spec, scope, wanted)
 
 
-def _fetch(spec: Map, scope: Scope, wanted: dict[str, tuple[str, FilePosition, Constant | None]]) -> None:
+def _fetch(
+    spec: Settings, scope: Scope, wanted: dict[str, tuple[str, FilePosition, Constant | None]]
+) -> None:
     """`wanted` maps each output to the link's column, where the YAML names it, and its default."""
     flow, link, owner = scope.flow, scope.link(spec), f"link '{spec['reference']}'"
     kind, many = spec.get("type", "left"), spec.get("many", False)
-    keeps_count = kind == "left" and not many
-    rows = scope.rows if keeps_count else flow.count_and_split()
+    rows = flow.count_and_split() if scope.changes_row_count else scope.rows
     on = scope.name(spec, "on")
     ours, theirs = key_pair(scope, on, link, spec, "key")
     sources = [link.resolve(name, where, owner) for name, where, _ in wanted.values()]
@@ -70,11 +85,9 @@ def _fetch(spec: Map, scope: Scope, wanted: dict[str, tuple[str, FilePosition, C
             if default
             else slot
         )
-    scope.writes(*changes)
-    scope.effect.opaque = kind in ("right", "full")
     right = f"(SELECT {broadcast_hint(scope, spec)}* FROM ({matches}) AS matches)"
     flow.query(rows.expressions(changes), f"FROM {rows.sql} {kind.upper()} JOIN {right} ON {ours} = {_KEY}")
-    if not keeps_count:
+    if scope.changes_row_count:
         flow.mark_nondeterministic(f"{flow.label} may shuffle the rows")
         flow.count_after("join")
 
@@ -89,7 +102,7 @@ def _distinct(matches: str, types: Columns) -> str:
     return f"SELECT {_KEY}, {values} FROM ({matches}) WHERE {_KEY} IS NOT NULL GROUP BY {grouping}"
 
 
-def _conflict(spec: Map, keys: list[str], masked: bool) -> Problem:
+def _conflict(spec: Settings, keys: list[str], masked: bool) -> Problem:
     named = (
         "some keys"
         if masked

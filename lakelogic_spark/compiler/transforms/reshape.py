@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
+from typing import Any
 
 from lakelogic_spark.compiler.constants import Constant, unify
 from lakelogic_spark.compiler.relation import Fragment
 from lakelogic_spark.compiler.scope import Scope
-from lakelogic_spark.compiler.transforms.registry import transform
+from lakelogic_spark.compiler.transforms.registry import Effect, named_by, transform
 from lakelogic_spark.compiler.transforms.values import is_value, read_as
 from lakelogic_spark.errors import SpecError, suggest
-from lakelogic_spark.spec.formats.yaml import Map
+from lakelogic_spark.spec.settings import Settings
 from lakelogic_spark.sql import hidden
-from lakelogic_spark.sql.quoting import identifier, identifiers, literal, mentions
+from lakelogic_spark.sql.quoting import identifier, identifiers, literal
+from lakelogic_spark.sql.scanning import mentions
 from lakelogic_spark.sql.text import as_text
 from lakelogic_spark.sql.types import BIGINT, DOUBLE, STRING, find
 
@@ -24,8 +27,27 @@ _AGGREGATES = {
 _LABEL, _VALUE = hidden.PREFIX + "label", hidden.PREFIX + "value"
 
 
-@transform("rollup")
-def rollup(spec: Map, scope: Scope) -> None:
+def _reshaping(reads: Iterable[str], writes: Iterable[str | None], **more: Any) -> Effect:
+    written = frozenset(name.lower() for name in writes if name)
+    return Effect(frozenset(reads), written, opaque=True, uses_unlisted=True, removes_rows=True, **more)
+
+
+def _key_lists(spec: Settings) -> tuple[str | None, str | None]:
+    """The columns in which a rollup lists and counts its keys."""
+    listing = spec.get("rollup_keys_column", "_lakelogic_rollup_keys")
+    return listing, spec.get("rollup_keys_count_column", "_lakelogic_rollup_keys_count")
+
+
+def _rollup_effect(spec: Settings) -> Effect:
+    aggregations = spec.section("aggregations")
+    written = (*aggregations.values(), *([spec["key_expr"]] if "key_expr" in spec else []))
+    reads = named_by(spec, "group_by", "keys").union(*map(mentions, written))
+    lists = _key_lists(spec) if spec.get("keys") or "key_expr" in spec else ()
+    return _reshaping(reads, [*aggregations, *lists], needs_batch=True, expressions=written)
+
+
+@transform("rollup", "post", _rollup_effect)
+def rollup(spec: Settings, scope: Scope) -> None:
     rows = scope.flow.count_and_split()
     groups, aggregations = scope.names(spec, "group_by"), spec.section("aggregations")
     outputs = [(name, scope.user_sql(aggregations, name)) for name in aggregations]
@@ -51,12 +73,11 @@ def rollup(spec: Map, scope: Scope) -> None:
         message = f"rollup would list the values of the masked field '{secret.name}'"
         raise SpecError(message, spec.where, "Use another key, or set 'rollup_keys_column: null'.")
     if key:
-        outputs.append(
-            (spec.get("rollup_keys_column", "_lakelogic_rollup_keys"), f"array_sort({collect}({key}))")
-        )
-        outputs.append(
-            (spec.get("rollup_keys_count_column", "_lakelogic_rollup_keys_count"), f"size({collect}({key}))")
-        )
+        listing, counting = _key_lists(spec)
+        outputs += [
+            (listing or "", f"array_sort({collect}({key}))"),
+            (counting or "", f"size({collect}({key}))"),
+        ]
     if run_ids := find(spec.get("upstream_run_id_column", "_upstream_lakelogic_run_id") or "", rows.columns):
         outputs.append(
             (
@@ -70,8 +91,15 @@ def rollup(spec: Map, scope: Scope) -> None:
     _reshape(scope, "rollup", groups, outputs, source + _group_by(groups), written, parts)
 
 
-@transform("pivot")
-def pivot(spec: Map, scope: Scope) -> None:
+def _pivot_effect(spec: Settings) -> Effect:
+    values = [Constant.at(spec["values"], position).text for position in range(len(spec["values"]))]
+    writes = [_pivot_name(spec, name, value) for name in spec["value_cols"] for value in values]
+    reads = named_by(spec, "pivot_col", "pivot_cols", "id_vars", "value_cols")
+    return _reshaping(reads, writes, needs_batch=True)
+
+
+@transform("pivot", "post", _pivot_effect)
+def pivot(spec: Settings, scope: Scope) -> None:
     if "pivot_col" not in spec and not spec.get("pivot_cols"):
         raise SpecError("pivot needs 'pivot_col'", spec.where, "Name the column whose values become columns.")
     label = scope.operand(
@@ -79,11 +107,8 @@ def pivot(spec: Map, scope: Scope) -> None:
     )
     groups, columns = scope.names(spec, "id_vars"), scope.names(spec, "value_cols")
     values = [Constant.at(spec["values"], position) for position in range(len(spec["values"]))]
-    aggs, aliases = (
-        _settings_for(spec, "aggs", columns),
-        _settings_for(spec, "value_aliases", [v.text for v in values], fold=False),
-    )
-    template = spec.get("name_template", "{value_col}" + spec.get("separator", "_") + "{pivot_alias}")
+    aggs = _settings_for(spec, "aggs", columns)
+    _settings_for(spec, "value_aliases", [value.text for value in values], fold=False)
     functions = {name: aggs.get(name, spec.get("agg", "first")) for name in columns}
     operands = {name: scope.operand(name) for name in columns}
     summed = [
@@ -101,17 +126,17 @@ def pivot(spec: Map, scope: Scope) -> None:
                 cell, kind = f"CASE WHEN any({matches}) THEN {cell} END", BIGINT
             if "fill_value" in spec:
                 cell = f"coalesce({', '.join(unify([(cell, kind)], [Constant.at(spec, 'fill_value')]))})"
-            tokens = {
-                "value_col": name,
-                "pivot_value": value.text,
-                "pivot_alias": aliases.get(value.text, value.text),
-            }
-            outputs.append((_filled(template, tokens, spec), cell))
+            outputs.append((_pivot_name(spec, name, value.text), cell))
     _reshape(scope, "pivot", groups, outputs, f"FROM {rows.sql}{_group_by(groups)}")
 
 
-@transform("unpivot")
-def unpivot(spec: Map, scope: Scope) -> None:
+def _unpivot_effect(spec: Settings) -> Effect:
+    writes = [spec.get("key_field", "key"), spec.get("value_field", "value")]
+    return _reshaping(named_by(spec, "id_vars", "value_vars"), writes, adds_rows=True)
+
+
+@transform("unpivot", "post", _unpivot_effect)
+def unpivot(spec: Settings, scope: Scope) -> None:
     rows = scope.flow.count_and_split()
     ids, columns = scope.names(spec, "id_vars"), scope.names(spec, "value_vars")
     aliases = _settings_for(spec, "value_aliases", columns)
@@ -142,8 +167,6 @@ def _reshape(
                 f"{step} gives two columns named '{name}'", flow.where, "Give each output its own name."
             )
         expressions[name] = sql
-    scope.writes(*(name for name, _ in outputs))
-    scope.effect.opaque = True
     carried = None if step == "unpivot" else ()
     flow.query(expressions, clauses, carried=carried, closed=True, user_sql=user_sql or (), parts=parts or ())
     if step != "unpivot":
@@ -155,7 +178,7 @@ def _group_by(groups: list[str]) -> str:
     return f"\nGROUP BY {identifiers(groups)}" if groups else ""
 
 
-def _settings_for(spec: Map, key: str, names: list[str], *, fold: bool = True) -> dict[str, str]:
+def _settings_for(spec: Settings, key: str, names: list[str], *, fold: bool = True) -> dict[str, str]:
     """A mapping whose keys must be among `names`."""
     settings, found = spec.section(key), {}
     for written, value in settings.items():
@@ -170,7 +193,11 @@ def _settings_for(spec: Map, key: str, names: list[str], *, fold: bool = True) -
     return found
 
 
-def _filled(template: str, tokens: dict[str, str], spec: Map) -> str:
+def _pivot_name(spec: Settings, column: str, label: str) -> str:
+    template = spec.get("name_template", "{value_col}" + spec.get("separator", "_") + "{pivot_alias}")
+    alias = spec.section("value_aliases").get(label, label)
+    tokens = {"value_col": column, "pivot_value": label, "pivot_alias": alias}
+
     def value(match: re.Match[str]) -> str:
         if match[1] not in tokens:
             raise SpecError(

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 
 from lakelogic_spark.compiler.casts.json_sql import opened
 from lakelogic_spark.compiler.casts.ordering import sort_key
 from lakelogic_spark.compiler.checks.groups import Check, Conversion
 from lakelogic_spark.compiler.scope import Scope
-from lakelogic_spark.compiler.transforms.registry import transform
+from lakelogic_spark.compiler.transforms.registry import Effect, computes, named_by, transform
 from lakelogic_spark.errors import SpecError, warning
-from lakelogic_spark.spec.formats.yaml import Map
+from lakelogic_spark.spec.settings import Settings
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import all_of, identifier, literal
+from lakelogic_spark.sql.scanning import mentions
 from lakelogic_spark.sql.text import is_blank, sortable
 from lakelogic_spark.sql.types import DATE, STRING, array_of
 
@@ -22,19 +24,27 @@ _ELEMENT = hidden.PREFIX + "element"
 _UNITS = {"d": "DAY", "day": "DAY", "w": "WEEK", "week": "WEEK", "mo": "MONTH", "month": "MONTH"}
 
 
-@transform("sql")
-def sql(spec: Map, scope: Scope) -> None:
+def _sql_effect(spec: Settings) -> Effect:
+    reads, query = frozenset(mentions(spec["sql"])), spec["sql"]
+    return Effect(reads, opaque=True, uses_unlisted=True, adds_rows=True, removes_rows=True, query=query)
+
+
+@transform("sql", "post", _sql_effect)
+def sql(spec: Settings, scope: Scope) -> None:
     flow = scope.flow
     flow.count_and_split()
     query = scope.user_sql(spec, "sql", query=True)
-    scope.effect.opaque = True
     flow.rows = flow.view(f"{flow.bindings([query], whole_query=True)}SELECT * FROM {query}")
     flow.mark_nondeterministic(f"{flow.label} is a query")
     flow.count_after("sql")
 
 
-@transform("filter")
-def filter_rows(spec: Map, scope: Scope) -> None:
+def _filter_effect(spec: Settings) -> Effect:
+    return Effect(frozenset(mentions(spec["sql"])), removes_rows=True, expressions=(spec["sql"],))
+
+
+@transform("filter", "pre", _filter_effect)
+def filter_rows(spec: Settings, scope: Scope) -> None:
     rows = scope.flow.count_and_split()
     condition = scope.user_sql(spec, "sql")
     clauses = f"FROM {rows.sql} AS {scope.flow.alias([condition])}\nWHERE {condition}"
@@ -42,8 +52,18 @@ def filter_rows(spec: Map, scope: Scope) -> None:
     scope.flow.count_after("filter")
 
 
-@transform("deduplicate")
-def deduplicate(spec: Map, scope: Scope) -> None:
+def _deduplicates(key: str, order: str) -> Callable[[Settings], Effect]:
+    return lambda spec: Effect(
+        named_by(spec, key, order),
+        removes_rows=True,
+        needs_batch=True,
+        unique_key=tuple(spec[key]),
+        keeps_null_keys=spec.get("blank_keys") == "keep",
+    )
+
+
+@transform("deduplicate", "pre", _deduplicates("on", "sort_by"))
+def deduplicate(spec: Settings, scope: Scope) -> None:
     keys, order = scope.names(spec, "on"), scope.names(spec, "sort_by")
     if not order:
         message = "deduplicate has no sort_by, so the row that stays is chosen by its content"
@@ -51,13 +71,13 @@ def deduplicate(spec: Map, scope: Scope) -> None:
     _keep_first(scope, spec, "deduplicate", keys, order)
 
 
-@transform("deduplicate_by_latest")
-def deduplicate_by_latest(spec: Map, scope: Scope) -> None:
+@transform("deduplicate_by_latest", "pre", _deduplicates("key_columns", "timestamp_column"))
+def deduplicate_by_latest(spec: Settings, scope: Scope) -> None:
     keys, order = scope.names(spec, "key_columns"), [scope.name(spec, "timestamp_column")]
     _keep_first(scope, spec, "deduplicate_by_latest", keys, order)
 
 
-def _keep_first(scope: Scope, spec: Map, step: str, keys: list[str], order: list[str]) -> None:
+def _keep_first(scope: Scope, spec: Settings, step: str, keys: list[str], order: list[str]) -> None:
     """Keys and order follow the model's types. Rows with a NULL key are never duplicates of each other."""
     flow, groups, present = scope.flow, [], []
 
@@ -108,8 +128,8 @@ def _keep_first(scope: Scope, spec: Map, step: str, keys: list[str], order: list
     flow.count_after(step)
 
 
-@transform("explode")
-def explode(spec: Map, scope: Scope) -> None:
+@transform("explode", "pre", computes("output", "field", adds_rows=True))
+def explode(spec: Settings, scope: Scope) -> None:
     """NULL, an empty array and text that is no JSON array keep one row, with NULL; the last is counted."""
     name = scope.name(spec, "field")
     value, kind = scope.operand(name)
@@ -131,8 +151,8 @@ def explode(spec: Map, scope: Scope) -> None:
     _one_row_each(scope, "explode", spec.get("output", name), f"explode_outer({elements})")
 
 
-@transform("date_range_explode")
-def date_range_explode(spec: Map, scope: Scope) -> None:
+@transform("date_range_explode", "post", computes("output", "start_col", "end_col", adds_rows=True))
+def date_range_explode(spec: Settings, scope: Scope) -> None:
     interval = re.fullmatch(r"\s*([1-9]\d{0,4})\s*([a-z]+?)s?\s*", spec.get("interval", "1d").lower())
     if not interval or interval[2] not in _UNITS:
         raise SpecError(
@@ -166,7 +186,6 @@ def date_range_explode(spec: Map, scope: Scope) -> None:
 
 def _one_row_each(scope: Scope, step: str, output: str, generator: str) -> None:
     rows = scope.flow.count_and_split()
-    scope.writes(output)
     scope.flow.query(
         rows.expressions({output: _ELEMENT}),
         f"FROM {rows.sql} LATERAL VIEW {generator} elements AS {_ELEMENT}",

@@ -21,7 +21,7 @@ _LAST = hidden.PREFIX + "last"
 def one_row_per_key(scope: Scope, *, already_unique: bool) -> None:
     """Remove older rows and copies. Newest rows that disagree are quarantined, unless told to pick one."""
     flow, target = scope.flow, scope.contract.target
-    where = scope.contract.document.key_at("primary_key")
+    where = target.key_at
     flow.at("post", "the keys", where)
     keys = [scope.rows.resolve(name, where) for name in target.key]
     sequence = [scope.rows.resolve(name, target.where) for name in target.sequence_by]

@@ -42,7 +42,7 @@ def soft_delete_values(contract: Contract, batch: Columns, run: RunConstants) ->
     if not deletes or not deletes.flag:
         return {}
     when = literal(run.time.replace(microsecond=0))
-    if changed_at := find(contract.document.section("source").get("cdc_timestamp_field", ""), batch):
+    if changed_at := find(deletes.changed_at or "", batch):
         changed = cast(identifier(changed_at), batch[changed_at], TIMESTAMP, utc=run.utc)
         when = f"coalesce({changed.value}, {when})"
     alive = literal(not deletes.flag_value) if isinstance(deletes.flag_value, bool) else "NULL"

@@ -18,8 +18,8 @@ from lakelogic_spark.sources.files.listing import Listing
 from lakelogic_spark.sources.files.sampling import Sampler, path_column
 from lakelogic_spark.spark.background import background
 from lakelogic_spark.spark.errors import SPARK_ERRORS, condition, summary, wrap_spark_errors
-from lakelogic_spark.spec.inputs import Input
 from lakelogic_spark.spec.read_options import check_options, read_options
+from lakelogic_spark.spec.source import SourceSpec
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier
 from lakelogic_spark.sql.types import STRING, DataType
@@ -30,7 +30,7 @@ _TABLES = ("table", "delta")
 _TEXT = ("csv", "json")
 
 
-def _listing(spark: SparkSession, source: Input) -> Listing:
+def _listing(spark: SparkSession, source: SourceSpec) -> Listing:
     address = source.location.resolved(reading=True)
     if problems := check_options(source.options, source.format, lambda key: address.where):
         raise SpecError(problems)
@@ -40,14 +40,14 @@ def _listing(spark: SparkSession, source: Input) -> Listing:
     return Listing(spark, address, source.format, replace(options, pattern=source.pattern or options.pattern))
 
 
-def format_of(spark: SparkSession, source: Input) -> str:
+def format_of(spark: SparkSession, source: SourceSpec) -> str:
     """One of table, delta, csv, json, parquet and orc."""
     listing = _listing(spark, source)
     with wrap_spark_errors(f"list {listing.location}", listing.location.where):
         return listing.format
 
 
-def list_files(spark: SparkSession, source: Input) -> list[File]:
+def list_files(spark: SparkSession, source: SourceSpec) -> list[File]:
     """The files that `read` would read, by path; none for a table."""
     listing = _listing(spark, source)
     with wrap_spark_errors(f"list {listing.location}", listing.location.where):
@@ -56,7 +56,7 @@ def list_files(spark: SparkSession, source: Input) -> list[File]:
 
 def read(
     spark: SparkSession,
-    source: Input,
+    source: SourceSpec,
     *,
     expected: Mapping[str, DataType] = MappingProxyType({}),
     files: Sequence[File] | None = None,
@@ -85,7 +85,7 @@ def read(
         return replace(found, frame=columns.without_null_values(frame, listing.options.null_values))
 
 
-def shaped(rows: DataFrame, source: Input) -> DataFrame:
+def shaped(rows: DataFrame, source: SourceSpec) -> DataFrame:
     """Some rows of a table, with `hidden.FILE`, as `read` would give them."""
     where = source.location.where
     if source.flatten_nested:

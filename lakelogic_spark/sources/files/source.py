@@ -13,24 +13,22 @@ from lakelogic_spark.compiler.offline import expected_columns
 from lakelogic_spark.delta.state import State
 from lakelogic_spark.errors import Problem, warning
 from lakelogic_spark.reports.run import now
-from lakelogic_spark.sources.base import named
+from lakelogic_spark.sources.base import File, MissingInput, named
 from lakelogic_spark.sources.files import reader as readers
-from lakelogic_spark.sources.files.reader import File, MissingInput
-from lakelogic_spark.sources.selection import Selection
+from lakelogic_spark.sources.selection import Chosen
 from lakelogic_spark.sources.table import from_table
 from lakelogic_spark.spec.contract import Contract
-from lakelogic_spark.spec.inputs import Input
-from lakelogic_spark.spec.source import Partition
+from lakelogic_spark.spec.source import Partition, SourceSpec
 
 _FOLDER_CODES = {"Y": r"\d{4}", "m": r"\d\d?", "d": r"\d\d?", "H": r"\d\d?", "M": r"\d\d?"}
 
 
-def select(spark: SparkSession, contract: Contract, source: Input, state: State | None) -> Selection:
+def select(spark: SparkSession, contract: Contract, source: SourceSpec, state: State | None) -> Chosen:
     """`state` is None for a full load."""
-    spec = contract.source
+    spec = contract.selection
     may_be_absent = (spec.empty_behavior or ("skip" if state else "fail")) == "skip"
     if not state and not spec.partition and not may_be_absent:
-        return Selection(readers.read(spark, source, expected=expected_columns(contract)))
+        return Chosen(readers.read(spark, source, expected=expected_columns(contract)))
     try:
         if readers.format_of(spark, source) in ("table", "delta"):
             return from_table(spark, contract, source, state)
@@ -39,7 +37,7 @@ def select(spark: SparkSession, contract: Contract, source: Input, state: State 
         # A mistyped path must not pass for a quiet day, so only the contract's own word excuses it.
         if spec.empty_behavior != "skip":
             raise
-        return Selection(None, warnings=[replace(problem, severity="warning") for problem in error.problems])
+        return Chosen(None, warnings=[replace(problem, severity="warning") for problem in error.problems])
     if spec.watermark_field or spec.by_version:
         notes = [warning("files need no watermark: each new file is read once", spec.where)]
     else:
@@ -67,7 +65,7 @@ def select(spark: SparkSession, contract: Contract, source: Input, state: State 
             source.location.where,
             "To allow that, set 'empty_behavior: skip'.",
         )
-    return Selection(
+    return Chosen(
         readers.read(spark, source, expected=expected_columns(contract), files=files) if files else None,
         warnings=notes,
     )

@@ -10,7 +10,7 @@ from typing import Any
 
 from lakelogic_spark.errors import Problem, SpecError, suggest
 from lakelogic_spark.spec.formats import schema, yaml
-from lakelogic_spark.spec.formats.yaml import Map
+from lakelogic_spark.spec.settings import Positioned, Settings
 from lakelogic_spark.spec.variables import expand_environment, substitute
 
 FILES = ("_domain.yaml", "_system.yaml")
@@ -31,10 +31,10 @@ _READ_AT_RUN_TIME = (
 
 
 @dataclass(frozen=True)
-class Project:
-    """`files` are the project files, the weakest first."""
+class ProjectFiles:
+    """The project `files` above a contract, the weakest first, and the variables that they set."""
 
-    files: tuple[Map, ...]
+    files: tuple[Settings, ...]
     variables: Mapping[str, str]
     environment: str | None
     warnings: tuple[Problem, ...]
@@ -42,7 +42,7 @@ class Project:
 
 def load_project(
     contract: str | os.PathLike[str], variables: Mapping[str, object], environment: str | None
-) -> Project:
+) -> ProjectFiles:
     """The nearest project file of each kind in the contract's folder or above, up to a repository's root."""
     folders = list(Path(os.path.abspath(contract)).parents)
     top = next(
@@ -71,7 +71,7 @@ def load_project(
         values |= {**file.section("variables"), **file.section("storage")}
     for file in files:
         values |= file.section("environments").section(environment or "")
-    return Project(
+    return ProjectFiles(
         tuple(files),
         values | {name: str(value) for name, value in variables.items()},
         environment,
@@ -79,7 +79,7 @@ def load_project(
     )
 
 
-def apply_project(document: Map, project: Project, *, named_environment: bool) -> list[Problem]:
+def apply_project(document: Settings, project: ProjectFiles, *, named_environment: bool) -> list[Problem]:
     """Give `document` its defaults, variables and environment, in place. Its own keys win."""
     written = document.section("info").get("target_layer") or next(
         filter(None, map(document.get, ("tier", "layer", "target_layer"))), ""
@@ -114,15 +114,17 @@ def apply_project(document: Map, project: Project, *, named_environment: bool) -
     return problems
 
 
-def _fill(document: Map, key: str, owner: Map, defaults: Map, skip: tuple[str, ...] = ()) -> None:
+def _fill(
+    document: Settings, key: str, owner: Settings, defaults: Settings, skip: tuple[str, ...] = ()
+) -> None:
     if document.get(key) is None:
-        document[key] = Map(owner.key_at(key))
+        document[key] = Settings(owner.key_at(key))
     own = document[key]
-    if not isinstance(own, Map):
+    if not isinstance(own, Settings):
         return
     named = {"target", "table"} if key == "quarantine" and {"target", "table"} & set(own) else set()
     for name in (name for name in defaults if name not in (*skip, *named)):
-        if isinstance(defaults[name], Map):
+        if isinstance(defaults[name], Settings):
             _fill(own, name, defaults, defaults[name])
         elif name not in own:
             own.take(name, defaults)
@@ -131,17 +133,17 @@ def _fill(document: Map, key: str, owner: Map, defaults: Map, skip: tuple[str, .
 def _substitute(parent: Any, variables: Mapping[str, str], *, late: bool) -> list[Problem]:
     """Locations keep `${ENV_VAR}` until they are used. In other text only a variable can bring one in."""
     problems: list[Problem] = []
-    for key in list(parent) if isinstance(parent, Map) else range(len(parent)):
+    for key in list(parent) if isinstance(parent, Settings) else range(len(parent)):
         value, is_late = parent[key], late or key in _READ_AT_RUN_TIME
         # `path: {root}` is a mapping to YAML and a placeholder to the person who typed it.
         if (
-            isinstance(value, Map)
+            isinstance(value, Settings)
             and list(value.values()) == [None]
             and next(iter(value)) in variables
             and value.where.line == parent.key_at(key).line
         ):
             value = f"{{{next(iter(value))}}}"
-        if isinstance(value, yaml.Located):
+        if isinstance(value, Positioned):
             problems += _substitute(value, variables, late=is_late and key != "target")
         elif isinstance(value, str) and key != "masking_format":
             try:

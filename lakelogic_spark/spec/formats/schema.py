@@ -20,20 +20,11 @@ from typing import Any
 import jsonschema
 
 from lakelogic_spark.errors import FilePosition, Problem, nearest, suggest, warning
-from lakelogic_spark.spec.formats.yaml import Map, Seq
+from lakelogic_spark.spec.settings import Settings, SettingsList
+from lakelogic_spark.spec.values import parse_bool
 
 Schema = dict[str, Any]
 
-_SWITCHES = {
-    "true": True,
-    "yes": True,
-    "on": True,
-    "y": True,
-    "false": False,
-    "no": False,
-    "off": False,
-    "n": False,
-}
 _SYNONYMS = {"upsert": "merge", "scd1": "merge", "replace": "overwrite", "insert": "append", "outer": "full"}
 _TYPE_WORDS = {
     "object": "a mapping of keys to values",
@@ -64,7 +55,7 @@ def load_schema(name: str) -> Schema:
     return inline(root)
 
 
-def check(document: Map, schema_name: str) -> list[Problem]:
+def check(document: Settings, schema_name: str) -> list[Problem]:
     """Normalise `document` in place, and return its errors and warnings in the order of the file."""
     schema = load_schema(schema_name)
     problems = list(_normalise(document, schema))
@@ -94,11 +85,11 @@ def _child_schema(schema: Schema, key: str | int) -> Schema:
 
 
 def _normalise(parent: Any, schema: Schema) -> Iterator[Problem]:
-    keys: list[Any] = list(parent) if isinstance(parent, Map) else list(range(len(parent)))
+    keys: list[Any] = list(parent) if isinstance(parent, Settings) else list(range(len(parent)))
     for key in keys:
         child = _child_schema(schema, key)
         types = _types(child)
-        if parent[key] is None and isinstance(parent, Map) and key in schema.get("properties", {}):
+        if parent[key] is None and isinstance(parent, Settings) and key in schema.get("properties", {}):
             # A key with nothing after it is absent, unless the block that should follow it is required.
             needed = key in schema.get("required", ()) or child.get("required")
             if (
@@ -124,23 +115,23 @@ def _normalise(parent: Any, schema: Schema) -> Iterator[Problem]:
         if "x-ignored" in child and parent[key]:
             yield warning(f"'{key}' has no effect here", parent.key_at(key), child["x-ignored"])
         parent[key] = _coerce(parent, key, child)
-        if isinstance(parent[key], Map | Seq) and child:
+        if isinstance(parent[key], Settings | SettingsList) and child:
             yield from _normalise(parent[key], child)
 
 
 def _coerce(parent: Any, key: Any, schema: Schema) -> Any:
     value, types = parent[key], _types(schema)
-    if value is None or isinstance(value, Seq):
+    if value is None or isinstance(value, SettingsList):
         return value
-    if types[:1] == ["array"] and not (isinstance(value, Map) and "object" in types):
-        if isinstance(value, Map) and "object" not in _types(schema.get("items", {})):
+    if types[:1] == ["array"] and not (isinstance(value, Settings) and "object" in types):
+        if isinstance(value, Settings) and "object" not in _types(schema.get("items", {})):
             return value
-        single = Seq(parent.at(key))
+        single = SettingsList(parent.at(key))
         single.append(value)
         if key in parent.spellings:
             single.spellings[0] = parent.spellings[key]
         return single
-    if isinstance(value, Map):
+    if isinstance(value, Settings):
         # `path: {root}` is a mapping to YAML and a placeholder to the person who typed it.
         placeholder = len(value) == 1 and None in value.values() and types == ["string"]
         return f"{{{next(iter(value))}}}" if placeholder else value
@@ -152,10 +143,10 @@ def _coerce(parent: Any, key: Any, schema: Schema) -> Any:
     if "string" in types:
         fits = "boolean" in types if isinstance(value, bool) else {"number", "integer"} & set(types)
         if "boolean" in types and isinstance(value, str) and not {"number", "integer"} & set(types):
-            return _SWITCHES.get(value.lower(), value)
+            return value if (switch := parse_bool(value, switches=True)) is None else switch
         return value if fits else text
     if "boolean" in types:
-        return {**_SWITCHES, "1": True, "0": False}.get(str(text).lower(), value)
+        return value if (switch := parse_bool(text, switches=True, digits=True)) is None else switch
     if {"number", "integer"} & set(types) and re.fullmatch(r"[-+]?\d{1,40}(_\d{3})*(\.\d+)?", str(text)):
         number = Decimal(str(text))
         return (
@@ -166,7 +157,9 @@ def _coerce(parent: Any, key: Any, schema: Schema) -> Any:
     return value
 
 
-def _explain(error: jsonschema.ValidationError, document: Map, root: Schema, title: str) -> Iterator[Problem]:
+def _explain(
+    error: jsonschema.ValidationError, document: Settings, root: Schema, title: str
+) -> Iterator[Problem]:
     parent: Any = document
     path = list(error.absolute_path)
     for key in path[:-1]:
@@ -192,7 +185,7 @@ def _explain(error: jsonschema.ValidationError, document: Map, root: Schema, tit
                 f"Add it. {about}".strip(),
             )
     elif error.validator == "enum":
-        if not isinstance(value, Map | Seq) or "type" not in schema:
+        if not isinstance(value, Settings | SettingsList) or "type" not in schema:
             words = [str(word) for word in bound]
             meant = _SYNONYMS.get(str(value).lower())
             hint = suggest(meant if meant in words else str(value), words)
@@ -208,14 +201,14 @@ def _explain(error: jsonschema.ValidationError, document: Map, root: Schema, tit
         else:
             found = (
                 "a mapping"
-                if isinstance(value, Map)
+                if isinstance(value, Settings)
                 else "a list"
-                if isinstance(value, Seq)
+                if isinstance(value, SettingsList)
                 else f"'{value}'"
             )
             keys = ", ".join(schema.get("required", ()))
             hint = f"Write 'key: value' lines, with {keys}." if keys else schema.get("description", "")
-            if isinstance(value, Map) and "string" in _types(schema):
+            if isinstance(value, Settings) and "string" in _types(schema):
                 hint = "Put text that holds ': ' or starts with '{' in quotes."
             yield Problem(f"{subject} must be {wanted}, not {found}", place, hint)
     elif error.validator in ("minItems", "minProperties", "minLength") and bound == 1:
@@ -234,7 +227,7 @@ def _explain(error: jsonschema.ValidationError, document: Map, root: Schema, tit
         yield Problem(f"{subject}: {error.message}", place, schema.get("description", ""))
 
 
-def _unknown_keys(value: Map, schema: Schema) -> list[str]:
+def _unknown_keys(value: Settings, schema: Schema) -> list[str]:
     if schema.get("additionalProperties") is not False:
         return []
     patterns = schema.get("patternProperties", {})
@@ -242,7 +235,7 @@ def _unknown_keys(value: Map, schema: Schema) -> list[str]:
     return [key for key in value if key not in known and not any(re.search(p, key) for p in patterns)]
 
 
-def _key_hint(key: str, value: Map, schema: Schema, root: Schema) -> str:
+def _key_hint(key: str, value: Settings, schema: Schema, root: Schema) -> str:
     known = schema.get("properties", {})
     for sibling in reversed(list(value)[: list(value).index(key)]):
         if value[sibling] is None and key in known.get(sibling, {}).get("properties", {}):

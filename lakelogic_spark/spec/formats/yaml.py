@@ -6,7 +6,7 @@ booleans, `010` into 8 and a repeated key into silence.
 
 from __future__ import annotations
 
-import codecs
+import json
 import os
 import re
 from collections.abc import Callable
@@ -16,6 +16,7 @@ from typing import Any
 import yaml
 
 from lakelogic_spark.errors import FilePosition, Problem, SpecError
+from lakelogic_spark.spec.settings import Positioned, Settings, SettingsList
 
 MAX_BYTES = 2_000_000
 MAX_DEPTH = 50
@@ -28,65 +29,16 @@ _FRACTION = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 
 
-class Located:
-    """What `Map` and `Seq` share: the place of the whole, and the place and spelling of each entry."""
-
-    def __init__(self, where: FilePosition) -> None:
-        self.where = where
-        self.key_places: dict[Any, FilePosition] = {}
-        self.value_places: dict[Any, FilePosition] = {}
-        self.spellings: dict[Any, str] = {}
-
-    def key_at(self, key: Any) -> FilePosition:
-        return self.key_places.get(key, self.where)
-
-    def at(self, key: Any) -> FilePosition:
-        """Where an entry's value starts; the place of the whole if there is no such entry."""
-        return self.value_places.get(key, self.where)
-
-
-class Map(dict[str, Any], Located):
-    def __init__(self, where: FilePosition) -> None:
-        Located.__init__(self, where)
-
-    def take(self, key: str, other: Map, other_key: str | None = None) -> None:
-        """Copy one entry of `other`, with its place."""
-        other_key = key if other_key is None else other_key
-        self[key] = other[other_key]
-        self.key_places[key], self.value_places[key] = other.key_at(other_key), other.at(other_key)
-        self.spellings.pop(key, None)
-        if other_key in other.spellings:
-            self.spellings[key] = other.spellings[other_key]
-
-    def is_null_key(self, key: str) -> bool:
-        """Keys are kept as text, so this tells `null:` from `"null":`."""
-        place = self.key_at(key)
-        return key.lower() in ("null", "~") and place.text[place.column - 1 :].startswith(key)
-
-    def section(self, key: str) -> Map:
-        """The mapping under `key`; an empty one if it is absent."""
-        return self[key] if isinstance(self.get(key), Map) else Map(self.key_at(key))
-
-    def entries(self, key: str) -> Seq:
-        """The list under `key`; an empty one if it is absent."""
-        return self[key] if isinstance(self.get(key), Seq) else Seq(self.key_at(key))
-
-
-class Seq(list[Any], Located):
-    def __init__(self, where: FilePosition) -> None:
-        Located.__init__(self, where)
-
-
 def map_text(value: Any, change: Callable[[str, FilePosition], str]) -> None:
     """Replace every text value under `value`, in place."""
-    for key in list(value) if isinstance(value, Map) else range(len(value)):
+    for key in list(value) if isinstance(value, Settings) else range(len(value)):
         if isinstance(value[key], str):
             value[key] = change(value[key], value.at(key))
-        elif isinstance(value[key], Located):
+        elif isinstance(value[key], Positioned):
             map_text(value[key], change)
 
 
-def load(path: str | os.PathLike[str]) -> Map:
+def load(path: str | os.PathLike[str]) -> Settings:
     """Read a YAML file that holds one mapping."""
     name = os.fspath(path)
     try:
@@ -103,7 +55,7 @@ def load(path: str | os.PathLike[str]) -> Map:
     return parse(_decode(data, name), name)
 
 
-def parse(text: str, name: str) -> Map:
+def parse(text: str, name: str) -> Settings:
     """Read YAML text that holds one mapping; `name` is what errors call it."""
     builder = _Builder(name, re.split(r"\r\n|[\r\n\x85\u2028\u2029]", text))
     try:
@@ -124,10 +76,10 @@ def parse(text: str, name: str) -> Map:
             "a second YAML document starts here", builder.place(documents[1]), "Give each its own file."
         )
     root = builder.build(documents[0], 0)
-    if not isinstance(root, Map):
+    if not isinstance(root, Settings):
         hint = (
             "A list of steps goes under 'transformations:'."
-            if isinstance(root, Seq)
+            if isinstance(root, SettingsList)
             else "Write 'key: value' lines."
         )
         raise SpecError("the file must hold a mapping of keys to values", builder.place(documents[0]), hint)
@@ -137,9 +89,8 @@ def parse(text: str, name: str) -> Map:
 
 
 def _decode(data: bytes, name: str) -> str:
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return data.decode("utf-16" if wide else "utf-8-sig")
+        return data.decode(json.detect_encoding(data))  # YAML tells its encodings apart as JSON does.
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise SpecError(
@@ -194,13 +145,13 @@ class _Builder:
             written = self.place(node)
             return node.value if written.text[written.column - 1 :].startswith("!!str") else _scalar(node)
         if isinstance(node, yaml.SequenceNode):
-            items = Seq(self.place(node))
+            items = SettingsList(self.place(node))
             for position, child in enumerate(node.value):
                 items.append(self.entry(items, position, child, child, depth))
             return items
         return self.mapping(node, depth)
 
-    def entry(self, parent: Located, key: Any, key_node: yaml.Node, node: yaml.Node, depth: int) -> Any:
+    def entry(self, parent: Positioned, key: Any, key_node: yaml.Node, node: yaml.Node, depth: int) -> Any:
         value = self.build(node, depth + 1)
         parent.key_places[key] = self.place(key_node)
         parent.value_places[key] = self.place(key_node if node.value == "" else node)
@@ -208,8 +159,8 @@ class _Builder:
             parent.spellings[key] = node.value
         return value
 
-    def mapping(self, node: yaml.Node, depth: int) -> Map:
-        entries = Map(self.place(node))
+    def mapping(self, node: yaml.Node, depth: int) -> Settings:
+        entries = Settings(self.place(node))
         merged: list[Any] = []
         for key_node, child in node.value:
             key = key_node.value
@@ -218,7 +169,7 @@ class _Builder:
                 self.problems.append(Problem("a key must be plain text", self.place(key_node), hint))
             elif key == "<<" and not key_node.style:
                 shared = self.build(child, depth + 1)
-                merged += shared if isinstance(shared, Seq) else [shared]
+                merged += shared if isinstance(shared, SettingsList) else [shared]
             elif key in entries:
                 message = f"'{key}' is given twice; the first is on line {entries.key_at(key).line}"
                 hint = "Remove one, or check this line's indentation: a new list item starts with '- '."
@@ -226,7 +177,7 @@ class _Builder:
             else:
                 entries[key] = self.entry(entries, key, key_node, child, depth)
         for shared in merged:
-            if not isinstance(shared, Map):
+            if not isinstance(shared, Settings):
                 raise SpecError("'<<' takes a mapping", entries.where, "Point it at an anchored mapping.")
             for key in [key for key in shared if key not in entries]:
                 entries.take(key, shared)

@@ -8,18 +8,15 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
-from lakelogic_spark.compiler.effects import Effects, fingerprint
+from lakelogic_spark.compiler.effects import Effects, effect_of, fingerprint
 from lakelogic_spark.compiler.writes.evolution import widens
+from lakelogic_spark.reports.diff import Change
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.rules import BOUNDS, Rule
 from lakelogic_spark.spec.steps import Step
-from lakelogic_spark.sql.quoting import scan
+from lakelogic_spark.sql.scanning import scan
 from lakelogic_spark.sql.types import DataType
 
-Change = tuple[str, str, str, str, bool]
-"""The area, the name, the action, a detail, and whether it is breaking."""
-
-_COMPARED_APART = ("model", "transformations", "quality.row_rules", "quality.dataset_rules")
 _BEHAVIOUR = (
     "dataset", "primary_key", "source", "links", "quality", "quarantine", "schema_policy", "server",
     "materialization", "soft_deletes", "lineage", "info.table_name",
@@ -28,7 +25,6 @@ _ABOUT_A_RULE = ("name", "description", "category", "severity", "phase", "allow_
 _OF_A_CONSTRAINT = {"range": ("min", "max"), "accepted_values": ("values",), "max_length": ("max_length",)}
 _UPPER_BOUNDS = ("max", "max_length", "must_be_less_than")
 _LOWER_BOUNDS = ("min", "must_be_greater_than")
-_SPELLINGS = ("null_values", "date_formats", "decimal_comma", "thousands", "implied_decimals")
 
 
 def changes(old: Contract, new: Contract) -> list[Change]:
@@ -45,7 +41,7 @@ def changes(old: Contract, new: Contract) -> list[Change]:
 def _columns(old: Contract, new: Contract) -> Iterator[Change]:
     for field in old.fields:
         if not new.field(field.name):
-            yield ("column", field.name, "removed", str(field.type), True)
+            yield Change("column", field.name, "removed", str(field.type), True)
     made = {name for effect in Effects(new).of(new.steps) for name in effect.writes - effect.reads}
     made -= {name for effect in Effects(old).of(old.steps) for name in effect.writes}
     for field in new.fields:
@@ -53,30 +49,18 @@ def _columns(old: Contract, new: Contract) -> Iterator[Change]:
         if before is None:
             # The source may have had it all along, passing through as it was.
             may_exist = old.unknown_fields == "allow" and field.name.lower() not in made
-            yield ("column", field.name, "added", str(field.type), may_exist and bool(field.masking))
+            yield Change("column", field.name, "added", str(field.type), may_exist and bool(field.masking))
             continue
         if before.type != field.type:
             breaking = not _holds(before.type, field.type)
-            yield ("column", field.name, "changed", f"{before.type} -> {field.type}", breaking)
-        was, now = (_field_settings(contract, field.name) for contract in (old, new))
-        if was != now:
-            yield ("column", field.name, "changed", _differences(was, now), True)
+            yield Change("column", field.name, "changed", f"{before.type} -> {field.type}", breaking)
+        if before.options != field.options:
+            yield Change("column", field.name, "changed", _differences(before.options, field.options), True)
     kept = [
         [f.name.lower() for f in one.fields if other.field(f.name)] for one, other in ((old, new), (new, old))
     ]
     if kept[0] != kept[1]:
-        yield ("column", "(all)", "moved", "the order differs", False)
-
-
-def _field_settings(contract: Contract, name: str) -> dict[str, Any]:
-    item = next(
-        i for i in contract.document.section("model").entries("fields") if i["name"].lower() == name.lower()
-    )
-    return {
-        key: item[key]
-        for key in ("masking", "masking_format", *_SPELLINGS)
-        if item.get(key, "none") != "none"
-    }
+        yield Change("column", "(all)", "moved", "the order differs", False)
 
 
 def _holds(old: DataType, new: DataType) -> bool:
@@ -95,10 +79,12 @@ def _steps(old: Contract, new: Contract) -> Iterator[Change]:
             if before := next((other for other in gone if other.kind == step.kind), None):
                 gone.remove(before)
                 was, now = ({**s.settings, "phase": s.phase} for s in (before, step))
-                yield ("step", _name(step), "changed", _differences(was, now), True)
+                yield Change("step", _name(step), "changed", _differences(was, now), True)
             else:
-                yield ("step", _name(step), "added", _shown(step.settings), not _only_adds(step, old, new))
-        yield from (("step", _name(step), "removed", _shown(step.settings), True) for step in gone)
+                yield Change(
+                    "step", _name(step), "added", _shown(step.settings), not _only_adds(step, old, new)
+                )
+        yield from (Change("step", _name(step), "removed", _shown(step.settings), True) for step in gone)
 
 
 def _name(step: Step) -> str:
@@ -107,10 +93,9 @@ def _name(step: Step) -> str:
 
 def _only_adds(step: Step, old: Contract, new: Contract) -> bool:
     """Whether a step fills columns that are new to the model, and leaves the rows as they are."""
-    written = Effects(new).by_number[step.number].writes
-    is_new = all(new.field(name) and not old.field(name) for name in written)
-    keeps_rows = step.kind in ("derive", "lookup") and "explode" not in str(step.settings).lower()
-    return bool(old.fields) and is_new and keeps_rows
+    effect = effect_of(step)
+    is_new = all(new.field(name) and not old.field(name) for name in effect.writes)
+    return bool(old.fields) and is_new and effect.additive
 
 
 def _rules(area: str, old: Sequence[Rule], new: Sequence[Rule], *, can_reject: bool) -> Iterator[Change]:
@@ -122,13 +107,13 @@ def _rules(area: str, old: Sequence[Rule], new: Sequence[Rule], *, can_reject: b
             if (was := _meaning(before[rule.name])) != now:
                 relaxed = all(_is_looser(key, was.get(key), now.get(key)) for key in was | now)
                 action = "relaxed" if relaxed else "changed"
-                yield (area, rule.name, action, _differences(was, now), rejects and not relaxed)
+                yield Change(area, rule.name, action, _differences(was, now), rejects and not relaxed)
         elif twin := next((other for other in gone if _meaning(other) == now), None):
             gone.remove(twin)
-            yield (area, rule.name, "renamed", f"it was {twin.name}", False)
+            yield Change(area, rule.name, "renamed", f"it was {twin.name}", False)
         else:
-            yield (area, rule.name, "added", _summary(rule), rejects)
-    yield from ((area, rule.name, "removed", _summary(rule), False) for rule in gone)
+            yield Change(area, rule.name, "added", _summary(rule), rejects)
+    yield from (Change(area, rule.name, "removed", _summary(rule), False) for rule in gone)
 
 
 def _meaning(rule: Rule) -> dict[str, Any]:
@@ -169,8 +154,8 @@ def _is_looser(key: str, old: Any, new: Any) -> bool:
 
 
 def _settings(old: Contract, new: Contract) -> Iterator[Change]:
-    was, now = (dict(_flattened(contract.document, "")) for contract in (old, new))
-    for path in was | now:
+    was, now = old.other_settings, new.other_settings
+    for path in {**was, **now}:
         if was.get(path) != now.get(path):
             action = "added" if path not in was else "removed" if path not in now else "changed"
             detail = " -> ".join(_shown(side[path]) for side in (was, now) if path in side)
@@ -178,19 +163,7 @@ def _settings(old: Contract, new: Contract) -> Iterator[Change]:
             describes = path.endswith(".description") or ".x-" in path
             new_link = action == "added" and path.startswith("links.") and len(new.links) > len(old.links)
             new_link = new_link and path.split(".")[1] not in {link.name for link in old.links}
-            yield ("setting", path, action, detail, acts and not describes and not new_link)
-
-
-def _flattened(value: Any, path: str) -> Iterator[tuple[str, Any]]:
-    if path == "links":
-        value = {link["name"]: {k: v for k, v in link.items() if k != "name"} for link in value}
-    if path in _COMPARED_APART:
-        return
-    if isinstance(value, Mapping):
-        for key, item in value.items():
-            yield from _flattened(item, f"{path}.{key}" if path else key)
-    else:
-        yield path, value
+            yield Change("setting", path, action, detail, acts and not describes and not new_link)
 
 
 def _differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:

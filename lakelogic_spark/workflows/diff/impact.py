@@ -24,14 +24,13 @@ from lakelogic_spark.reconcile.compare import compare
 from lakelogic_spark.reports.diff import DiffReport, Impact, Moved
 from lakelogic_spark.reports.run import now
 from lakelogic_spark.reports.validation import ValidationResult
+from lakelogic_spark.sources.base import Batch
 from lakelogic_spark.sources.files import source as increments
-from lakelogic_spark.sources.files.reader import Batch
 from lakelogic_spark.spark.errors import quiet_query_logs, wrap_spark_errors
 from lakelogic_spark.spark.staging import Staging
 from lakelogic_spark.spark.views import Views
 from lakelogic_spark.spec.contract import Contract
-from lakelogic_spark.spec.inputs import Input
-from lakelogic_spark.spec.source import moved
+from lakelogic_spark.spec.source import SourceSpec
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier, identifiers, literal
 from lakelogic_spark.sql.text import as_json
@@ -86,7 +85,7 @@ def measure_impact(
         failing = before.trial.failed_dataset_rules()
         with stage("comparing"):
             report.data = Impact(
-                source or new.source.input.location.text,
+                source or new.source.location.text,
                 *ledgers,
                 *_moved(before, after),
                 [name for name in after.trial.failed_dataset_rules() if name not in failing],
@@ -100,21 +99,21 @@ def measure_impact(
 def _beside(old: Contract, new: Contract) -> Contract:
     """A path that both versions spell alike is the same place, wherever the old file was copied to."""
 
-    def same(ours: Input, theirs: Iterable[Input]) -> Input:
+    def same(ours: SourceSpec, theirs: Iterable[SourceSpec]) -> SourceSpec:
         return replace(
             ours, location=next((t.location for t in theirs if t.location == ours.location), ours.location)
         )
 
-    links = tuple(replace(link, input=same(link.input, (k.input for k in new.links))) for link in old.links)
-    return replace(
-        old, source=replace(old.source, input=same(old.source.input, [new.source.input])), links=links
+    links = tuple(
+        replace(link, source=same(link.source, (k.source for k in new.links))) for link in old.links
     )
+    return replace(old, source=same(old.source, [new.source]), links=links)
 
 
 def _read(spark: SparkSession, contract: Contract, location: str | None) -> Batch:
-    source = moved(contract.source.input, location) if location else contract.source.input
+    source = contract.source.with_location(location) if location else contract.source
     if not source.location.text:
-        raise SpecError("the contract names no source", contract.source.where, "Pass --source.")
+        raise SpecError("the contract names no source", contract.selection.where, "Pass --source.")
     with stage("reading"):
         found = increments.select(spark, contract, source, None).source
     if found is None:

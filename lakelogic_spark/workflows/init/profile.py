@@ -12,8 +12,8 @@ from lakelogic_spark.engine.events import stage
 from lakelogic_spark.errors import Problem, RunError, warning
 from lakelogic_spark.sources.files import reader as readers
 from lakelogic_spark.spark.errors import quiet_query_logs, wrap_spark_errors
-from lakelogic_spark.spec.inputs import Input
 from lakelogic_spark.spec.location import Location
+from lakelogic_spark.spec.source import SourceSpec
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier, literals
 from lakelogic_spark.sql.text import as_text
@@ -36,7 +36,7 @@ def profile(spark: SparkSession, location: str, limit: int | None = None) -> Dat
     """Every value of every row is looked at, or of the first `limit` rows."""
     with quiet_query_logs(), wrap_spark_errors(f"profile {location}"):
         with stage("reading"):
-            source = readers.read(spark, Input(Location(location)))
+            source = readers.read(spark, SourceSpec(Location(location)))
         kinds = {
             n: k.replacing("void", STRING)
             for n, k in columns_of(source.frame).items()

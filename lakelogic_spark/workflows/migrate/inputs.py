@@ -14,24 +14,28 @@ from lakelogic_spark.delta.table import register_mentioned
 from lakelogic_spark.engine import inputs
 from lakelogic_spark.engine.inputs import Data
 from lakelogic_spark.errors import SpecError
-from lakelogic_spark.reconcile.projections import REASON
 from lakelogic_spark.reports.migration import MigrationReport
+from lakelogic_spark.sources.base import Batch
 from lakelogic_spark.sources.files import reader as readers
-from lakelogic_spark.sources.files.reader import Batch
 from lakelogic_spark.spark.errors import wrap_spark_errors
 from lakelogic_spark.spark.views import Views
+from lakelogic_spark.spec.location import Location
 from lakelogic_spark.spec.migration import Migration, source_named, unknown_source
-from lakelogic_spark.spec.origins import Origin
+from lakelogic_spark.spec.source import SourceSpec
 from lakelogic_spark.sql import hidden
-from lakelogic_spark.sql.quoting import embed, identifier
+from lakelogic_spark.sql.hidden import REASON
+from lakelogic_spark.sql.quoting import identifier
+from lakelogic_spark.sql.scanning import embed
 
-Place = Origin | DataFrame
+Place = SourceSpec | DataFrame
 
 
-def place(origin: Origin, replacement: Data | None) -> Place:
+def place(origin: SourceSpec, replacement: Data | None) -> Place:
     """Where to read, once the caller has had their say."""
     if isinstance(replacement, str | os.PathLike):
-        return origin.moved(os.fspath(replacement))
+        text = os.fspath(replacement)
+        keeps = not origin.location.is_table and not Location(text).is_table
+        return (origin if keeps else SourceSpec()).with_location(text)
     return origin if replacement is None else replacement
 
 
@@ -43,24 +47,24 @@ def source_places(migration: Migration, replacements: Mapping[str, Data]) -> dic
         if not source:
             raise SpecError([unknown_source(name, migration.sources, None)])
         given[source.alias] = data
-    return {source.alias: place(source.origin, given.get(source.alias)) for source in migration.sources}
+    return {source.alias: place(source.spec, given.get(source.alias)) for source in migration.sources}
 
 
 def target_place(migration: Migration, replacement: Data | None) -> Place:
-    if replacement is None and migration.target is None:
+    if replacement is None and not migration.target:
         raise SpecError("the migration has no target", migration.where, "Add target_table, or pass --target.")
-    return place(migration.target or Origin(), replacement)
+    return place(migration.target, replacement)
 
 
 def describe(where: Place) -> str:
-    return str(where) if isinstance(where, Origin) else "DataFrame"
+    return str(where) if isinstance(where, SourceSpec) else "DataFrame"
 
 
 def open_place(spark: SparkSession, where: Place) -> Batch:
-    if not isinstance(where, Origin):
+    if not isinstance(where, SourceSpec):
         return inputs.given(where)
-    if where.input:
-        return readers.read(spark, where.input)
+    if where.location.text:
+        return readers.read(spark, where)
     if where.connection:
         return read_database(spark, where)
     assert where.sql

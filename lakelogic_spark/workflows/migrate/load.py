@@ -19,7 +19,7 @@ from lakelogic_spark.engine.events import stage
 from lakelogic_spark.errors import DataError, SpecError, warning
 from lakelogic_spark.reports.migration import MigrationReport
 from lakelogic_spark.reports.model import Ledger, StepCount
-from lakelogic_spark.sources.files.reader import Batch
+from lakelogic_spark.sources.base import Batch
 from lakelogic_spark.spark.staging import Staging
 from lakelogic_spark.spark.views import Views
 from lakelogic_spark.spec.migration import Migration

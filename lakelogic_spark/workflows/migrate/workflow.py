@@ -30,14 +30,13 @@ from lakelogic_spark.reconcile.compare import prepare, reconcile
 from lakelogic_spark.reports.migration import MigrationReport
 from lakelogic_spark.reports.run import now
 from lakelogic_spark.reports.validation import ValidationResult
-from lakelogic_spark.sources.files.reader import Batch
+from lakelogic_spark.sources.base import Batch
 from lakelogic_spark.spark.errors import quiet_query_logs, wrap_spark_errors
 from lakelogic_spark.spark.staging import Staging
 from lakelogic_spark.spark.views import Views
-from lakelogic_spark.spec.inputs import Input
 from lakelogic_spark.spec.location import Location
 from lakelogic_spark.spec.migration import Migration
-from lakelogic_spark.spec.origins import Origin
+from lakelogic_spark.spec.source import SourceSpec
 from lakelogic_spark.workflows.migrate import inputs as places
 from lakelogic_spark.workflows.migrate.inputs import Place
 from lakelogic_spark.workflows.migrate.load import MODES, Load
@@ -90,7 +89,7 @@ def run_migration(
         loaded = Load(migration, views, planned, opened, batch, report).into(
             table, Quarantine(rejected, batch), mode
         )
-        written = Origin(input=Input(table.location))
+        written = SourceSpec(table.location)
         if dry_run or _validate(migration, views, planned, opened, written, listing, report):
             report.status = "succeeded" if loaded else "skipped"
     return report
@@ -139,11 +138,11 @@ def _reporting(migration: Migration, batch: BatchId, dry_run: bool = False) -> I
 
 
 def _loadable(target: Place) -> Location:
-    read = target.input if isinstance(target, Origin) else None
+    read = target if isinstance(target, SourceSpec) and target.location.text else None
     if not read or read.format not in (None, "delta") or read.options:
         raise SpecError(
             "only a Delta table can be loaded, and this target is something else",
-            target.where if isinstance(target, Origin) else None,
+            target.where if isinstance(target, SourceSpec) else None,
             "Use validate for it, or name a Delta table with --target.",
         )
     return read.location
@@ -164,7 +163,9 @@ def _require_distinct(spark: SparkSession, written: Sequence[Table], read: Seque
     def identity(table: Table) -> str:
         return table.path.rstrip("/") if table.path else table.sql.lower()
 
-    addresses = [p.input.location.resolved(reading=True) for p in read if isinstance(p, Origin) and p.input]
+    addresses = [
+        p.location.resolved(reading=True) for p in read if isinstance(p, SourceSpec) and p.location.text
+    ]
     taken = {identity(Table.at(spark, address)) for address in addresses if written}
     for table in written:
         if identity(table) in taken:

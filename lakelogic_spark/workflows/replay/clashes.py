@@ -11,7 +11,7 @@ from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.sql.quoting import identifier, literal
 from lakelogic_spark.sql.text import sortable
 from lakelogic_spark.sql.types import Columns, find
-from lakelogic_spark.workflows.replay.plan import ROW, dedup_keys
+from lakelogic_spark.workflows.replay.plan import ROW
 
 IS_LATEST = "_lakelogic_is_latest"
 """Whether a row is of the last run that wrote to the target."""
@@ -83,14 +83,7 @@ def _unique_keys(contract: Contract) -> list[tuple[str, ...]]:
     """The keys that no two rows of an overwritten table may share, since it is one batch."""
     if contract.target.strategy != "overwrite":
         return []
-    effects, found = Effects(contract), []
-    for step in contract.steps:
-        later = effects.after(step)
-        multiplied = any(
-            "explode" in f"{s.kind} {s.settings.get('sql')}" or s.settings.get("many") for s in later
-        )
-        if (key := dedup_keys(step)) and effects.untouched(key, later) and not multiplied:
-            found.append(tuple(key))
+    found = list(Effects(contract).unique_keys())
     if contract.fail_on_dataset_error:
         found += [r.columns for r in contract.dataset_rules if (r.kind, r.severity) == ("unique", "error")]
     return found

@@ -19,7 +19,7 @@ from lakelogic_spark.engine import evidence, inputs
 from lakelogic_spark.engine.events import stage
 from lakelogic_spark.errors import SpecError
 from lakelogic_spark.reports.replay import ReplayReport
-from lakelogic_spark.sources.files.reader import Batch
+from lakelogic_spark.sources.base import Batch
 from lakelogic_spark.spark.errors import SPARK_ERRORS
 from lakelogic_spark.spark.staging import Staging
 from lakelogic_spark.spark.views import Views

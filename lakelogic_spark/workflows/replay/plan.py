@@ -6,7 +6,7 @@ Each row's id travels in `hidden.FILE`, ahead of its source, since every view pa
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from lakelogic_spark.compiler import output, quarantine
@@ -14,7 +14,7 @@ from lakelogic_spark.compiler.casts.convert import Cast, from_text
 from lakelogic_spark.compiler.checks.groups import Check, Conversion
 from lakelogic_spark.compiler.checks.row_rules import names_in
 from lakelogic_spark.compiler.contract import ContractPlan, Planner
-from lakelogic_spark.compiler.effects import fingerprint
+from lakelogic_spark.compiler.effects import effect_of, fingerprint
 from lakelogic_spark.compiler.flow import Flow
 from lakelogic_spark.compiler.links import define_links
 from lakelogic_spark.compiler.quarantine import QuarantineOwner, quarantine_view, stored_name
@@ -26,9 +26,10 @@ from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.rules import Rule
 from lakelogic_spark.spec.steps import Step
 from lakelogic_spark.sql import hidden
-from lakelogic_spark.sql.quoting import embed, identifier
+from lakelogic_spark.sql.analysis import is_row_by_row, reads_other_rows
+from lakelogic_spark.sql.quoting import identifier
+from lakelogic_spark.sql.scanning import code, embed
 from lakelogic_spark.sql.types import STRING, Columns, find, parse_type
-from lakelogic_spark.workflows.replay import row_by_row
 
 ROW = "_lakelogic_replayed_row"
 """The id of the quarantined row that an output row came from."""
@@ -132,7 +133,7 @@ class _Resumed(Planner):
         self.entry, count = entry, len(entry.applied)
         self.done, self.ahead = contract.steps[:count], contract.steps[count:]
         self.done_post = [step for step in self.done if step.phase == "post"]
-        flow.aliases = tuple(dict.fromkeys(["source", contract.dataset or "source"]))
+        flow.aliases = contract.aliases
         self.source_names = [name.lower() for name in flow.aliases]
 
     def build(self, links: Mapping[str, Relation]) -> ContractPlan:
@@ -144,7 +145,8 @@ class _Resumed(Planner):
         define_links(flow, self.contract.links, links)
         self.require_keys()
         for step in self.done:
-            if (on := dedup_keys(step)) and step.settings.get("blank_keys") != "keep":
+            effect = effect_of(step)
+            if (on := list(effect.unique_key)) and not effect.keeps_null_keys:
                 self.defer(step, on, f"{'__'.join(on)}_required_for_dedup")
 
         for step in self.ahead:
@@ -177,8 +179,8 @@ class _Resumed(Planner):
                 "restore it and add a new step after it, or load the row again"
             )
         for step in self.ahead:
-            if row_by_row.needs_batch(step, self.source_names):
-                raise NotReplayable(_needs_batch(step.label))
+            if needs_batch(step, self.source_names):
+                raise NotReplayable(_not_alone(step.label))
 
     def restore_types(self) -> None:
         """Text back to the types that it had. A repair that does not fit fails as `<column>_type`."""
@@ -204,38 +206,43 @@ class _Resumed(Planner):
         return not self.ahead or self.is_as_before({column})
 
     def apply(self, step: Step, flow: Flow | None = None) -> None:
-        if step.kind != "sql":
+        if not (sql := effect_of(step).query):
             return super().apply(step, flow)
         flow = flow or self.flow
         flow.at(step.phase, step.label, step.where)
         rows = flow.count_and_split()
         # The query is analysed as written first, so that a mistake in it is reported as one.
-        written = embed(step.settings["sql"])
+        written = embed(sql)
         flow.view(f"{flow.bindings([written], whole_query=True)}SELECT * FROM {written}", role="as written")
-        query = embed(row_by_row.also_selecting(step.settings["sql"], f"{hidden.FILE} AS {_KEPT}"))
+        # Spark refuses this if the query aggregates without GROUP BY, which its text cannot tell.
+        first_item = code(sql)[1].start
+        query = embed(f"{sql[:first_item]} {hidden.FILE} AS {_KEPT}, {sql[first_item:]}")
         flow.rows = replace(rows, columns=rows.columns | {hidden.FILE: STRING})
         try:
             flow.rows = flow.view(f"{flow.bindings([query], whole_query=True)}SELECT * FROM {query}")
         except SpecError:
-            raise NotReplayable(_needs_batch(step.label)) from None
+            raise NotReplayable(_not_alone(step.label)) from None
         flow.query(flow.rows.expressions() | {hidden.FILE: _KEPT}, f"FROM {flow.rows.sql}", carried=())
         flow.mark_nondeterministic(f"{step.label} is a query")
         return None
 
     def checks(self, rules: Sequence[Rule]) -> Callable[[Relation], list[Check]]:
         for rule in rules:
-            if rule.kind == "sql" and row_by_row.reads_batch(rule.settings["sql"], self.source_names):
-                raise NotReplayable(_needs_batch(rule.label))
+            if rule.kind == "sql" and reads_other_rows(rule.settings["sql"], self.source_names):
+                raise NotReplayable(_not_alone(rule.label))
         return super().checks(rules)
 
     def unknown_fields(self) -> list[Check]:
         return [] if self.done_post else super().unknown_fields()
 
 
-def _needs_batch(label: str) -> str:
+def _not_alone(label: str) -> str:
     return f"{label} needs the rest of the row's batch; load the batch again"
 
 
-def dedup_keys(step: Step) -> list[str]:
-    is_dedup = step.kind.startswith("deduplicate")
-    return list(step.settings.get("on", step.settings.get("key_columns", ()))) if is_dedup else []
+def needs_batch(step: Step, source_names: Collection[str]) -> bool:
+    """Whether a step could give another result for a row alone. SQL reads the batch by `source_names`."""
+    effect = effect_of(step)
+    if effect.query:
+        return not is_row_by_row(effect.query, source_names)
+    return effect.needs_batch or any(reads_other_rows(sql, source_names) for sql in effect.expressions)

@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass, replace
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from lakelogic_spark.compiler.effects import user_sql
 from lakelogic_spark.compiler.quarantine import (
     CONTRACT,
     FAILED_RULES,
@@ -113,7 +114,7 @@ class _Replay:
                 contract, target=replace(spec, partition_by=tuple(self.table.partition_columns()))
             )
         opened = inputs.open_links(spark, contract, links) if groups else {}
-        register_mentioned(spark, contract.statements)
+        register_mentioned(spark, user_sql(contract))
         with Staging(spark, self.table, batch.key) as staging, ExitStack() as stack:
             judging = ReplayEvaluator(contract, rows, holds, opened, target, staging, stack, report)
             good = judging.accepted(groups, runs.latest(claims.name))

@@ -23,9 +23,9 @@ from lakelogic_spark.engine.gates import apply_gates
 from lakelogic_spark.errors import LakelogicError, RunError, SpecError, brief, warning
 from lakelogic_spark.reports.model import Ledger
 from lakelogic_spark.reports.run import RunReport, now
+from lakelogic_spark.sources.base import Batch
 from lakelogic_spark.sources.files import source as increments
-from lakelogic_spark.sources.files.reader import Batch
-from lakelogic_spark.sources.selection import Selection
+from lakelogic_spark.sources.selection import Chosen
 from lakelogic_spark.spark.background import Background, background
 from lakelogic_spark.spark.errors import quiet_query_logs, wrap_spark_errors
 from lakelogic_spark.spark.session import spark_session
@@ -33,7 +33,6 @@ from lakelogic_spark.spark.staging import Staging
 from lakelogic_spark.spark.views import Views
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.location import Location
-from lakelogic_spark.spec.source import moved
 from lakelogic_spark.targets import strategies as publish
 from lakelogic_spark.targets.delta import Target
 from lakelogic_spark.targets.files import require_disposable
@@ -178,7 +177,7 @@ class _Run:
                 [
                     warning(
                         "--full-refresh has no effect on a load that is not incremental",
-                        contract.source.where,
+                        contract.selection.where,
                     )
                 ]
             )
@@ -194,14 +193,18 @@ class _Run:
                     hint="Drop the table, and run each contract again.",
                 )
 
-    def select(self, data: inputs.Data | None) -> Selection:
+    def select(self, data: inputs.Data | None) -> Chosen:
         spec = self.contract.source
         if data is not None and not isinstance(data, str | os.PathLike):
             self.report.source["location"] = "DataFrame"
-            return Selection(inputs.given(data))
-        source = spec.input if data is None else moved(spec.input, os.fspath(data))
+            return Chosen(inputs.given(data))
+        source = spec if data is None else spec.with_location(os.fspath(data))
         if not source.location.text:
-            raise SpecError("the contract names no source", spec.where, "Set source.path, or pass --source.")
+            raise SpecError(
+                "the contract names no source",
+                self.contract.selection.where,
+                "Set source.path, or pass --source.",
+            )
         self.report.source["location"] = source.location.text
         if self.places:
             require_apart(self.contract, source.location, self.places.target)
@@ -230,7 +233,7 @@ class _Run:
         views: Views,
         staging: Staging,
         source: Batch,
-        selection: Selection,
+        selection: Chosen,
         links: Mapping[str, Batch],
     ) -> None:
         contract, report, target = self.contract, self.report, self.target
@@ -275,7 +278,7 @@ class _Run:
                 views.frame(planned.good.view).write.format("noop").mode("overwrite").save()
         apply_gates(contract, report, full_refresh=self.full_refresh)
         if report.dry_run or (
-            report.rows.read == 0 and contract.source.empty_behavior == "skip" and not self.state
+            report.rows.read == 0 and contract.selection.empty_behavior == "skip" and not self.state
         ):
             report.status = "succeeded"
             return

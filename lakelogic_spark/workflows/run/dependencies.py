@@ -1,70 +1,79 @@
-"""The order in which a folder's contracts run."""
-
-from __future__ import annotations
+"""Which of a project's contracts wait for which."""
 
 import graphlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
+from lakelogic_spark.compiler.effects import user_sql
 from lakelogic_spark.errors import Problem, SpecError, suggest
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.location import Location
-from lakelogic_spark.sql.quoting import name_parts, table_references
+from lakelogic_spark.sql.analysis import tables_read
+from lakelogic_spark.sql.quoting import identifier
+from lakelogic_spark.sql.types import find
 
 
 def dependencies(contracts: Sequence[Contract]) -> dict[int, set[int]]:
     """For each contract, by position and in running order, those that it reads or `depends_on`."""
     problems: list[Problem] = []
+    writers = _writers(contracts, problems)
     known: dict[str, set[int]] = {}
-    writers: dict[str, set[int]] = {}
     for position, contract in enumerate(contracts):
-        for name in filter(
-            None, (contract.name, contract.dataset, contract.document.section("info").get("table_name"))
-        ):
+        for name in filter(None, (contract.name, contract.dataset, contract.table_name)):
             known.setdefault(name.lower(), set()).add(position)
-        if location := contract.target.location:
-            written = (
-                location,
-                contract.quarantine.location or location.with_suffix("_quarantine"),
-                contract.state,
-            )
-            for place in (_place(table) for table in written if table):
-                for other in writers.get(place, ()):
-                    problems += _clash(contract, contracts[other], place, is_target=place == _place(location))
-                writers.setdefault(place, set()).add(position)
+
+    def writers_of(places: set[str]) -> set[int]:
+        return {
+            n
+            for written, found in writers.items()
+            for n in found
+            if any(_overlap(written, p) for p in places)
+        }
+
     needs: dict[int, set[int]] = {}
     for position, contract in enumerate(contracts):
-        read = _reads(contract)
-        needs[position] = {
-            writer
-            for place, found in writers.items()
-            for writer in found
-            if any(_overlap(place, r) for r in read)
-        } - {position}
-        names = contract.document.entries("depends_on")
-        for index, name in enumerate(names):
-            found = known.get(
-                name.lower(),
-                known.get(name.lower().rpartition("/")[2].removesuffix(".yaml").removesuffix(".yml")),
-            )
-            if found is None:
-                problems.append(
-                    Problem(f"the folder has no contract '{name}'", names.at(index), suggest(name, known))
-                )
-            else:
+        needs[position] = writers_of(_inputs(contract) | _tables(contract, certain=True)) - {position}
+        for name, where in contract.depends_on.items():
+            stem = name.lower().rpartition("/")[2].removesuffix(".yaml").removesuffix(".yml")
+            if found := known.get(name.lower(), known.get(stem)):
                 needs[position] |= found - {position} or found
+            else:
+                problems.append(Problem(f"the folder has no contract '{name}'", where, suggest(name, known)))
     if problems:
         raise SpecError(problems)
+    if cycle := [contracts[position] for position in _cycle(needs)]:
+        message = f"these contracts wait for each other: {' -> '.join(c.name for c in cycle)}"
+        raise SpecError(message, cycle[0].where, "Remove one depends_on, source or link.")
+    # SQL that could not be parsed waits for whatever it names, unless that would close a cycle.
+    for position, contract in enumerate(contracts):
+        for other in sorted(writers_of(_tables(contract, certain=False))):
+            if not _cycle(needs | {position: needs[position] | {other}}):
+                needs[position].add(other)
+    return {position: needs[position] for position in graphlib.TopologicalSorter(needs).static_order()}
+
+
+def _cycle(needs: Mapping[int, set[int]]) -> list[int]:
     try:
-        return {position: needs[position] for position in graphlib.TopologicalSorter(needs).static_order()}
+        graphlib.TopologicalSorter(needs).prepare()
     except graphlib.CycleError as error:
-        cycle = [contracts[position] for position in error.args[1]]
-        raise SpecError(
-            f"these contracts wait for each other: {' -> '.join(c.name for c in cycle)}",
-            cycle[0].where,
-            "Remove one depends_on, source or link.",
-        ) from None
+        return error.args[1]
+    return []
+
+
+def _writers(contracts: Sequence[Contract], problems: list[Problem]) -> dict[str, set[int]]:
+    """The contracts that write each table, by the table's identity."""
+    writers: dict[str, set[int]] = {}
+    for position, contract in enumerate(contracts):
+        if target := contract.target.location:
+            quarantine = contract.quarantine.location or target.with_suffix("_quarantine")
+            for place in map(_identity, filter(None, (target, quarantine, contract.state))):
+                for other in writers.get(place, ()):
+                    problems += _clash(
+                        contract, contracts[other], place, is_target=place == _identity(target)
+                    )
+                writers.setdefault(place, set()).add(position)
+    return writers
 
 
 def _clash(contract: Contract, other: Contract, place: str, *, is_target: bool) -> list[Problem]:
@@ -78,26 +87,27 @@ def _clash(contract: Contract, other: Contract, place: str, *, is_target: bool) 
     return []
 
 
-def _place(location: Location, *, reading: bool = False) -> str:
+def _identity(location: Location, *, reading: bool = False) -> str:
     with suppress(SpecError):  # An unset variable fails the contract that needs it, when it runs.
         location = location.resolved(reading=reading)
-    if location.is_table:
-        name = ".".join(name_parts(location.name)).lower()
-        return "table:" + name.removeprefix("spark_catalog.").removeprefix("default.")
-    return location.text.removeprefix("file://").removeprefix("file:").rstrip("/")
+    return location.identity
 
 
 def _overlap(written: str, read: str) -> bool:
     return written == read or read.startswith(f"{written}/") or fnmatchcase(written, read)
 
 
-def _reads(contract: Contract) -> set[str]:
-    """The source, the links, and the tables that the contract's SQL names after FROM or JOIN."""
-    inputs = [contract.source.input, *(link.input for link in contract.links)]
-    places = {_place(read.location, reading=True) for read in inputs if read.location.text}
-    own = {"source", (contract.dataset or "").lower(), *(link.name.lower() for link in contract.links)}
-    for statement in contract.statements:
-        for parts in table_references(statement):
-            if len(parts) > 1 or parts[0] not in own:
-                places.add(_place(Location("table:" + ".".join(parts))))
-    return places
+def _inputs(contract: Contract) -> set[str]:
+    specs = [contract.source, *(link.source for link in contract.links)]
+    return {_identity(spec.location, reading=True) for spec in specs if spec.location.text}
+
+
+def _tables(contract: Contract, *, certain: bool) -> set[str]:
+    """The catalog tables that the contract's SQL reads, or else those that it may read."""
+    own = [*contract.aliases, *(link.name for link in contract.links)]
+    return {
+        Location("table:" + ".".join(map(identifier, parts))).identity
+        for found in map(tables_read, user_sql(contract))
+        for parts in found.names
+        if found.certain == certain and (len(parts) > 1 or not find(parts[0], own))
+    }

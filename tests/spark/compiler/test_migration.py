@@ -8,9 +8,9 @@ import yaml
 from chispa import assert_df_equality
 
 from lakelogic_spark import SpecError, load_migration
-from lakelogic_spark.reconcile.projections import REASON
 from lakelogic_spark.reports.migration import MigrationReport
 from lakelogic_spark.spark.views import Views
+from lakelogic_spark.sql.hidden import REASON
 from lakelogic_spark.workflows.migrate import inputs as migrate_inputs
 
 REJECTED = object()

@@ -79,7 +79,7 @@ def test_ranges_read_each_row_once_nulls_included(spark, postgres, tmp_path, col
         TIMESTAMP '2024-01-01' + n * INTERVAL '1.5 s' AS at
         FROM (SELECT nullif(generate_series(0, 99), 50) AS n) numbers -- a comment"""
     source = {"name": "s", "sql": query, "connection": {"partition_column": column.lower(), "partitions": 4}}
-    origin = migration(tmp_path, f"sources: [{json.dumps(source)}]\n").sources[0].origin
+    origin = migration(tmp_path, f"sources: [{json.dumps(source)}]\n").sources[0].spec
     rows = read_database(spark, origin).frame.selectExpr("Id", "spark_partition_id() AS part").collect()
     assert sorted(50 if row.Id is None else row.Id for row in rows) == list(range(100))
     assert len({row.part for row in rows}) == 4

@@ -3,8 +3,8 @@
 from collections import Counter
 
 from lakelogic_spark.sources.files import reader as readers
-from lakelogic_spark.spec.inputs import Input
 from lakelogic_spark.spec.location import Location
+from lakelogic_spark.spec.source import SourceSpec
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.types import parse_type
 
@@ -22,7 +22,7 @@ class Result:
     def __init__(self, spark, path, *, expected=(), options=None, files=None, **settings):
         types = expected if isinstance(expected, dict) else dict.fromkeys(expected, "string")
         wanted = {name: parse_type(kind) for name, kind in types.items()}
-        self.input = Input(Location(str(path)), options=options or {}, **settings)
+        self.input = SourceSpec(Location(str(path)), options=options or {}, **settings)
         self.source = readers.read(spark, self.input, expected=wanted, files=files)
         self.detected = self.source.detected
         self.warnings = "\n".join(problem.brief() for problem in self.source.warnings)

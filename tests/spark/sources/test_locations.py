@@ -5,14 +5,14 @@ import pytest
 
 from lakelogic_spark.errors import RunError, SpecError
 from lakelogic_spark.sources.files import reader as readers
-from lakelogic_spark.spec.inputs import Input
 from lakelogic_spark.spec.location import Location
+from lakelogic_spark.spec.source import SourceSpec
 from lakelogic_spark.sql import hidden
 from tests.spark.sources.reading import Result, write
 
 
 def listed(spark, path, **settings):
-    files = readers.list_files(spark, Input(Location(str(path)), **settings))
+    files = readers.list_files(spark, SourceSpec(Location(str(path)), **settings))
     return [file.path.rpartition("/")[2] for file in files]
 
 
@@ -68,7 +68,7 @@ def test_an_unclear_format_is_refused(spark, tmp_path, names, settings, message)
 
 def test_a_subset_is_read_and_verified(spark, tmp_path):
     write(tmp_path, {"day=01/a b.csv": "a\n1\n", "day=02/é.csv": "a\n2\n", "day=03/c+.csv": "a\n3\n"})
-    files = readers.list_files(spark, Input(Location(str(tmp_path))))
+    files = readers.list_files(spark, SourceSpec(Location(str(tmp_path))))
     found = Result(spark, tmp_path, files=files[1:])
     assert found.rows == Counter([("2", "02"), ("3", "03")])
     assert {row[0] for row in found.source.frame.select(hidden.FILE).collect()} == {f.path for f in files[1:]}
@@ -107,7 +107,7 @@ def test_columnar_folders_keep_every_column(spark, tmp_path, format):
 def test_delta_is_pinned_and_a_view_is_not(spark, tmp_path):
     path = str(tmp_path / "t")
     spark.range(1).write.format("delta").save(path)
-    source = readers.read(spark, Input(Location(path)))
+    source = readers.read(spark, SourceSpec(Location(path)))
     spark.range(1).write.format("delta").mode("append").save(path)
     assert (source.format, source.version, source.pinned, source.frame.count()) == ("delta", 0, True, 1)
     with pytest.raises(SpecError, match="is a Delta table"):

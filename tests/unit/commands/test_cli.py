@@ -10,9 +10,8 @@ import pytest
 import yaml
 
 from lakelogic_spark.cli import main
-from lakelogic_spark.compiler.transforms import TRANSFORMS
+from lakelogic_spark.compiler.transforms.registry import TRANSFORMS
 from lakelogic_spark.spec.formats.schema import load_schema
-from lakelogic_spark.spec.steps import CLEANING, ENRICHING
 from tests.helpers import write
 
 ROOT = Path(__file__).parents[3]
@@ -94,7 +93,7 @@ def test_namesakes_may_not_share_a_quarantine(tmp_path, capsys):
 
 def test_every_transform_has_a_schema_a_phase_and_a_compiler():
     in_schema = set(load_schema("contract")["properties"]["transformations"]["items"]["properties"])
-    assert set(TRANSFORMS) == {*CLEANING, *ENRICHING} == in_schema - {"phase", "name", "description"}
+    assert set(TRANSFORMS) == in_schema - {"phase", "name", "description"}
 
 
 def test_editors_can_use_the_schemas_as_they_are():

@@ -248,7 +248,7 @@ def test_a_project_supplies_defaults_and_variables(project):
 
 
 def test_an_environment_variable_is_needed_only_where_used(project, monkeypatch):
-    address = load_contract(project, env="dev").source.input.location
+    address = load_contract(project, env="dev").source.location
     with pytest.raises(SpecError, match="NOT_SET_ANYWHERE is not set"):
         address.resolved()
     monkeypatch.setenv("NOT_SET_ANYWHERE", "s3a://bucket")

@@ -8,7 +8,7 @@ import pytest
 from lakelogic_spark.compiler.migration import compile_offline
 from lakelogic_spark.errors import SpecError
 from lakelogic_spark.reconcile.buckets import survey
-from lakelogic_spark.spec.migration import load_migration
+from lakelogic_spark.spec.formats.migration import load_migration
 
 ONE = "sources: [{name: orders, alias: o, table: ORDERS}]\n"
 TWO = "sources: [{name: orders, alias: o, table: ORDERS}, {name: customers, alias: c, table: C}]\n"
@@ -83,11 +83,11 @@ def test_another_database_does_not_inherit_the_password(load):
         f"{DATABASE}sources: [{{name: a, table: t, connection: {{partition_column: id}}}}, {own}]\n"
         "joins: [{from: a, to: b, on: a.id = b.id}]\n"
     ).sources
-    assert (first.origin.connection.password, first.origin.connection.partition_column) == (
+    assert (first.spec.connection.password, first.spec.connection.partition_column) == (
         "${DB_PASSWORD}",
         "id",
     )
-    assert second.origin.connection.password is None
+    assert second.spec.connection.password is None
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 
 from lakelogic_spark.cli import main
 from lakelogic_spark.spec.formats.schema import load_schema
-from lakelogic_spark.spec.suite import read_suite
+from lakelogic_spark.spec.formats.suite import read_suite
 from tests.helpers import write
 
 SUITE = """

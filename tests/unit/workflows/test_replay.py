@@ -11,8 +11,7 @@ from lakelogic_spark.compiler.scope import RunConstants
 from lakelogic_spark.delta.marks import BatchId
 from lakelogic_spark.delta.table import Commit
 from lakelogic_spark.sql.types import STRING
-from lakelogic_spark.workflows.replay.plan import NotReplayable, ReplayRecord, resume
-from lakelogic_spark.workflows.replay.row_by_row import needs_batch
+from lakelogic_spark.workflows.replay.plan import NotReplayable, ReplayRecord, needs_batch, resume
 from lakelogic_spark.workflows.replay.runs import Runs
 from tests.helpers import contract_from
 

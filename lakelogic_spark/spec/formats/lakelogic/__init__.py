@@ -1,0 +1,1 @@
+"""The contract format of LakeLogic."""

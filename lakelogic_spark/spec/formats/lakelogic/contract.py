@@ -1,0 +1,177 @@
+"""Read a contract file into a `Contract`."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from lakelogic_spark.errors import FilePosition, Problem, nearest, warning
+from lakelogic_spark.spec.contract import Contract
+from lakelogic_spark.spec.formats import schema, yaml
+from lakelogic_spark.spec.formats.lakelogic.model import build_fields, value_format
+from lakelogic_spark.spec.formats.lakelogic.rules import build_dataset_rules, build_row_rules
+from lakelogic_spark.spec.formats.lakelogic.source import build_links, build_source
+from lakelogic_spark.spec.formats.lakelogic.target import build_lineage, build_quarantine, build_target
+from lakelogic_spark.spec.formats.project import apply_project, load_project
+from lakelogic_spark.spec.location import table_or_path
+from lakelogic_spark.spec.read_options import value_options
+from lakelogic_spark.spec.settings import Settings, SettingsList
+from lakelogic_spark.spec.steps import Step
+from lakelogic_spark.spec.values import ValueFormat
+from lakelogic_spark.spec.variables import substitute
+
+_RUN_METADATA = ("run_log_table", "state_table", "run_log_dir", "run_log_path")
+
+
+def read_contract(
+    path: str | os.PathLike[str], variables: Mapping[str, object], env: str | None, phases: Mapping[str, str]
+) -> tuple[Contract | None, list[Problem]]:
+    """Return as much of the contract as is valid, so that its steps can be checked too, and all problems.
+
+    `phases` has each transform's name, with its default phase.
+    """
+    document = yaml.load(path)
+    project = load_project(path, variables, env)
+    problems = [*project.warnings, *apply_project(document, project, named_environment=bool(env))]
+    problems += schema.check(document, "contract")
+    _remove_faulty(document, {problem.location for problem in problems if problem.severity == "error"})
+    has_faults = any(problem.severity == "error" for problem in problems)
+    later: list[Problem] = []
+    try:
+        contract = _build(document, Path(path).stem, project.variables, phases, later)
+    except (KeyError, TypeError, AttributeError, ValueError):
+        if not has_faults:
+            raise
+        return None, schema.sorted_problems(problems)
+    return contract, schema.sorted_problems(problems + later)
+
+
+def _remove_faulty(parent: Settings, faults: set[FilePosition | None]) -> None:
+    """Drop the list items in which the schema found an error; what is left can be built."""
+
+    def is_faulty(value: object) -> bool:
+        if not isinstance(value, Settings | SettingsList):
+            return False
+        places = {value.where, *value.key_places.values(), *value.value_places.values()}
+        return bool(places & faults) or any(
+            map(is_faulty, value.values() if isinstance(value, Settings) else value)
+        )
+
+    for value in parent.values() if faults else ():
+        if isinstance(value, Settings):
+            _remove_faulty(value, faults)
+        elif isinstance(value, SettingsList):
+            value[:] = [
+                item
+                for position, item in enumerate(value)
+                if not is_faulty(item) and value.at(position) not in faults
+            ]
+
+
+def _build(
+    document: Settings,
+    name: str,
+    variables: Mapping[str, str],
+    phases: Mapping[str, str],
+    problems: list[Problem],
+) -> Contract:
+    server, quality, metadata = map(document.section, ("server", "quality", "metadata"))
+    policy = {
+        "evolution": server.get("schema_evolution", "allow"),
+        "unknown_fields": "allow" if server.get("allow_schema_drift", True) else "quarantine",
+        **document.section("schema_policy"),
+        **server.section("schema_policy"),
+    }
+    for key in metadata:
+        meant = nearest(key, _RUN_METADATA) if key.lower().startswith(("run", "state_t")) else None
+        if meant and key not in _RUN_METADATA:
+            hint = f"Did you mean '{meant}'?"
+            problems.append(warning(f"metadata.{key} is only descriptive", metadata.key_at(key), hint))
+    source, selection = build_source(document.section("source"), problems)
+    options = document.section("source").section("options")
+    sound = not any(problem.severity == "error" for problem in problems)
+    # The reader applies a file's null_values; the rest take effect in casts.
+    stated = (
+        {key: value for key, value in value_options(options).items() if key != "null_values"} if sound else {}
+    )
+    values = value_format(stated, options, ValueFormat(), problems)
+    fields = document.section("model").entries("fields")
+    catalog = substitute(variables.get("domain_catalog", ""), variables)
+    target = build_target(document, policy["evolution"], catalog or None, problems)
+    depends_on = document.entries("depends_on")
+    unique_key = () if target.strategy == "scd2" else target.key
+    return Contract(
+        name=name,
+        version=document.section("info").get("version", "1.0.0"),
+        where=document.where,
+        dataset=document.get("dataset"),
+        table_name=document.section("info").get("table_name"),
+        depends_on={other: depends_on.at(n) for n, other in enumerate(depends_on)},
+        source=source,
+        selection=selection,
+        links=build_links(document.entries("links"), document.get("dataset"), problems),
+        fields=build_fields(fields, values, problems),
+        values=values,
+        steps=_steps(document.entries("transformations"), phases, problems),
+        row_rules=build_row_rules(fields, quality, problems),
+        dataset_rules=build_dataset_rules(quality, unique_key, document.key_at("primary_key"), problems),
+        fail_on_dataset_error=quality.get("fail_pipeline_on_dataset_error", False),
+        unknown_fields=policy["unknown_fields"],
+        as_text=server.get("cast_to_string", False),
+        target=target,
+        quarantine=build_quarantine(document, problems),
+        lineage=build_lineage(document, variables),
+        run_log=table_or_path(metadata, "run_log_table"),
+        state=table_or_path(metadata, "state_table"),
+        links_at=document.key_at("links"),
+        model_at=document.key_at("model"),
+        policy_at=document.key_at("schema_policy"),
+        other_settings=dict(_other_settings(document)),
+    )
+
+
+def _steps(items: SettingsList, phases: Mapping[str, str], problems: list[Problem]) -> tuple[Step, ...]:
+    """The steps in the order they run: those of the pre phase, then the others."""
+    steps: list[Step] = []
+    unplaced: list[Step] = []
+    for number, item in enumerate(items, 1):
+        kinds = [key for key in item if key in phases]
+        if len(kinds) != 1:
+            where = item.key_at(kinds[1]) if kinds else item.where
+            hint = "Start each with its own '- '." if kinds else f"Choose from: {', '.join(phases)}."
+            problems.append(
+                Problem(f"a step takes one transform, and has {' and '.join(kinds) or 'none'}", where, hint)
+            )
+            continue
+        kind = kinds[0]
+        settings = item[kind]
+        if not isinstance(settings, Settings):
+            settings = Settings(item.at(kind))
+            settings.take("sql", item, kind)
+        phase = item.get("phase", phases[kind])
+        step = Step(kind, settings, phase, number, item.key_at(kind))
+        passed = next(
+            (s for s in steps if s.phase == "post" and ("phase" not in item or s in unplaced)), None
+        )
+        if phase == "pre" and passed:
+            message = (
+                f"{step.label} is a pre step, so it runs before {passed.label}, which is listed above it"
+            )
+            problems.append(warning(message, step.where, "Give both a 'phase' to settle the order."))
+        steps.append(step)
+        if "phase" not in item:
+            unplaced.append(step)
+    return tuple(sorted(steps, key=lambda step: step.phase == "post"))
+
+
+def _other_settings(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Every value by its dotted path, apart from fields, steps and rules."""
+    if path == "links":
+        value = {link["name"]: {k: v for k, v in link.items() if k != "name"} for link in value}
+    if path in ("model", "transformations", "quality.row_rules", "quality.dataset_rules"):
+        return
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from _other_settings(item, f"{path}.{key}" if path else key)
+    else:
+        yield path, value

@@ -1,0 +1,86 @@
+"""Read what a migration reads: a table, a query, files or a database."""
+
+import re
+
+from lakelogic_spark.errors import FilePosition, Problem, keep_secret
+from lakelogic_spark.spec.connection import Connection, url_passwords
+from lakelogic_spark.spec.location import Location
+from lakelogic_spark.spec.read_options import check_options
+from lakelogic_spark.spec.settings import Settings, SettingsList
+from lakelogic_spark.spec.source import SourceSpec
+from lakelogic_spark.sql.scanning import fault
+
+_REFERENCE = re.compile(r"\$\{[A-Za-z_]\w*\}")
+
+
+def written_passwords(value: object) -> list[Problem]:
+    """An error for each password in the file. They become secrets, so that no error's excerpt shows them."""
+    problems = []
+    entries = (
+        value.items()
+        if isinstance(value, Settings)
+        else enumerate(value)
+        if isinstance(value, SettingsList)
+        else ()
+    )
+    for key, child in entries:
+        assert isinstance(value, Settings | SettingsList)
+        if isinstance(child, Settings | SettingsList):
+            problems += written_passwords(child)
+        elif child is not None and key in ("password", "url"):
+            text = value.spellings.get(key, str(child))
+            for password in [text] if key == "password" else url_passwords(text):
+                if not _REFERENCE.fullmatch(password):
+                    keep_secret(password)
+                    place = value.at(key)
+                    hint = "Put it in an environment variable, and write 'password: ${DB_PASSWORD}'."
+                    at = FilePosition(place.file, place.line, place.column)
+                    problems.append(Problem("a password cannot be written in the file", at, hint))
+    return problems
+
+
+def read_source(settings: Settings, shared: Settings, problems: list[Problem]) -> SourceSpec:
+    """Read one source, or the target. `shared` is the top-level connection."""
+    stated = [key for key in ("sql", "table", "path") if key in settings]
+    if not stated:
+        problems.append(Problem("nothing says what to read", settings.where, "Add table, sql or path."))
+        return SourceSpec()
+    key = stated[0]
+    where = settings.at(key)
+    remote = key != "path" and ("connection" in settings or bool(shared))
+    unused = ["connection"] if key == "path" else ["path", "format"]
+    unused += ["options"] if key == "sql" or remote else []
+    for other in (other for other in unused if other in settings):
+        problems.append(
+            Problem(f"'{other}' cannot be used with '{key}'", settings.key_at(other), "Remove one.")
+        )
+    if remote:
+        connection = _connection(settings.section("connection"), shared, problems)
+        query = settings["sql"].strip().rstrip("; \n") if key == "sql" else None
+        return SourceSpec(
+            Location("", where), sql=query, table=None if query else settings[key], connection=connection
+        )
+    if key == "sql":
+        if reason := fault(settings["sql"], query=True):
+            problems.append(Problem(f"sql {reason}", where))
+        return SourceSpec(Location("", where), sql=settings["sql"])
+    is_named = key == "table" and not Location(settings[key]).is_table
+    location = Location(f"table:{settings[key]}" if is_named else settings[key], where)
+    options, format = settings.section("options"), settings.get("format")
+    problems += check_options(
+        options, format, lambda k: settings.at(k) if k == "format" else options.key_at(k)
+    )
+    return SourceSpec(location, format.lower() if format else None, options)
+
+
+def _connection(own: Settings, shared: Settings, problems: list[Problem]) -> Connection:
+    # With another URL nothing is inherited: one database's password must not be sent to another.
+    merged = dict(own) if "url" in own else {**shared, **own}
+    stated = {key: value for key, value in merged.items() if not key.startswith("x-")}
+    where = shared.at("url") if "url" not in own and "url" in shared else own.at("url")
+    if not stated.setdefault("url", "").startswith(("jdbc:", "${", "{")):
+        hint = "Write it like url: jdbc:postgresql://host:5432/database."
+        problems.append(Problem("the connection needs a url that starts with 'jdbc:'", where, hint))
+    if "partitions" in stated and "partition_column" not in stated and "partitions" in own:
+        problems.append(Problem("partitions needs a partition_column", own.key_at("partitions"), "Add one."))
+    return Connection(where=where, **stated)
