@@ -15,7 +15,7 @@ from pathlib import Path
 
 from pyspark.sql import DataFrame, SparkSession
 
-from lakelogic_spark.sources.files import reader as readers
+from lakelogic_spark.sources.registry import open_source
 from lakelogic_spark.spark import session
 from lakelogic_spark.spec.location import Location
 from lakelogic_spark.spec.source import SourceSpec
@@ -44,7 +44,7 @@ def seconds(read: Callable[[], DataFrame]) -> float:
 
 def compare(spark: SparkSession, path: Path) -> None:
     def ours(**options: object) -> DataFrame:
-        return readers.read(spark, SourceSpec(Location(str(path)), options=options)).frame
+        return open_source(spark, SourceSpec(Location(str(path)), options=options)).read().frame
 
     schema = ours().select(*NAMES).schema
     ways: dict[str, Callable[[], DataFrame]] = {

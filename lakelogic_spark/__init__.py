@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from lakelogic_spark.workflows.migrate.workflow import run_migration, validate_migration
     from lakelogic_spark.workflows.run.apply import apply_contract
     from lakelogic_spark.workflows.run.contract import run_contract
+    from lakelogic_spark.workflows.run.project import run_project
 
 __all__ = [
     "DataError",
@@ -31,6 +32,7 @@ __all__ = [
     "load_migration",
     "run_contract",
     "run_migration",
+    "run_project",
     "validate_migration",
 ]
 
@@ -38,6 +40,7 @@ _HOMES = {
     "load_contract": "engine.definitions",
     "apply_contract": "workflows.run.apply",
     "run_contract": "workflows.run.contract",
+    "run_project": "workflows.run.project",
     "load_migration": "spec.formats.migration",
     "run_migration": "workflows.migrate.workflow",
     "validate_migration": "workflows.migrate.workflow",

@@ -10,8 +10,7 @@ import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from lakelogic_spark.commands.common import as_our_error
-from lakelogic_spark.errors import scrub
+from lakelogic_spark.errors import as_our_error, scrub
 from lakelogic_spark.version import VERSION
 
 # Each is a module of `commands` with `configure(parser)` and `execute(arguments) -> int`.

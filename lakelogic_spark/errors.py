@@ -128,3 +128,19 @@ class RunError(LakelogicError):
     """The work could not run: missing input, Spark or storage."""
 
     exit_code = 3
+
+
+def as_our_error(error: Exception) -> LakelogicError:
+    """Return one of our errors as it is, and any other as the cause of a `RunError`."""
+    if isinstance(error, LakelogicError):
+        return error
+    first_line = next(iter(str(error).strip().splitlines()), "")
+    ours = RunError(
+        f"{type(error).__name__}: {first_line[:500]}", hint="Run again with --verbose to see where."
+    )
+    ours.__cause__ = error
+    return ours
+
+
+class CommitConflict(RunError):
+    """Another writer changed the table first, so this commit was not made."""

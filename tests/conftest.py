@@ -68,9 +68,13 @@ def spark(tmp_path_factory, pytestconfig, request):
 
 
 @pytest.fixture
-def interpreted(spark):
-    """For tests of many Delta commits, where generating code for Delta's queries takes a third of a test."""
+def interpreted(spark, request):
+    """Turn code generation off: for Delta's own queries it takes a third of a test of many commits.
+
+    A test of the main path keeps it, as users do.
+    """
     settings = {"spark.sql.codegen.wholeStage": "false", "spark.sql.codegen.factoryMode": "NO_CODEGEN"}
+    settings = {} if request.node.get_closest_marker("main_path") else settings
     for name, value in settings.items():
         spark.conf.set(name, value)
     yield

@@ -1,1 +1,1 @@
-"""One module per command. They import the runtime late, so the others need no JVM."""
+"""One module per command: arguments in, text out. They import what needs Spark late."""

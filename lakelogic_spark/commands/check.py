@@ -5,23 +5,20 @@ from __future__ import annotations
 import argparse
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from lakelogic_spark.commands import common
+from lakelogic_spark.compiler.migration import compile_offline
+from lakelogic_spark.engine.definitions import load_contract, load_suite
 from lakelogic_spark.errors import Problem, SpecError
 from lakelogic_spark.spec.formats.files import kind_of, yaml_files
+from lakelogic_spark.spec.formats.migration import load_migration
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="*", metavar="FILE|FOLDER")
-    parser.add_argument(
-        "--contract",
-        "--migration",
-        dest="named_files",
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="the same, for tasks with named parameters",
-    )
+    named: dict[str, Any] = {"dest": "named_files", "action": "append", "default": [], "metavar": "FILE"}
+    parser.add_argument("--contract", "--migration", help=common.NAMED_HELP, **named)
     common.add_variables(parser)
 
 
@@ -45,17 +42,11 @@ def execute(arguments: argparse.Namespace) -> int:
 def _warnings(path: str, variables: dict[str, str], env: str | None) -> Sequence[Problem]:
     kind = kind_of(path)
     if kind == "test":
-        from lakelogic_spark.engine.definitions import load_suite
-
         load_suite(path, variables, env)
         return ()
     if kind == "migration":
-        from lakelogic_spark.compiler.migration import compile_offline
-        from lakelogic_spark.spec.formats.migration import load_migration
-
         migration = load_migration(path, variables=variables)
         compile_offline(migration)  # Finds the mistakes inside expressions.
         return migration.warnings
-    from lakelogic_spark.engine.definitions import load_contract
 
     return load_contract(path, variables=variables, env=env).warnings

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from lakelogic_spark.engine.definitions import load_contract
-from lakelogic_spark.errors import LakelogicError, RunError, SpecError, brief
+from lakelogic_spark.errors import RunError, SpecError, as_our_error, brief
 from lakelogic_spark.reports.html import pages as html
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.formats.files import kind_of
@@ -21,18 +21,19 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 
-class Report(Protocol):
+NAMED_HELP = "the same, for tasks with named parameters"
+
+
+class Printable(Protocol):
     warnings: list[str]
 
     def to_dict(self) -> dict[str, Any]: ...
 
 
-def add_file(parser: argparse.ArgumentParser, kind: str, metavar: str = "") -> None:
-    """The file, by position or as `--contract FILE` or `--migration FILE`."""
-    parser.add_argument("file", nargs="?", metavar=metavar or kind.upper())
-    parser.add_argument(
-        f"--{kind}", dest="named_file", metavar="FILE", help="the same, for tasks with named parameters"
-    )
+def add_file(parser: argparse.ArgumentParser, metavar: str, *flags: str) -> None:
+    """The file, by position or after one of `flags`."""
+    parser.add_argument("file", nargs="?", metavar=metavar)
+    parser.add_argument(*flags, dest="named_file", metavar="FILE", help=NAMED_HELP)
 
 
 def the_file(arguments: argparse.Namespace) -> str:
@@ -93,29 +94,20 @@ def add_run_id(parser: argparse.ArgumentParser) -> None:
 def spark_for(arguments: argparse.Namespace, packages: Sequence[str] = ()) -> Iterator[SparkSession]:
     """The active session, or one of our own for the length of the block."""
     try:
-        from lakelogic_spark.engine import evidence
+        from lakelogic_spark.engine.details import details_wanted
         from lakelogic_spark.spark.session import spark_session
     except ModuleNotFoundError as error:
         hint = 'Use spark-submit, or install this package with its extra: pip install ".[spark]"'
         raise RunError(f"this command needs Spark, and {error.name} is not installed", hint=hint) from error
     with (
         spark_session(arguments.warehouse, verbose=arguments.verbose, packages=packages) as spark,
-        evidence.wanted(any(map(_is_html, getattr(arguments, "report", ())))),
+        details_wanted(any(map(_is_html, getattr(arguments, "report", ())))),
     ):
         yield spark
 
 
-def as_our_error(error: Exception) -> LakelogicError:
-    if isinstance(error, LakelogicError):
-        return error
-    first_line = next(iter(str(error).strip().splitlines()), "")
-    return RunError(
-        f"{type(error).__name__}: {first_line[:500]}", hint="Run again with --verbose to see where."
-    )
-
-
 @contextmanager
-def reporting(arguments: argparse.Namespace, blank: Callable[[str], Report]) -> Iterator[None]:
+def reporting(arguments: argparse.Namespace, blank: Callable[[str], Printable]) -> Iterator[None]:
     """Write the reports if the block fails. `blank` makes one for an error that came before any work."""
     require_writable(arguments.report)
     try:
@@ -128,7 +120,7 @@ def reporting(arguments: argparse.Namespace, blank: Callable[[str], Report]) -> 
         raise
 
 
-def write_reports(report: Report, files: Iterable[str]) -> None:
+def write_reports(report: Printable, files: Iterable[str]) -> None:
     for name in files:
         if _is_html(name):
             write_text(name, html.render(report))
@@ -160,7 +152,7 @@ def require_writable(files: Iterable[str]) -> None:
             )
 
 
-def show(report: Report) -> None:
+def show(report: Printable) -> None:
     """Warnings to standard error, the summary to standard output."""
     for text in report.warnings:
         print(f"warning: {text}", file=sys.stderr)

@@ -6,9 +6,11 @@ import argparse
 import sys
 
 from lakelogic_spark.commands import common
+from lakelogic_spark.compiler.migration import compile_offline
 from lakelogic_spark.compiler.offline import as_script, plan_offline
 from lakelogic_spark.engine.definitions import load_contract
 from lakelogic_spark.spec.formats.files import kind_of
+from lakelogic_spark.spec.formats.migration import load_migration
 
 _APPROXIMATE = """\
 -- Approximate: no data was read. Columns are taken to be the model's, and text; a run lists
@@ -17,23 +19,13 @@ _APPROXIMATE = """\
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", nargs="?", metavar="FILE")
-    parser.add_argument(
-        "--contract",
-        "--migration",
-        dest="named_file",
-        metavar="FILE",
-        help="the same, for tasks with named parameters",
-    )
+    common.add_file(parser, "FILE", "--contract", "--migration")
     common.add_variables(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:
     path, variables = common.the_file(arguments), dict(arguments.var)
     if kind_of(path) == "migration":
-        from lakelogic_spark.compiler.migration import compile_offline
-        from lakelogic_spark.spec.formats.migration import load_migration
-
         migration = load_migration(path, variables=variables)
         warnings, script = migration.warnings, compile_offline(migration)
     else:

@@ -6,7 +6,7 @@ import argparse
 import sys
 
 from lakelogic_spark.commands import common
-from lakelogic_spark.errors import DataError, SpecError
+from lakelogic_spark.errors import DataError, SpecError, as_our_error, brief
 from lakelogic_spark.reports.diff import DiffReport
 from lakelogic_spark.workflows.diff.changes import changes
 
@@ -35,7 +35,7 @@ def execute(arguments: argparse.Namespace) -> int:
     try:
         _fill(report, arguments)
     except Exception as error:
-        report.error = "\n".join(problem.brief() for problem in common.as_our_error(error).problems)
+        report.error = brief(as_our_error(error))
         raise
     finally:
         common.write_reports(report, arguments.report)

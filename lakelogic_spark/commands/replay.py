@@ -5,12 +5,12 @@ from __future__ import annotations
 import argparse
 
 from lakelogic_spark.commands import common
+from lakelogic_spark.reports.model import now
 from lakelogic_spark.reports.replay import ReplayReport
-from lakelogic_spark.reports.run import now
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    common.add_file(parser, "contract")
+    common.add_file(parser, "CONTRACT", "--contract")
     for flag, metavar, about in (
         ("--run-id", "ID", "of this run"),
         ("--rule", "NAME", "that failed this rule"),
@@ -29,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     path = common.the_file(arguments)
-    with common.reporting(arguments, lambda error: ReplayReport(path, "", error=error, finished_at=now())):
+    with common.reporting(arguments, lambda error: ReplayReport(path, error=error, finished_at=now())):
         contract = common.contract_at(path, arguments)
         with common.spark_for(arguments) as spark:
             from lakelogic_spark.workflows.replay.workflow import replay_contract

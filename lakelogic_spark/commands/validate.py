@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from lakelogic_spark.commands import common
-from lakelogic_spark.databases.drivers import driver_packages
+from lakelogic_spark.databases.registry import driver_packages
 from lakelogic_spark.errors import DataError
 from lakelogic_spark.reports.migration import MigrationReport
 from lakelogic_spark.spec.formats.migration import load_migration
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    common.add_file(parser, "migration")
+    common.add_file(parser, "MIGRATION", "--migration")
     common.add_pairs(parser, "--source", "NAME=LOCATION", "read this source from elsewhere")
     parser.add_argument("--target", metavar="LOCATION", help="a path, a URI or table:NAME")
     parser.add_argument("--differences", metavar="LOCATION", help="write every differing row to Delta")
@@ -50,7 +50,7 @@ def reported(
 ) -> int:
     """Load the file, do the work, and write the reports however it ends."""
     path = common.the_file(arguments)
-    report = MigrationReport(path, None, arguments.run_id or "")
+    report = MigrationReport(path, run_id=arguments.run_id or "")
     with common.reporting(arguments, lambda error: replace(report, error=error)):
         migration = load_migration(path, dict(arguments.var))
         report.name, report.version = migration.name, migration.version
@@ -63,7 +63,5 @@ def reported(
 
 def _packages(migration: Migration, arguments: argparse.Namespace) -> list[str]:
     replaced = [source_named(name, migration.sources) for name, _ in arguments.source]
-    origins = [source.spec for source in migration.sources if source not in replaced]
-    return driver_packages(
-        [*origins, *([migration.target] if migration.target and not arguments.target else [])]
-    )
+    specs = [source.spec for source in migration.sources if source not in replaced]
+    return driver_packages(specs if arguments.target else [*specs, migration.target])

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from lakelogic_spark.compiler import output
 from lakelogic_spark.compiler.casts.convert import Cast
-from lakelogic_spark.compiler.checks.dataset_rules import DatasetQuery, measure
+from lakelogic_spark.compiler.checks.dataset_rules import measure
 from lakelogic_spark.compiler.checks.groups import Check, Conversion
 from lakelogic_spark.compiler.checks.row_rules import names_in, row_check
 from lakelogic_spark.compiler.effects import Effects, effect_of, fingerprint
-from lakelogic_spark.compiler.flow import Flow, Plan
+from lakelogic_spark.compiler.flow import Flow
 from lakelogic_spark.compiler.links import define_links
+from lakelogic_spark.compiler.plan import Compiled, DatasetQuery, RunConstants
 from lakelogic_spark.compiler.quarantine import QuarantineOwner, quarantine_view
 from lakelogic_spark.compiler.relation import Catalog, Relation
-from lakelogic_spark.compiler.scope import RunConstants, Scope
+from lakelogic_spark.compiler.scope import Scope
 from lakelogic_spark.compiler.transforms.registry import TRANSFORMS
 from lakelogic_spark.compiler.writes import keys
 from lakelogic_spark.errors import DataError, FilePosition, Problem, SpecError, nearest, warning
@@ -30,19 +31,9 @@ from lakelogic_spark.sql.quoting import identifier
 from lakelogic_spark.sql.types import STRING, find
 
 
-@dataclass(frozen=True)
-class ContractPlan:
-    """A compiled contract. `good` is what the target gets, and `bad` what the quarantine gets."""
-
-    plan: Plan
-    good: Relation
-    bad: Relation
-    dataset_queries: tuple[DatasetQuery, ...]
-
-
 def compile_contract(
     contract: Contract, catalog: Catalog, source: Relation, links: Mapping[str, Relation], run: RunConstants
-) -> ContractPlan:
+) -> Compiled:
     """Define every view in `catalog`. A `SpecError` lists all the mistakes that could be told apart."""
     return Planner(contract, Flow(catalog, source, utc=run.utc), run).build(links)
 
@@ -69,7 +60,7 @@ class Planner:
         self.problems: list[Problem] = []
         self.dataset_queries: list[DatasetQuery] = []
 
-    def build(self, links: Mapping[str, Relation]) -> ContractPlan:
+    def build(self, links: Mapping[str, Relation]) -> Compiled:
         flow, contract = self.flow, self.contract
         flow.aliases = contract.aliases
         flow.rows = flow.cast_void_to_string(flow.rows)
@@ -100,10 +91,11 @@ class Planner:
             output.project_output(self.scope(), self.effects)
         if self.problems:
             raise SpecError(dict.fromkeys(self.problems))
-        return ContractPlan(
+        return Compiled(
             flow.plan,
             flow.rows,
             quarantine_view(flow, self.quarantine_owner(), self.run),
+            self.run,
             tuple(self.dataset_queries),
         )
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from lakelogic_spark.compiler.checks import groups
 from lakelogic_spark.compiler.checks.failure_bits import Bit, FailureBits, none_of
 from lakelogic_spark.compiler.checks.groups import Check, CheckGroup, Conversion
+from lakelogic_spark.compiler.plan import Count, Plan
 from lakelogic_spark.compiler.relation import Catalog, Fragment, Relation, View, select_list
-from lakelogic_spark.errors import FilePosition, Problem, SpecError
+from lakelogic_spark.errors import FilePosition, SpecError
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.codegen import FUSED_COLUMNS
 from lakelogic_spark.sql.determinism import nondeterminism, sees_other_rows, short_circuits
@@ -20,50 +21,6 @@ from lakelogic_spark.sql.scanning import mentions
 from lakelogic_spark.sql.types import STRING, Columns, DataType, find
 
 _PASSING = (*groups.REJECTION_COLUMNS, hidden.WARNED)
-
-
-@dataclass(frozen=True)
-class Count:
-    """A view whose rows the ledger counts: the rows read, or those that came out of `step`."""
-
-    view: str
-    step: str | None = None
-    phase: str = "pre"
-
-
-@dataclass(frozen=True)
-class LinkCheck:
-    """A query for faults in a link: any row of `view` fails the run, with a `problem` made of its values."""
-
-    view: str
-    problem: Callable[[list[str]], Problem]
-
-
-@dataclass
-class Plan:
-    """The views of a contract or a migration, and what a run must do with them.
-
-    `staged` maps each view that must be written out before it is used to the reason.
-
-    `counts` lists the ledger's counts and the check groups in the order that rows meet them.
-    `rejected` and `warned` are the views that hold flagged rows.
-    """
-
-    views: list[View] = field(default_factory=list)
-    staged: dict[str, str] = field(default_factory=dict)
-    counts: list[Count | CheckGroup] = field(default_factory=list)
-    rejected: list[str] = field(default_factory=list)
-    warned: list[str] = field(default_factory=list)
-    link_checks: list[LinkCheck] = field(default_factory=list)
-    warnings: list[Problem] = field(default_factory=list)
-
-    @property
-    def groups(self) -> list[CheckGroup]:
-        return [entry for entry in self.counts if isinstance(entry, CheckGroup)]
-
-    @property
-    def checks(self) -> dict[int, Check]:
-        return {number: check for group in self.groups for number, check in group.checks.items()}
 
 
 class Flow:

@@ -7,7 +7,8 @@ from dataclasses import replace
 from functools import partial
 
 from lakelogic_spark.compiler.casts.convert import NoCast, cast
-from lakelogic_spark.compiler.flow import Flow, LinkCheck
+from lakelogic_spark.compiler.flow import Flow
+from lakelogic_spark.compiler.plan import LinkCheck
 from lakelogic_spark.compiler.relation import Relation
 from lakelogic_spark.compiler.scope import Scope, checked_sql
 from lakelogic_spark.errors import Problem, SpecError

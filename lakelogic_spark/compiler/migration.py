@@ -11,11 +11,11 @@ from lakelogic_spark.compiler.casts.convert import PLAIN
 from lakelogic_spark.compiler.checks import groups
 from lakelogic_spark.compiler.checks.groups import Check
 from lakelogic_spark.compiler.expressions import Expressions, SourceColumn
-from lakelogic_spark.compiler.flow import Flow, Plan
+from lakelogic_spark.compiler.flow import Flow
 from lakelogic_spark.compiler.offline import as_script
+from lakelogic_spark.compiler.plan import Compiled, Count, RunConstants
 from lakelogic_spark.compiler.quarantine import QuarantineOwner, quarantine_view
 from lakelogic_spark.compiler.relation import Catalog, Fragment, OfflineCatalog, Relation, View, select_list
-from lakelogic_spark.compiler.scope import RunConstants
 from lakelogic_spark.errors import FilePosition, Problem, SpecError, suggest
 from lakelogic_spark.spec.migration import MappedField, Migration, Reference
 from lakelogic_spark.spec.read_options import value_options
@@ -40,24 +40,16 @@ _NO_TEXT = "CAST(NULL AS STRING)"
 _OWN_CALLS = re.compile(r"(?i)\b(to_int|to_long|to_boolean|normalize_text)\s*\(")
 
 
-@dataclass(frozen=True)
-class MigrationPlan:
-    """`expected` is what the target should hold: every mapped row, with `REASON` on those that cannot be.
+@dataclass(frozen=True, kw_only=True)
+class CompiledMigration(Compiled):
+    """`expected` is what the target should hold: every mapped row, with `REASON` on those that cannot be."""
 
-    `good` and `bad` are what a load writes. `counted` names each step that can change the number of
-    rows, with a query for how many enter it.
-    """
-
-    plan: Plan
     expected: Relation
-    good: Relation
-    bad: Relation
-    counted: Mapping[str, str]
 
 
 def compile_migration(
     migration: Migration, catalog: Catalog, sources: Mapping[str, Relation], run: RunConstants
-) -> MigrationPlan:
+) -> CompiledMigration:
     """Define every view in `catalog`. `sources` are by alias."""
     return _Planner(migration, catalog, sources, run).build()
 
@@ -88,7 +80,7 @@ class _Planner:
         self.verdicts: dict[str, str] = {}
         self.joined = self.join()
 
-    def build(self) -> MigrationPlan:
+    def build(self) -> CompiledMigration:
         flow, migration = self.flow, self.migration
         outputs = self.outputs()
         slots = {name: f"{hidden.PREFIX}field_{n}" for n, name in enumerate(outputs)}
@@ -109,7 +101,9 @@ class _Planner:
             good = flow.view(f"{select_list(good.expressions())}\nFROM {good.sql}", good.columns)
         title = f"{migration.name} (v{migration.version})" if migration.version else migration.name
         bad = quarantine_view(flow, QuarantineOwner(migration.name, title), self.run)
-        return MigrationPlan(flow.plan, expected, good, bad, self.counted())
+        mapped = next(entry for entry in flow.plan.counts if isinstance(entry, Count))
+        flow.plan.counts[:] = [*self.counts(mapped), *flow.plan.groups]
+        return CompiledMigration(flow.plan, good, bad, self.run, expected=expected)
 
     def table(self, alias: str) -> str:
         """A source in a FROM clause. Lines that could not be parsed have no values to join by."""
@@ -228,19 +222,18 @@ class _Planner:
         counts = Counter(name.lower() for _, name in used)
         return {n if counts[n.lower()] == 1 else f"{a}.{n}": self.column(a, n).sql for a, n in used}
 
-    def counted(self) -> dict[str, str]:
+    def counts(self, mapped: Count) -> list[Count]:
+        """The rows read, and those after the joins and after the filter. One view does all three."""
         migration = self.migration
+        unparsed = self.unparsed().values() if migration.joins else ()
         aside = "".join(
-            f" + (SELECT count(1) FROM {rows.sql} WHERE {hidden.RAW} IS NOT NULL)"
-            for rows in (self.unparsed().values() if migration.joins else ())
+            f" + (SELECT count(1) FROM {rows.sql} WHERE {hidden.RAW} IS NOT NULL)" for rows in unparsed
         )
-        steps = {"joins": f"SELECT (SELECT count(1) FROM {self.table(migration.first)}){aside}"}
-        steps["filter"] = f"SELECT (SELECT count(1) {self.joined}){aside}"
-        return {
-            name: steps[name]
-            for name, used in (("joins", migration.joins), ("filter", migration.filter))
-            if used
-        }
+        entering = {"joins": f"FROM {self.table(migration.first)}"} if migration.joins else {}
+        entering |= {"filter": self.joined} if migration.filter else {}
+        queries = [*(f"(SELECT count(1) {clauses}){aside}" for clauses in entering.values()), ""]
+        steps = zip([None, *entering], queries, strict=True)
+        return [Count(mapped.view, step, "pre", query) for step, query in steps]
 
     def column(self, alias: str, name: str) -> SourceColumn:
         sql = f"{identifier(alias)}.{identifier(name)}"

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from lakelogic_spark.compiler.contract import ContractPlan, compile_contract, step_scope
+from lakelogic_spark.compiler.contract import compile_contract, step_scope
 from lakelogic_spark.compiler.effects import Effects
 from lakelogic_spark.compiler.flow import Flow
+from lakelogic_spark.compiler.plan import Compiled, RunConstants
 from lakelogic_spark.compiler.relation import OfflineCatalog, Relation, View
-from lakelogic_spark.compiler.scope import RunConstants, Scope
+from lakelogic_spark.compiler.scope import Scope
 from lakelogic_spark.compiler.transforms.registry import TRANSFORMS
 from lakelogic_spark.errors import Problem, SpecError, scrub
 from lakelogic_spark.spec.contract import Contract
@@ -30,7 +31,7 @@ def expected_columns(contract: Contract) -> Columns:
     return columns
 
 
-def plan_offline(contract: Contract) -> ContractPlan:
+def plan_offline(contract: Contract) -> Compiled:
     """The plan for a source of text columns, of which only those in the model are known."""
     source = Relation("source", dict.fromkeys(expected_columns(contract), STRING), open=True)
     links = {link.name: Relation(link.name, {}, open=True) for link in contract.links}

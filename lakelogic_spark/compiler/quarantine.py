@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from lakelogic_spark.compiler.checks.groups import CheckGroup
 from lakelogic_spark.compiler.flow import Flow
 from lakelogic_spark.compiler.masking import REDACTED, masked
+from lakelogic_spark.compiler.plan import RunConstants
 from lakelogic_spark.compiler.relation import Relation, select_list
-from lakelogic_spark.compiler.scope import RunConstants
 from lakelogic_spark.spec.model import Field
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier, literal, literals

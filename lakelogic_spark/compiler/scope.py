@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import datetime
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from lakelogic_spark.compiler.casts.convert import Cast, NoCast, cast
 from lakelogic_spark.compiler.flow import Flow
+from lakelogic_spark.compiler.plan import RunConstants
 from lakelogic_spark.compiler.relation import Relation
 from lakelogic_spark.errors import FilePosition, SpecError, suggest
 from lakelogic_spark.spec.contract import Contract
@@ -16,18 +16,6 @@ from lakelogic_spark.spec.model import Field
 from lakelogic_spark.sql.quoting import identifier
 from lakelogic_spark.sql.scanning import embed, fault, mentions
 from lakelogic_spark.sql.types import DataType, find, parse_type
-
-
-@dataclass(frozen=True)
-class RunConstants:
-    """What is fixed once per run. `salt` is a SQL expression, so that no view's text holds the secret."""
-
-    run_id: str = "<run id>"
-    time: datetime.datetime = datetime.datetime(2000, 1, 1, tzinfo=datetime.timezone.utc)
-    source: str = "<source>"
-    user: str = "<user>"
-    utc: bool = True
-    salt: str = "''"
 
 
 @dataclass

@@ -1,16 +1,77 @@
-"""A batch, and the mark that it leaves in a Delta table's history."""
+"""Marks: what a batch leaves in its commit's user metadata, so that a retry can find it."""
 
 from __future__ import annotations
 
 import json
 import uuid
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
-from lakelogic_spark.delta.table import Commit, Table
+from lakelogic_spark.errors import SpecError
+from lakelogic_spark.reports.model import Ledger
 
 MARK_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Mark:
+    """The batch and the attempt that made a commit. A field that is None is not stored."""
+
+    contract: str
+    run_id: str
+    attempt: str
+    epoch: str | None = None
+    """Of an increment: the attempt that started its chain of batches."""
+    afresh: bool | None = None
+    """Whether it is a full refresh."""
+    replay: bool | None = None
+    released: bool | None = None
+    """An empty commit that keeps an abandoned replay from committing."""
+    rows: Ledger | None = None
+    source: str | None = None
+    accepted: int | None = None
+    """A migration stores this instead of `rows`."""
+    signed: bool | None = None
+    """Set through the session, for a MERGE whose text names the attempt."""
+
+    def to_json(self) -> str:
+        stated = {name: value for name, value in asdict(self).items() if value is not None}
+        return json.dumps({"lakelogic": {"format": MARK_FORMAT, **stated}})
+
+    @staticmethod
+    def parse(user_metadata: str | None) -> Mark | None:
+        """None for metadata that is not ours. Fields of a later release are passed over."""
+        try:
+            stored = json.loads(user_metadata or "")["lakelogic"]
+            known = {item.name: stored[item.name] for item in fields(Mark) if item.name in stored}
+            if "rows" in known:
+                known["rows"] = Ledger(**{name: known["rows"].get(name, 0) for name in vars(Ledger())})
+            return Mark(**known)
+        except (ValueError, KeyError, TypeError, AttributeError):
+            return None
+
+
+@dataclass(frozen=True)
+class Commit:
+    """One entry of a Delta table's history, with its `mark` if we made it."""
+
+    version: int
+    operation: str
+    parameters: Mapping[str, str]
+    metrics: Mapping[str, str]
+    mark: Mark | None
+    time: str = ""
+
+    @staticmethod
+    def logged(
+        version: int, operation: str, parameters: Any, metrics: Any, metadata: str, time: str
+    ) -> Commit:
+        mark = Mark.parse(metadata)
+        # A commit by another thread of the caller's session can inherit a MERGE's mark, but not its text.
+        if mark and mark.signed and mark.attempt not in str(parameters):
+            mark = None
+        return Commit(version, operation, parameters or {}, metrics or {}, mark, time)
 
 
 @dataclass(frozen=True)
@@ -24,32 +85,23 @@ class BatchId:
 
     @staticmethod
     def of(name: str, run_id: str | None) -> BatchId:
-        return BatchId(name, str(uuid.uuid4()) if run_id is None else str(run_id), is_new=run_id is None)
+        if run_id is not None and not str(run_id).strip():
+            raise SpecError("the run id is empty", hint="Name the batch, or leave it out.")
+        return BatchId(name, str(uuid.uuid4() if run_id is None else run_id), is_new=run_id is None)
 
     @property
     def key(self) -> str:
         return json.dumps([self.name, self.run_id])
 
-    def mark(self, **facts: Any) -> str:
-        """The commit's user metadata."""
-        note = {"format": MARK_FORMAT, "contract": self.name, "run_id": self.run_id, "attempt": self.attempt}
-        return json.dumps({"lakelogic": note | facts})
+    @property
+    def mark(self) -> Mark:
+        return Mark(self.name, self.run_id, self.attempt)
 
     def published_in(self, history: Sequence[Commit]) -> Commit | None:
-        ours = (
-            c
-            for c in commits_not_rolled_back(history)
-            if (c.note.get("contract"), c.note.get("run_id")) == (self.name, self.run_id)
+        marked = marked_commits(history)
+        return next(
+            (c for c, mark in marked if (mark.contract, mark.run_id) == (self.name, self.run_id)), None
         )
-        return next(ours, None)
-
-    def own_commit(self, table: Table) -> Commit | None:
-        """This attempt's commit. Delta says nothing when it skips a write, so this is how we know."""
-        for limit in (1, 500):
-            history = table.history(limit)
-            if commit := next((c for c in history if c.note.get("attempt") == self.attempt), None):
-                return commit
-        return None
 
 
 def commits_not_rolled_back(history: Sequence[Commit]) -> list[Commit]:
@@ -64,10 +116,15 @@ def commits_not_rolled_back(history: Sequence[Commit]) -> list[Commit]:
     return kept
 
 
+def marked_commits(history: Sequence[Commit]) -> list[tuple[Commit, Mark]]:
+    """Our own commits that no RESTORE has undone, newest first."""
+    return [(commit, commit.mark) for commit in commits_not_rolled_back(history) if commit.mark]
+
+
 def idempotent_write_options(key: str, history: Sequence[Commit] = ()) -> dict[str, str]:
     """Writer options under which Delta commits at most one write for `key`.
 
-    Delta remembers a write even after a RESTORE to before it, so each RESTORE gives the keys a new life.
+    They include the last RESTORE's version, so that an undone batch can be written again.
     """
     restored = next((commit.version for commit in history if commit.operation == "RESTORE"), 0)
     return {"txnAppId": f"lakelogic/{restored}/{key}", "txnVersion": "0"}
@@ -77,7 +134,4 @@ def _restored_version(restore: Commit, history: Sequence[Commit]) -> int:
     if (version := restore.parameters.get("version")) not in (None, "null"):
         return int(str(version))
     moment = restore.parameters.get("timestamp", "")
-    return next(
-        (c.version for c in history if c.version < restore.version and c.time <= moment),
-        -1,
-    )
+    return next((c.version for c in history if c.version < restore.version and c.time <= moment), -1)

@@ -1,4 +1,4 @@
-"""Writing the quarantine table."""
+"""The quarantine table, batch by batch."""
 
 from __future__ import annotations
 
@@ -16,44 +16,46 @@ from lakelogic_spark.sql.quoting import literal, literals
 class Quarantine:
     """One batch's part of a quarantine table. The table is not created until a row needs it."""
 
-    def __init__(self, table: Table, batch: BatchId, storage_path: str | None = None) -> None:
+    def __init__(self, table: Table, batch_id: BatchId, storage_path: str | None = None) -> None:
         properties = {
             "delta.columnMapping.mode": "name",
             "delta.dataSkippingStatsColumns": f"{RUN_ID},{STATE}",
         }
-        self.table, self.batch = table, batch
+        self.table, self.batch_id = table, batch_id
         self.owned = OwnedTable(table, "quarantine", FORMAT, properties, storage_path)
 
     def of_runs(self, run_ids: Iterable[str]) -> str:
-        return f"{RUN_ID} IN ({literals(run_ids)}) AND {CONTRACT} = {literal(self.batch.name)}"
+        return f"{RUN_ID} IN ({literals(run_ids)}) AND {CONTRACT} = {literal(self.batch_id.name)}"
 
-    def write(self, bad: DataFrame) -> DataFrame | None:
-        """Replace this batch's rows and return them as stored; None if there is no row and no table."""
+    def write(self, bad: DataFrame) -> DataFrame:
+        """Replace this batch's rows and return them as stored. With no row, no table is created."""
         # isEmpty would try the partitions in waves, which is slow for the batch that has no bad row.
         if not self.owned.exists() and not bad.select().limit(1).count():
-            return None
+            return bad.limit(0)
         self.put(bad)
         return self._stored()
 
     def put(self, bad: DataFrame) -> None:
         """Replace this batch's rows."""
-        self.owned.put(bad, self.batch, self.of_runs([self.batch.run_id]))
+        self.owned.put(bad, self.batch_id, self.of_runs([self.batch_id.run_id]))
 
     def clear(self) -> None:
         """This attempt has no bad rows; remove those of an earlier one."""
-        if not self.batch.is_new and self.owned.exists() and not self._stored().isEmpty():
-            self.owned.replace(self._stored().limit(0), self.of_runs([self.batch.run_id]), self.batch.mark())
+        if not self.batch_id.is_new and self.owned.exists() and not self._stored().isEmpty():
+            self.owned.replace(
+                self._stored().limit(0), self.of_runs([self.batch_id.run_id]), self.batch_id.mark.to_json()
+            )
 
     def _stored(self) -> DataFrame:
-        return self.table.read().where(self.of_runs([self.batch.run_id]))
+        return self.table.read().where(self.of_runs([self.batch_id.run_id]))
 
     def undo(self) -> None:
         """Put back the rows that this batch had before `write`."""
-        if self.owned.exists() and (commit := self.batch.own_commit(self.table)):
-            condition = self.of_runs([self.batch.run_id])
+        if self.owned.exists() and (commit := self.table.commit_of(self.batch_id)):
+            condition = self.of_runs([self.batch_id.run_id])
             self.owned.replace(self.table.read(commit.version - 1).where(condition), condition)
 
-    def forget(self, run_ids: list[str]) -> None:
+    def delete_runs(self, run_ids: list[str]) -> None:
         """Remove the rows of runs that were never published, once a later run has judged them again."""
         if run_ids and self.owned.exists():
             self.table.execute(f"DELETE FROM {self.table.sql} WHERE {self.of_runs(run_ids)}")
@@ -62,7 +64,7 @@ class Quarantine:
         """After a fresh start, earlier rows stay as a record but are no longer to be replayed."""
         if self.owned.exists():
             earlier = (
-                f"{CONTRACT} = {literal(self.batch.name)} "
+                f"{CONTRACT} = {literal(self.batch_id.name)} "
                 f"AND {RUN_ID} != {literal(run_id)} AND {STATE} = 'active'"
             )
             self.table.execute(f"UPDATE {self.table.sql} SET {STATE} = 'superseded' WHERE {earlier}")

@@ -1,7 +1,7 @@
-"""How far an incremental contract has read.
+"""The state table, which holds the cursor of an incremental contract.
 
 A run first records what it is about to load. That record counts only once the target holds a commit
-marked with the same attempt, so progress and data cannot part. A second record then confirms it,
+marked with the same attempt, so the cursor and the data cannot part. A second record then confirms it,
 for when that commit has left the target's history.
 """
 
@@ -17,14 +17,14 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from lakelogic_spark.delta.marks import commits_not_rolled_back
+from lakelogic_spark.delta.cursor import Cursor, Position
+from lakelogic_spark.delta.marks import Commit, Mark, marked_commits
 from lakelogic_spark.delta.owned import OwnedTable
 from lakelogic_spark.delta.quarantine import Quarantine
-from lakelogic_spark.delta.table import Commit, Table
+from lakelogic_spark.delta.table import Snapshot, Table
 from lakelogic_spark.errors import RunError
-from lakelogic_spark.sources.base import File
+from lakelogic_spark.spark.files import File
 from lakelogic_spark.sql.quoting import literal
-from lakelogic_spark.targets.delta import Target
 
 FORMAT = 1
 _FILES = "ARRAY<STRUCT<path: STRING, size: BIGINT, modified: BIGINT>>"
@@ -34,51 +34,57 @@ START_AGAIN = "Run with --full-refresh to load everything again."
 
 @dataclass(frozen=True)
 class Attempt:
-    """One attempt. The `sequence` of batches restarts with each `epoch`; `version` is set once confirmed."""
+    """One attempt at a batch. `sequence` restarts with each `epoch`; `version` is set once confirmed."""
 
     attempt: str
     run_id: str
     epoch: str
     sequence: int
-    position: dict[str, Any]
+    position: Position
     base_version: int
     version: int | None = None
 
 
-class State:
-    def __init__(self, table: Table, target: Target, quarantine: Quarantine, *, full_refresh: bool) -> None:
-        self.owned = OwnedTable(table, "state", FORMAT)
-        self.target, self.quarantine, self.full_refresh = target, quarantine, full_refresh
-        self.batch, self.spark = target.batch, table.spark
-        self.planned: Attempt | None = None
+def last_committed(
+    attempts: Sequence[Attempt],
+    history: Sequence[Commit],
+    contract: str,
+    target: str,
+    state: str,
+    *,
+    strict: bool,
+) -> Attempt | None:
+    """The newest of `attempts` that the target holds. With `strict`, raise where that cannot be known."""
+    marks = {mark.attempt: mark for _, mark in marked_commits(history)}
+    oldest = history[-1].version if history else 0
+    for record in attempts:
+        if record.attempt in marks or (record.version is not None and record.version < oldest):
+            return record
+        if strict and record.version is None and record.base_version + 1 < oldest:
+            message = f"the history of {target} no longer shows whether run {record.run_id} was committed"
+            raise RunError(message, hint=START_AGAIN)
+    if strict and any(mark.contract == contract and mark.epoch for mark in marks.values()):
+        message = f"{target} holds increments that {state} has no record of"
+        raise RunError(message, hint=f"Restore that table. Or: {START_AGAIN}")
+    return None
 
-    @cached_property
-    def records(self) -> list[Attempt]:
-        return self._read()
+
+class State(Cursor):
+    """The cursor of an increment. Under a keyed strategy, two runs can both commit the same rows."""
+
+    is_incremental = True
+
+    def __init__(
+        self, table: Table, target: Snapshot, quarantine: Quarantine, *, keyed: bool, full_refresh: bool
+    ) -> None:
+        self.owned, self.spark = OwnedTable(table, "state", FORMAT), table.spark
+        self.target, self.quarantine, self.batch_id = target, quarantine, quarantine.batch_id
+        self.keyed, self.full_refresh = keyed, full_refresh
 
     @cached_property
     def last(self) -> Attempt | None:
-        """The newest batch that the target holds."""
-        history = self.target.history
-        marked = {commit.note.get("attempt"): commit for commit in commits_not_rolled_back(history)}
-        oldest = history[-1].version if history else 0
-        for record in self.records:
-            if record.attempt in marked or (record.version is not None and record.version < oldest):
-                return record
-            if record.version is None and record.base_version + 1 < oldest and not self.full_refresh:
-                raise RunError(
-                    f"the history of {self.target.table} no longer shows whether run {record.run_id} "
-                    "was committed",
-                    hint=START_AGAIN,
-                )
-        if not self.full_refresh and any(
-            c.note.get("contract") == self.batch.name and "epoch" in c.note for c in marked.values()
-        ):
-            raise RunError(
-                f"{self.target.table} holds increments that {self.owned.table} has no record of",
-                hint=f"Restore that table. Or: {START_AGAIN}",
-            )
-        return None
+        names = self.batch_id.name, str(self.target.table), str(self.owned.table)
+        return last_committed(self.records, self.target.history, *names, strict=not self.full_refresh)
 
     @property
     def head(self) -> Attempt | None:
@@ -86,16 +92,19 @@ class State:
         return None if self.full_refresh else self.last
 
     @property
-    def key(self) -> str:
-        """Of two runs that follow one batch, Delta lets one append under this key."""
-        return (
-            ""
-            if self.full_refresh
-            else json.dumps([self.batch.name, "after", self.head.attempt if self.head else None])
-        )
+    def position(self) -> Position | None:
+        return self.head.position if self.head else None
+
+    @property
+    def write_key(self) -> str:
+        after = self.head.attempt if self.head else None
+        return "" if self.full_refresh else json.dumps([self.batch_id.name, "after", after])
+
+    @cached_property
+    def records(self) -> list[Attempt]:
+        return self._read()
 
     def unread(self, files: Sequence[File]) -> tuple[list[File], list[File]]:
-        """Those of `files` that no batch has read, and those that have changed since one did."""
         if not self.head or not files:
             return list(files), []
         chain = self._own().where(f"epoch = {literal(self.head.epoch)} AND sequence <= {self.head.sequence}")
@@ -111,64 +120,52 @@ class State:
             .agg(F.max(same).alias("same"))
         )
         pending = {row[0]: row[1] for row in verdicts.where("same IS NOT TRUE").collect()}
-        return [f for f in files if pending.get(f.path, True) is None], [
-            f for f in files if pending.get(f.path) is False
-        ]
+        new = [file for file in files if pending.get(file.path, True) is None]
+        return new, [file for file in files if pending.get(file.path) is False]
 
-    def plan(self, position: dict[str, Any], files: Sequence[File]) -> dict[str, Any]:
-        """Record what is about to be loaded. Returns what the target's mark must hold."""
-        head, history = self.head, self.target.history
-        epoch, sequence = (head.epoch, head.sequence + 1) if head else (self.batch.attempt, 1)
-        self.planned = Attempt(
-            self.batch.attempt,
-            self.batch.run_id,
-            epoch,
-            sequence,
-            position,
-            history[0].version if history else -1,
-        )
-        self._append(self.planned, files)
-        return {"epoch": epoch, "afresh": self.full_refresh}
+    def begin(self, position: Position, files: Sequence[File]) -> None:
+        head, history, attempt = self.head, self.target.history, self.batch_id.attempt
+        epoch, sequence = (head.epoch, head.sequence + 1) if head else (attempt, 1)
+        base_version = history[0].version if history else -1
+        self.begun = Attempt(attempt, self.batch_id.run_id, epoch, sequence, position, base_version)
+        self._append(self.begun, files)
+
+    def annotate(self, mark: Mark) -> Mark:
+        return replace(mark, epoch=self.begun.epoch, afresh=self.full_refresh)
 
     def confirm(self, commit: Commit) -> None:
-        """Finish this run's batch, after its commit."""
-        assert self.planned is not None
-        self._finish(
-            self.planned, commit, self.records[: self.records.index(self.last)] if self.last else self.records
-        )
+        self._finish(self.begun, commit, self.records[: self.records.index(self.last) if self.last else None])
 
     def catch_up(self) -> None:
-        """Finish the last batch, if its run died after the commit."""
-        if self.last and self.last.version is None:
-            commit = next(c for c in self.target.history if c.note.get("attempt") == self.last.attempt)
-            earlier = self.records[self.records.index(self.last) + 1 :]
+        if (last := self.last) and last.version is None:
+            commit = next(
+                c for c, mark in marked_commits(self.target.history) if mark.attempt == last.attempt
+            )
+            earlier = self.records[self.records.index(last) + 1 :]
             self._finish(
-                self.last,
-                commit,
-                [r for r in earlier if r.version is None and r.sequence == self.last.sequence],
+                last, commit, [r for r in earlier if r.version is None and r.sequence == last.sequence]
             )
 
     def _finish(self, record: Attempt, commit: Commit, unpublished: Sequence[Attempt]) -> None:
-        """Runs that failed or died left quarantined rows, which this batch has now judged again."""
+        """Runs that failed or died left quarantined rows, which this batch has now evaluated again."""
         repeated = [
             other.run_id
             for other in unpublished
             if other.run_id != record.run_id and self._covers(record, other)
         ]
-        if self.target.spec.is_keyed and commit.version > record.base_version + 1:
+        if self.keyed and commit.version > record.base_version + 1:
             # Two MERGEs of the same rows can both commit; one set of quarantined rows is enough.
-            rivals = {
-                c.note.get("attempt")
-                for c in self.target.table.history(500)
-                if record.base_version < c.version < commit.version
-            }
+            between = (
+                c for c in self.target.table.history(500) if record.base_version < c.version < commit.version
+            )
+            rivals = {other.mark.attempt for other in between if other.mark}
             for rival in (r for r in self._read() if r.attempt in rivals and r.run_id != record.run_id):
                 if self._covers(rival, record):
                     repeated = [record.run_id]
                 elif self._covers(record, rival):
                     repeated.append(rival.run_id)
-        self.quarantine.forget(repeated)
-        if commit.note.get("afresh"):
+        self.quarantine.delete_runs(repeated)
+        if commit.mark and commit.mark.afresh:
             self.quarantine.supersede_all_but(record.run_id)
         self._append(replace(record, version=commit.version), [])
 
@@ -183,7 +180,7 @@ class State:
         return theirs.subtract(ours).isEmpty()
 
     def _own(self) -> DataFrame:
-        return self.owned.table.read().where(f"contract = {literal(self.batch.name)}")
+        return self.owned.table.read().where(f"contract = {literal(self.batch_id.name)}")
 
     def _read(self) -> list[Attempt]:
         """The recent attempts, newest first."""
@@ -199,7 +196,7 @@ class State:
 
     def _append(self, record: Attempt, files: Sequence[File]) -> None:
         values = {
-            "contract": F.lit(self.batch.name),
+            "contract": F.lit(self.batch_id.name),
             "run_id": F.lit(record.run_id),
             "attempt": F.lit(record.attempt),
             "epoch": F.lit(record.epoch),

@@ -1,26 +1,28 @@
-"""A table by path or by name: does it exist, what does it hold, what happened to it."""
+"""A Delta table by path or by name: its rows, its history, and the writes to it."""
 
 from __future__ import annotations
 
 import itertools
-import json
 import re
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 
-from lakelogic_spark.errors import RunError, SpecError
+from lakelogic_spark.delta.marks import BatchId, Commit
+from lakelogic_spark.errors import RunError
 from lakelogic_spark.spark.errors import SPARK_ERRORS, condition, summary, wrap_spark_errors
 from lakelogic_spark.spark.session import WAREHOUSE, missing_delta, setting
+from lakelogic_spark.spark.tables import TableRef, columns_of
 from lakelogic_spark.spec.location import Location
 from lakelogic_spark.sql.analysis import tables_read
 from lakelogic_spark.sql.quoting import identifier, identifiers, literal, name_parts
-from lakelogic_spark.sql.types import Columns, from_spark
+from lakelogic_spark.sql.types import Columns
 
 FORMAT_VERSION = "lakelogic.format_version"
 """The table property that says which layout one of our own tables has."""
@@ -40,10 +42,6 @@ _session_metadata = threading.RLock()
 _NEEDS_COLUMN_MAPPING = re.compile(r"[ ,;{}()\n\t=]")
 
 
-def columns_of(frame: DataFrame) -> Columns:
-    return {field.name: from_spark(field.dataType.jsonValue()) for field in frame.schema.fields}
-
-
 def needs_column_mapping(columns: Columns) -> bool:
     """Whether Delta refuses one of these names, at any depth, without column mapping."""
     return any(
@@ -53,52 +51,8 @@ def needs_column_mapping(columns: Columns) -> bool:
 
 
 @dataclass(frozen=True)
-class Commit:
-    """One entry of a Delta table's history. `note` is what we attached to it, or empty."""
-
-    version: int
-    operation: str
-    parameters: Mapping[str, str]
-    metrics: Mapping[str, str]
-    note: Mapping[str, Any]
-    time: str = ""
-
-
-@dataclass(frozen=True)
-class Table:
-    """Either `path` or `parts` (a catalog name) says where the table is.
-
-    In a session that we started without a metastore, a name stands for a folder of the warehouse,
-    so that it outlives the session.
-    """
-
-    spark: SparkSession
-    location: Location
-    path: str | None = None
-    parts: tuple[str, ...] = ()
-
-    @staticmethod
-    def at(spark: SparkSession, location: Location) -> Table:
-        location = location.resolved()
-        if not location.is_table:
-            return Table(spark, location, path=location.text)
-        parts = name_parts(location.name)
-        if len(parts) > 3:
-            raise SpecError(
-                f"'{location.name}' has more than three parts", location.where, "Use catalog.schema.table."
-            )
-        folder = _warehouse_folder(spark, parts)
-        if folder and (len(parts) == 3 or not spark.catalog.tableExists(".".join(map(identifier, parts)))):
-            return Table(spark, location, path=folder)
-        return Table(spark, location, parts=parts)
-
-    def __str__(self) -> str:
-        return self.location.text
-
-    @property
-    def sql(self) -> str:
-        """The table as a statement names it."""
-        return f"delta.{identifier(self.path)}" if self.path else ".".join(map(identifier, self.parts))
+class Table(TableRef):
+    """A table to read or write as Delta."""
 
     def exists(self) -> bool:
         """For a path: whether it holds a Delta table."""
@@ -143,17 +97,13 @@ class Table:
     def history(self, limit: int | None = None) -> list[Commit]:
         """The newest commits first. Delta keeps 30 days of them unless the table says otherwise."""
         described = self.spark.sql(f"DESCRIBE HISTORY {self.sql}" + (f" LIMIT {limit}" if limit else ""))
-        return [
-            Commit(
-                row.version,
-                row.operation,
-                row.operationParameters or {},
-                row.operationMetrics or {},
-                _note(row.userMetadata, row.operationParameters or {}),
-                row.time,
-            )
-            for row in described.selectExpr("*", "CAST(timestamp AS STRING) AS time").collect()
-        ]
+        names = ("version", "operation", "operationParameters", "operationMetrics", "userMetadata")
+        return [Commit.logged(*row) for row in described.selectExpr(*names, "string(timestamp)").collect()]
+
+    def commit_of(self, batch_id: BatchId) -> Commit | None:
+        """This attempt's commit. Delta says nothing when it skips a write, so this is how we know."""
+        commits = (commit for limit in (1, 500) for commit in self.history(limit))
+        return next((c for c in commits if c.mark and c.mark.attempt == batch_id.attempt), None)
 
     def detail(self) -> dict[str, Any]:
         """What DESCRIBE DETAIL says: id, location, properties, partitionColumns and more."""
@@ -238,11 +188,6 @@ class Table:
             if not self.exists():  # Otherwise another run created it in the same moment.
                 raise
 
-    def create_schema(self) -> None:
-        schema = ".".join(map(identifier, self.parts[:-1]))
-        if schema and not self.spark.catalog.databaseExists(schema):
-            self.spark.sql(f"CREATE SCHEMA IF NOT EXISTS {schema}")
-
     def write(
         self, rows: DataFrame, mode: str, options: Mapping[str, str], partition_by: Sequence[str] = ()
     ) -> None:
@@ -283,34 +228,18 @@ def register_mentioned(spark: SparkSession, statements: Iterable[str]) -> None:
             spark.sql(f"CREATE TABLE IF NOT EXISTS {named.sql} USING DELTA LOCATION {literal(table.path)}")
 
 
-def _warehouse_folder(spark: SparkSession, parts: tuple[str, ...]) -> str | None:
-    """`catalog.schema.table` is at `<warehouse>/catalog/schema.db/table`; others as Spark puts them."""
-    warehouse = setting(spark, WAREHOUSE)
-    *catalog, schema, name = [part.lower() for part in (parts if len(parts) > 1 else ("default", *parts))]
-    if catalog == ["spark_catalog"]:
-        catalog = []
-    if not warehouse or (catalog and setting(spark, f"spark.sql.catalog.{parts[0]}")):
-        return None
-    if any(not re.fullmatch(r"\w[\w .$-]*", part) for part in parts):
-        raise SpecError(
-            f"'{'.'.join(parts)}' cannot name a table in the warehouse", hint="Use letters, digits and '_'."
-        )
-    return "/".join(
-        [warehouse.rstrip("/"), *catalog, *([] if schema == "default" else [f"{schema}.db"]), name]
-    )
-
-
 def _pairs(properties: Mapping[str, str]) -> str:
     return ", ".join(f"{literal(name)} = {literal(value)}" for name, value in properties.items())
 
 
-def _note(user_metadata: str | None, parameters: Mapping[str, str]) -> Mapping[str, Any]:
-    try:
-        note = json.loads(user_metadata or "")["lakelogic"]
-    except (ValueError, KeyError, TypeError):
-        return {}
-    if not isinstance(note, dict):
-        return {}
-    # The caller's own threads take no lock, so their commits can still inherit a MERGE's mark.
-    inherited = note.get("signed") and str(note.get("attempt")) not in str(parameters)
-    return {} if inherited else note
+class Snapshot:
+    """A table as a run first saw it: whether it `exists`, and its `history`."""
+
+    def __init__(self, table: Table) -> None:
+        self.table, self.exists = table, table.exists()
+
+    @cached_property
+    def history(self) -> list[Commit]:
+        hint = "The target must be a Delta table."
+        with wrap_spark_errors(f"read the history of {self.table}", self.table.location.where, hint):
+            return self.table.history() if self.exists else []

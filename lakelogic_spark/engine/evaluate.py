@@ -1,143 +1,161 @@
-"""Carry out a plan up to its outputs: stage what must be staged, and count."""
+"""Evaluate a compiled plan: stage what must be staged, check the links, and count. No table changes."""
 
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import cached_property
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from lakelogic_spark.compiler import quarantine
 from lakelogic_spark.compiler.checks import dataset_rules
-from lakelogic_spark.compiler.contract import ContractPlan
-from lakelogic_spark.compiler.flow import Count, Plan
+from lakelogic_spark.compiler.plan import Compiled, Count, DatasetQuery, Plan, RunConstants
+from lakelogic_spark.compiler.quarantine import CHECK_GROUP, FAILED_RULES
 from lakelogic_spark.engine.events import stage
 from lakelogic_spark.errors import DataError
-from lakelogic_spark.reports.model import DatasetRuleResult, Ledger, RowRuleResult, StepCount
+from lakelogic_spark.reports.model import DatasetRuleResult, Ledger, Results, RowRuleResult, StepCount
+from lakelogic_spark.sources.base import Batch
 from lakelogic_spark.spark.staging import Staging
 from lakelogic_spark.spark.views import Views
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier
 
-
-@dataclass(frozen=True)
-class Counts:
-    """`rows` by view; `warned` by the number of a check that keeps its rows."""
-
-    rows: dict[str, int]
-    warned: Counter[int]
+_SMALL_BATCH = 2_000_000
+"""Up to this many values, evaluating the rows once more is quicker than reading the quarantine back."""
 
 
-@dataclass(frozen=True)
-class Tally:
-    """The rejected rows: how many at each group, and how many failed each rule there."""
-
-    by_group: Counter[str]
-    by_rule: Counter[tuple[str, str]]
-
-
-def stage_views(views: Views, plan: Plan, staging: Staging) -> None:
-    """Stage the views that the plan asks for. From then on every query sees the same rows."""
+def evaluate(
+    views: Views, compiled: Compiled, staging: Staging | None, batches: Sequence[Batch] = ()
+) -> Evaluation:
+    """With `staging`, every later query sees the same rows. `batches` are what the plan reads."""
+    plan = compiled.plan
     order = {view.name: position for position, view in enumerate(plan.views)}
     for name in sorted(plan.staged, key=lambda name: order.get(name, -1)):
-        with stage("staging rows"), views.explain_errors("stage the rows"):
-            views.substitute(name, staging.materialize(views.frame(name)))
-
-
-def check_links(views: Views, plan: Plan) -> None:
-    for guard in plan.link_checks:
+        if staging:
+            with stage("staging rows"), views.explain_errors("stage the rows"):
+                views.substitute(name, staging.materialize(views.frame(name)))
+    for check in plan.link_checks:
         with views.explain_errors("check the links"):
-            found = [str(row[0]) for row in views.frame(guard.view).limit(11).collect()]
+            found = [str(row[0]) for row in views.frame(check.view).limit(11).collect()]
         if found:
-            raise DataError([guard.problem(found)])
+            raise DataError([check.problem(found)])
+    return Evaluation(views, compiled, batches)
 
 
-def count(views: Views, plan: Plan) -> Counts:
-    """All the ledger's counts, in one query."""
-    counted = list(dict.fromkeys(entry.view for entry in plan.counts if isinstance(entry, Count)))
-    for name in [*counted, *plan.warned]:
-        views.frame(name)
-    queries = [
-        f"SELECT {-1 - position} AS what, count(*) AS n FROM {identifier(name)}"
-        for position, name in enumerate(counted)
-    ]
-    for name in plan.warned:
-        failures = f"SELECT explode(split({hidden.WARNED}, ',')) AS what FROM {identifier(name)}"
-        queries.append(f"SELECT CAST(what AS INT), count(*) FROM ({failures}) GROUP BY 1")
-    found: Counter[int] = Counter()
-    with stage("counting rows"), views.explain_errors("count the rows"):
-        for what, total in views.spark.sql(" UNION ALL ".join(queries)).collect():
-            found[what] += total
-    return Counts({name: found[-1 - position] for position, name in enumerate(counted)}, found)
+@dataclass
+class Evaluation:
+    """A batch's good and bad rows, for as long as `views` are open. Each count is taken once, on demand."""
 
+    views: Views
+    compiled: Compiled
+    batches: Sequence[Batch]
 
-def measure(views: Views, planned: ContractPlan) -> list[DatasetRuleResult]:
-    """Evaluate the dataset rules."""
-    results = []
-    for item in planned.dataset_queries:
-        with stage("checking dataset rules"), views.explain_errors(f"evaluate {item.rule.label}"):
-            rows = views.frame(item.view).limit(1).collect()
-        rule, value = item.rule, rows[0][0] if rows else None
+    @property
+    def good(self) -> DataFrame:
+        return self.views.frame(self.compiled.good.view)
+
+    @property
+    def bad(self) -> DataFrame:
+        """In the quarantine's shape."""
+        return self.views.frame(self.compiled.bad.view)
+
+    @property
+    def run(self) -> RunConstants:
+        return self.compiled.run
+
+    @property
+    def is_small(self) -> bool:
+        return max(self._counts[0].values()) * len(self.compiled.good.columns) <= _SMALL_BATCH
+
+    def measure(self) -> None:
+        """Take the counts now, so that a row which makes SQL raise stops the run before any write."""
+        _ = self._counts, self.dataset_rules
+
+    @cached_property
+    def dataset_rules(self) -> list[DatasetRuleResult]:
+        return [self._dataset_rule(query) for query in self.compiled.dataset_queries]
+
+    def results(self, bad: DataFrame) -> Results:
+        """The ledger and the results of the rules. `bad` is `self.bad`, or a stored copy of it."""
+        rejected, failed = Counter[str](), Counter[tuple[str, str]]()
+        if self.compiled.plan.rejected:
+            failures = bad.select(CHECK_GROUP, F.posexplode(FAILED_RULES).alias("position", "rule"))
+            totals = failures.groupBy(CHECK_GROUP, "rule").agg(
+                F.count("*"), F.count_if(F.col("position") == 0)
+            )
+            for group, rule, count, rows in totals.collect():
+                rejected[group] += rows
+                failed[group, rule] += count
+        return replace(
+            account(self.compiled.plan, *self._counts, rejected, failed), dataset_rules=self.dataset_rules
+        )
+
+    @cached_property
+    def _counts(self) -> tuple[dict[Count, int], Counter[int]]:
+        """In one query: the plan's counts, and the failures of each check that only warns."""
+        views, plan = self.views, self.compiled.plan
+        counts = [entry for entry in plan.counts if isinstance(entry, Count)]
+        for name in [*(count.view for count in counts), *plan.warned]:
+            views.frame(name)
+        queries = [
+            f"SELECT {-1 - position}, {count.query or f'count(*) FROM {identifier(count.view)}'}"
+            for position, count in enumerate(counts)
+        ]
+        for name in plan.warned:
+            failures = f"SELECT explode(split({hidden.WARNED}, ',')) AS what FROM {identifier(name)}"
+            queries.append(f"SELECT CAST(what AS INT), count(*) FROM ({failures}) GROUP BY 1")
+        found: Counter[int] = Counter()
+        with stage("counting rows"), views.explain_errors("count the rows"):
+            for what, total in views.spark.sql(" UNION ALL ".join(queries)).collect():
+                found[what] += total
+        return {count: found[-1 - position] for position, count in enumerate(counts)}, found
+
+    def _dataset_rule(self, query: DatasetQuery) -> DatasetRuleResult:
+        views, rule = self.views, query.rule
+        with stage("checking dataset rules"), views.explain_errors(f"evaluate {rule.label}"):
+            rows = views.frame(query.view).limit(1).collect()
+        value = rows[0][0] if rows else None
         passed = dataset_rules.passes(rule, value)
         if views.hide_values_in_errors and not isinstance(value, int | float | Decimal | None):
             value = "***"
-        results.append(
-            DatasetRuleResult(
-                rule.name,
-                rule.check,
-                passed,
-                float(value) if isinstance(value, Decimal) else value,
-                rule.severity,
-            )
-        )
-    return results
-
-
-def tally(rejected: DataFrame | None) -> Tally:
-    """Count rows of the quarantine's shape."""
-    result = Tally(Counter(), Counter())
-    if rejected is None:
-        return result
-    failures = rejected.select(
-        quarantine.CHECK_GROUP, F.posexplode(quarantine.FAILED_RULES).alias("position", "rule")
-    )
-    totals = failures.groupBy(quarantine.CHECK_GROUP, "rule").agg(
-        F.count("*"), F.count_if(F.col("position") == 0)
-    )
-    for group, rule, failed, rows in totals.collect():
-        result.by_group[group] += rows
-        result.by_rule[group, rule] += failed
-    return result
+        shown = float(value) if isinstance(value, Decimal) else value
+        return DatasetRuleResult(rule.name, rule.check, passed, shown, rule.severity)
 
 
 def account(
-    plan: Plan, counts: Counts, rejected: Tally
-) -> tuple[Ledger, list[StepCount], list[RowRuleResult]]:
-    """Follow the rows through the plan. What is left at the end is what the target must receive."""
+    plan: Plan,
+    counts: Mapping[Count, int],
+    warned: Counter[int],
+    rejected: Counter[str],
+    failed: Counter[tuple[str, str]],
+) -> Results:
+    """Follow the rows through the plan. What is left at the end is what the target must receive.
+
+    `rejected` counts rows by check group, and `failed` by check group and rule.
+    """
     read, present, steps = 0, 0, []
     rules: dict[tuple[str, str], RowRuleResult] = {}
     for entry in plan.counts:
         if isinstance(entry, Count):
-            total = counts.rows[entry.view]
             if entry.step:
-                steps.append(StepCount(entry.step, entry.phase, present, total))
+                steps.append(StepCount(entry.step, entry.phase, present, counts[entry]))
             else:
-                read = total
-            present = total
+                read = counts[entry]
+            present = counts[entry]
             continue
-        present -= rejected.by_group[entry.name]
-        tallied = set()
+        present -= rejected[entry.name]
+        counted = set()
         for number, check in entry.checks.items():
-            result = rules.setdefault(
-                (check.rule, check.severity), RowRuleResult(check.rule, entry.phase, check.severity, 0)
-            )
+            blank = RowRuleResult(check.rule, entry.phase, check.severity, 0)
+            result = rules.setdefault((check.rule, check.severity), blank)
             if check.severity != "error":
-                result.failed += counts.warned[number]
-            elif check.rule not in tallied:
-                tallied.add(check.rule)
-                result.failed += rejected.by_rule[entry.name, check.rule]
+                result.failed += warned[number]
+            elif check.rule not in counted:
+                counted.add(check.rule)
+                result.failed += failed[entry.name, check.rule]
     removed = sum(max(0, step.rows_in - step.rows_out) for step in steps)
     added = sum(max(0, step.rows_out - step.rows_in) for step in steps)
-    return Ledger(read, removed, added, sum(rejected.by_group.values()), present), steps, list(rules.values())
+    return Results(Ledger(read, removed, added, sum(rejected.values()), present), steps, list(rules.values()))

@@ -1,45 +1,101 @@
-"""Say what a run is doing, through the `lakelogic_spark` logger, and time it."""
+"""What happens during a job, as values that listeners receive."""
 
-from __future__ import annotations
-
-import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 
-HEARTBEAT_SECONDS = 30.0
+from pyspark.sql import SparkSession
 
-log = logging.getLogger("lakelogic_spark")
-_timings: ContextVar[dict[str, float] | None] = ContextVar("timings", default=None)
+from lakelogic_spark.delta.marks import BatchId
+from lakelogic_spark.errors import LakelogicError
+from lakelogic_spark.reports.model import Report, Results
+from lakelogic_spark.spec.location import Location
+
+
+@dataclass(frozen=True)
+class Job:
+    """One run of a contract, a migration or a replay. `report` fills up as it goes."""
+
+    spark: SparkSession
+    batch_id: BatchId
+    report: Report
+    run_log: Location | None = None
+
+
+@dataclass(frozen=True)
+class Started:
+    job: Job
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    """The rows are counted and the quarantine is written; the gates come next."""
+
+    job: Job
+    results: Results
+
+
+@dataclass(frozen=True)
+class Committed:
+    """The target has the batch. `version` is None for a target without versions."""
+
+    job: Job
+    version: int | None
+
+
+@dataclass(frozen=True)
+class Finished:
+    """The last event of every job. `error` is what it failed with, if it did."""
+
+    job: Job
+    error: LakelogicError | None = None
+
+
+@dataclass(frozen=True)
+class StageStarted:
+    """`done` is set when the stage ends."""
+
+    name: str
+    done: threading.Event
+
+
+@dataclass(frozen=True)
+class StageFinished:
+    name: str
+    seconds: float
+
+
+Event = Started | Evaluated | Committed | Finished | StageStarted | StageFinished
+Listener = Callable[[Event], None]
+
+_listeners: ContextVar[Sequence[Listener]] = ContextVar("listeners", default=())
 
 
 @contextmanager
-def timed(timings: dict[str, float]) -> Iterator[None]:
-    """Add the seconds of each stage in this block to `timings`, and the whole as `total`."""
-    token, start = _timings.set(timings), time.monotonic()
+def listening(listeners: Sequence[Listener]) -> Iterator[None]:
+    """Send the events of this block to `listeners`."""
+    token = _listeners.set(listeners)
     try:
         yield
     finally:
-        timings["total"] = round(time.monotonic() - start, 3)
-        _timings.reset(token)
+        _listeners.reset(token)
+
+
+def emit(event: Event) -> None:
+    for listener in _listeners.get():
+        listener(event)
 
 
 @contextmanager
-def stage(doing: str) -> Iterator[None]:
-    """Announce a stage, and again every half minute while it lasts."""
+def stage(name: str) -> Iterator[None]:
+    """Announce a part of the work, and time it."""
     start, done = time.monotonic(), threading.Event()
-
-    def beat() -> None:
-        while not done.wait(HEARTBEAT_SECONDS):
-            log.info("still %s (%.0f s)", doing, time.monotonic() - start)
-
-    log.info("%s", doing)
-    threading.Thread(target=beat, daemon=True).start()
+    emit(StageStarted(name, done))
     try:
         yield
     finally:
         done.set()
-        if (timings := _timings.get()) is not None:
-            timings[doing] = round(timings.get(doing, 0) + time.monotonic() - start, 3)
+        emit(StageFinished(name, time.monotonic() - start))

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 
-from lakelogic_spark.delta.table import columns_of
 from lakelogic_spark.errors import RunError, SpecError
 from lakelogic_spark.reconcile import buckets as bucketing
 from lakelogic_spark.reconcile.columns import Pair, pair_columns
 from lakelogic_spark.reconcile.projections import KINDS, MAX_EXAMPLES, Projection, Reconciliation
 from lakelogic_spark.reports.validation import Bucket, Example, Sample, SchemaCheck, ValidationResult
 from lakelogic_spark.spark.errors import quiet_query_logs, wrap_spark_errors
-from lakelogic_spark.spark.session import setting
+from lakelogic_spark.spark.session import is_utc
+from lakelogic_spark.spark.tables import columns_of
 from lakelogic_spark.spec.validation import PRESETS, Validation, column_rule
 from lakelogic_spark.sql.hidden import REASON
 from lakelogic_spark.sql.quoting import any_of, identifier, literals
@@ -46,6 +46,10 @@ class Comparison(ValidationResult):
     def differences(self) -> DataFrame:
         return self._differences()
 
+    def without_rows(self) -> ValidationResult:
+        """The result alone, which needs no Spark session."""
+        return ValidationResult(*(getattr(self, item.name) for item in fields(ValidationResult)))
+
 
 def compare(
     source: DataFrame,
@@ -71,7 +75,7 @@ def compare(
 
 def prepare(source: DataFrame, target: DataFrame, settings: Validation) -> Reconciliation:
     """Pair the columns, which raises every mistake in `settings` without reading a row."""
-    utc = setting(source.sparkSession, "spark.sql.session.timeZone") in ("UTC", "Etc/UTC", "GMT", "Z")
+    utc = is_utc(source.sparkSession)
     pairing = pair_columns(_columns(source, "source"), _columns(target, "target"), settings, utc=utc)
     return Reconciliation(pairing, (REASON in source.columns, REASON in target.columns))
 

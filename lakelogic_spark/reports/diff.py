@@ -8,8 +8,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from lakelogic_spark.errors import scrub
-from lakelogic_spark.reports.model import Ledger
-from lakelogic_spark.reports.run import REPORT_VERSION, to_json_value
+from lakelogic_spark.reports.model import REPORT_VERSION, Ledger, to_json_value
+from lakelogic_spark.reports.text import cell_text, text_table
 from lakelogic_spark.reports.validation import ValidationResult
 
 _EXAMPLES = 5
@@ -17,7 +17,7 @@ _EXAMPLES = 5
 
 @dataclass(frozen=True)
 class Change:
-    """`area` is column, step, rule, dataset rule or setting."""
+    """One difference between two contracts. `area` is column, step, rule, dataset rule or setting."""
 
     area: str
     name: str
@@ -36,7 +36,7 @@ class Moved:
 
 @dataclass(frozen=True)
 class Impact:
-    """`output` compares the accepted rows; its source is the old contract and its target the new."""
+    """What a change does to real rows. `output` compares the accepted ones, the old as its source."""
 
     source: str
     old: Ledger
@@ -73,23 +73,9 @@ class DiffReport:
         return f"{count} change{'s' * (count > 1)}, {self.breaking} breaking" if count else "no changes"
 
     def to_dict(self) -> dict[str, Any]:
-        data = self.data and {
-            name: value.to_dict()
-            if name == "output"
-            else asdict(value)
-            if isinstance(value, Ledger | Moved)
-            else value
-            for name, value in vars(self.data).items()
-        }
-        own = {
-            "old": self.old,
-            "new": self.new,
-            "breaking": self.breaking,
-            "changes": list(map(asdict, self.changes)),
-        }
-        status = "failed" if self.error else "succeeded"
-        ending = {"data": data, "warnings": self.warnings, "error": self.error}
-        return to_json_value({"report_version": REPORT_VERSION, "status": status, **own, **ending})
+        names = ("old", "new", "breaking", "changes", "data", "warnings", "error")
+        head = {"report_version": REPORT_VERSION, "status": "failed" if self.error else "succeeded"}
+        return to_json_value(head | {name: getattr(self, name) for name in names})
 
     def sections(self) -> list[Section]:
         """The tables that every form of this report shows; an empty one is left out."""
@@ -125,31 +111,21 @@ class DiffReport:
     def __str__(self) -> str:
         lines = [f"{self.old} -> {self.new}: {self.headline}"]
         for section in self.sections():
-            has_header = "old" in section.header
-            rows = [*([section.header] if has_header else []), *section.rows]
-            widths = [max(len(_text(cell)) for cell in column) for column in zip(*rows, strict=True)]
-            pads = [str.rjust if isinstance(cell, int) else str.ljust for cell in section.rows[0]]
-            lines.append(section.title)
-            for row in rows:
-                cells = (
-                    pad(_text(cell), width)
-                    for cell, width, pad in zip(row, widths, pads, strict=True)
-                    if width
-                )
-                lines.append(f"  {'  '.join(cells)}".rstrip())
+            header = [section.header] if "old" in section.header else []
+            lines += [section.title, *text_table([*header, *section.rows])]
         return scrub("\n".join(lines))
 
     def markdown(self) -> str:
         blocks = [f"### {_escaped(self.new)}: {self.headline}"]
         for section in self.sections():
             rule = ["--:" if isinstance(cell, int) else "---" for cell in section.rows[0]]
-            rows = [section.header, rule, *([_escaped(_text(cell)) for cell in row] for row in section.rows)]
+            rows = [
+                section.header,
+                rule,
+                *([_escaped(cell_text(cell)) for cell in row] for row in section.rows),
+            ]
             blocks += [f"**{_escaped(section.title)}**", "\n".join(f"| {' | '.join(row)} |" for row in rows)]
         return scrub("\n\n".join(blocks))
-
-
-def _text(cell: str | int) -> str:
-    return f"{cell:,}" if isinstance(cell, int) else "".join(c if c.isprintable() else " " for c in cell)
 
 
 def _escaped(text: str) -> str:

@@ -1,67 +1,44 @@
-"""The report of a folder's run."""
+"""The report of a project's run."""
 
-from __future__ import annotations
+from dataclasses import dataclass, field
 
-import datetime
-from dataclasses import asdict, dataclass, field
-from typing import Any
-
-from lakelogic_spark.reports.model import Ledger
-from lakelogic_spark.reports.run import REPORT_VERSION, RunReport, aligned, now, to_json_value
+from lakelogic_spark.reports.model import Ledger, Report, now
+from lakelogic_spark.reports.run import RunReport
+from lakelogic_spark.reports.text import text_table
 
 
 @dataclass
-class ProjectReport:
-    """`contracts` are in the order they ran. One that waited for a failure is `skipped`, with an `error`."""
+class ProjectReport(Report):
+    """What `run_project` returns: the reports of its `contracts` in the order they ran, and their sums.
 
-    run_id: str
+    A contract that waited for a failed one is `skipped`, with an `error`.
+    """
+
+    _JSON_FIELDS = "run_id status rows contracts warnings error started_at finished_at timings"
+
     contracts: list[RunReport] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    started_at: datetime.datetime = field(default_factory=now)
+    rows: Ledger = field(default_factory=Ledger)
 
-    def to_dict(self) -> dict[str, Any]:
-        errors = [
-            f"{report.contract}: {report.error}" for report in self.contracts if report.status == "failed"
-        ]
-        status = (
-            "failed"
-            if errors
-            else "skipped"
-            if all(r.status == "skipped" for r in self.contracts)
-            else "succeeded"
+    def add(self, report: RunReport) -> None:
+        self.contracts.append(report)
+        self.warnings += report.warnings
+        self.rows = Ledger(**{name: n + getattr(report.rows, name) for name, n in vars(self.rows).items()})
+        statuses = {other.status for other in self.contracts}
+        self.status = next(status for status in ("failed", "succeeded", "skipped") if status in statuses)
+        self.error = (
+            "\n".join(f"{r.contract}: {r.error}" for r in self.contracts if r.status == "failed") or None
         )
-        finished = max(
-            (report.finished_at for report in self.contracts if report.finished_at), default=self.started_at
-        )
-        return to_json_value(
-            {
-                "report_version": REPORT_VERSION,
-                "run_id": self.run_id,
-                "status": status,
-                "rows": {
-                    name: sum(getattr(r.rows, name) for r in self.contracts) for name in asdict(Ledger())
-                },
-                "contracts": [report.to_dict() for report in self.contracts],
-                "warnings": [text for report in self.contracts for text in report.warnings],
-                "error": "\n".join(errors) or None,
-                "started_at": self.started_at,
-                "finished_at": finished,
-                "timings": {"total": round((finished - self.started_at).total_seconds(), 3)},
-            }
-        )
+        self.finished_at = now()
+        self.timings["total"] = round((self.finished_at - self.started_at).total_seconds(), 3)
 
     def __str__(self) -> str:
         def outcome(report: RunReport) -> str:
-            return (
-                "nothing new"
-                if report.source.get("nothing_new")
-                else f"{report.status}: {report.error}"
-                if report.status == "skipped" and report.error
-                else report.status
-            )
+            if report.status == "skipped" and report.error:
+                return f"skipped: {report.error}"
+            return "nothing new" if report.source.get("nothing_new") else report.status
 
         rows = [
             (report.contract, f"{report.rows.accepted:,} accepted", outcome(report))
             for report in self.contracts
         ]
-        return "\n".join([f"Run id {self.run_id}", *aligned(rows)])
+        return "\n".join([f"Run id {self.run_id}", *text_table(rows, right=[1])])

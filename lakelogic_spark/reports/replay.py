@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from lakelogic_spark.errors import scrub
-from lakelogic_spark.reports.run import RunReport, aligned
+from lakelogic_spark.reports.run import RunReport
+from lakelogic_spark.reports.text import failure_counts, text_table
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,9 @@ class Held:
 
 @dataclass
 class ReplayReport(RunReport):
-    """Each selected row (`rows.read`) has `returned`, was removed, `failed` again or is `held`."""
+    """A replay's report: each selected row has `returned`, was removed, `failed` again or is `held`."""
+
+    _JSON_FIELDS = f"{RunReport._JSON_FIELDS} returned failed held"
 
     returned: int = 0
     failed: int = 0
@@ -26,18 +29,15 @@ class ReplayReport(RunReport):
 
     def __str__(self) -> str:
         rows, outcome = self.rows, f"{'dry run of ' * self.dry_run}replay {self.status}"
-        head = f"{self.contract}: {outcome} in {self.timings.get('total', 0):.1f} s (replay id {self.run_id})"
+        head = self._headline(self.contract, outcome, "replay id")
         if self.status == "failed":
             return head
         grown = f" as {rows.accepted:,} rows" if rows.added else ""
-        failures = ", ".join(f"{rule.name} {rule.failed:,}" for rule in self.row_rules if rule.failed)
         ledger = [
             ("selected", rows.read, self.quarantine.get("location", "")),
             ("returned", self.returned, f"{self.target['location']}{grown}{' (not written)' * self.dry_run}"),
             ("removed", rows.removed, "by a later step, or for a newer row" if rows.removed else ""),
-            ("failed again", self.failed, failures),
+            ("failed again", self.failed, failure_counts(self.row_rules)),
             *(("held", held.rows, held.reason) for held in self.held),
         ]
-        return scrub(
-            "\n".join([head, *aligned([(name, f"{count:,}", note) for name, count, note in ledger])])
-        )
+        return scrub("\n".join([head, *text_table(ledger)]))

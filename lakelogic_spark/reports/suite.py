@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
 from lakelogic_spark.errors import FilePosition, scrub
-
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+from lakelogic_spark.reports.text import printable
 
 
 @dataclass(frozen=True)
 class CaseResult:
-    """`outcome` is passed, failed, or error for a test that could not be judged."""
+    """The result of one test. `outcome` is passed, failed, or error for a test that could not run."""
 
     name: str
     where: FilePosition
@@ -38,7 +36,7 @@ def summary(results: Sequence[CaseResult]) -> str:
 
 def junit(results: Sequence[CaseResult]) -> str:
     def clean(text: str) -> str:
-        return _NOT_XML.sub("\ufffd", scrub(text))
+        return printable(scrub(text), keep="\n\t")
 
     def totals(cases: Sequence[CaseResult]) -> dict[str, str]:
         return {

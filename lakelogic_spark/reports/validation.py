@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from lakelogic_spark.reports.text import printable
+
 _EXAMPLES_IN_TEXT = 5
 _COLUMNS_IN_TEXT = 10
 
@@ -22,7 +24,7 @@ class SchemaCheck:
 
 @dataclass(frozen=True)
 class Bucket:
-    """`differs` is the verdict of the hashes, which know no tolerance."""
+    """One bucket of keys. `differs` is the verdict of the hashes, which know no tolerance."""
 
     source_rows: int
     target_rows: int
@@ -31,7 +33,7 @@ class Bucket:
 
 @dataclass(frozen=True)
 class Sample:
-    """`rows` counts the source's rows in the sample, and `differing` the sample's differences."""
+    """The keys that were compared by value: the source's `rows` among them, and those `differing`."""
 
     fraction: float
     rows: int
@@ -73,7 +75,7 @@ class Example:
 
 @dataclass(frozen=True)
 class ValidationResult:
-    """Every count is exact; only `examples` is capped.
+    """How a target differs from its source. Every count is exact; only `examples` is capped.
 
     `columns` counts the changed rows per column. `tolerated` rows differ only within tolerances.
     `unreadable` rows are among the missing or extra ones, because they could not be read or converted.
@@ -165,8 +167,7 @@ def _shown(value: str | int | None) -> str:
     """Quoted and escaped, so that padding shows and no value can move the terminal's cursor."""
     if not isinstance(value, str):
         return "NULL" if value is None else str(value)
-    quoted = json.dumps(value, ensure_ascii=False)
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in quoted)
+    return printable(json.dumps(value, ensure_ascii=False))
 
 
 def _listed(items: list[str]) -> str:

@@ -1,14 +1,19 @@
-"""What a reader hands back."""
+"""The `Source` protocol, and the `Batch` that a source gives."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Sequence
+import datetime
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from pyspark.sql import DataFrame, SparkSession
 
-from lakelogic_spark.errors import FilePosition, Problem, RunError, warning
-from lakelogic_spark.sources.files.encodings import Encoding
+from lakelogic_spark.delta.cursor import Cursor, Position
+from lakelogic_spark.errors import Problem, RunError
+from lakelogic_spark.reports.model import now
+from lakelogic_spark.spark.files import File
+from lakelogic_spark.spec.contract import Contract
+from lakelogic_spark.spec.source import SourceSpec
+from lakelogic_spark.sql.types import DataType
 
 
 class MissingInput(RunError):
@@ -16,20 +21,12 @@ class MissingInput(RunError):
 
 
 @dataclass(frozen=True)
-class File:
-    """A file as Spark lists it: its URI (not percent-encoded), its bytes, and epoch milliseconds."""
-
-    path: str
-    size: int
-    modified: int
-
-
-@dataclass(frozen=True)
 class Batch:
     """Rows that were read, and how.
 
-    `frame` has the data columns, then `hidden.FILE` and, for text formats, `hidden.RAW` and `hidden.CAUSE`.
-    `pinned` says that two actions surely see the same rows, and cheaply.
+    `frame` has the data columns, and may have `hidden.FILE`, `hidden.RAW` and `hidden.CAUSE`. `pinned` says
+    that two actions surely see the same rows, and cheaply. `detected` goes into the report. A later
+    increment starts after `position` and `files`. `verify` raises if the input has changed since.
     """
 
     frame: DataFrame
@@ -39,62 +36,46 @@ class Batch:
     warnings: tuple[Problem, ...] = ()
     files: tuple[File, ...] = ()
     version: int | None = None
-    relist: Callable[[SparkSession], list[File]] | None = field(default=None, repr=False, compare=False)
-
-    def verify(self, spark: SparkSession) -> None:
-        """Raise if one of `files` has changed or gone since it was read."""
-        if not self.files or not self.relist:
-            return
-        try:
-            now = {file.path: file for file in self.relist(spark)}
-        except MissingInput:
-            now = {}
-        for file in self.files:
-            if now.get(file.path) != file:
-                raise RunError(
-                    f"{file.path} {'changed' if file.path in now else 'was removed'} while it was being read",
-                    hint="Run again. Have writers finish a file under another name, then rename it.",
-                )
+    position: Position = field(default_factory=dict)
+    verify: Callable[[], None] = field(default=lambda: None, repr=False, compare=False)
+    read_at: datetime.datetime = field(default_factory=now)
 
 
-class ReadNotes:
-    """What was detected and what deserves a warning, gathered over many files."""
+@dataclass(frozen=True)
+class NothingNew:
+    """A source's answer when a run has no rows to read."""
 
-    _MAX_WARNINGS = 20
-
-    def __init__(self, where: FilePosition | None) -> None:
-        self._where = where
-        self._detected: dict[str, list[object]] = {}
-        self._warned: dict[tuple[str, str], dict[str, None]] = {}
-
-    def detect(self, **facts: object) -> None:
-        for name, value in facts.items():
-            if value not in self._detected.setdefault(name, []):
-                self._detected[name].append(value)
-
-    def warn(self, file: File, problem: str, hint: str = "") -> None:
-        self._warned.setdefault((problem, hint), {})[file.path] = None
-
-    def encoding(self, files: Sequence[File], encoding: Encoding) -> None:
-        self.detect(encoding=str(encoding))
-        if not encoding.certain and encoding.name != "utf-8":
-            for file in files:
-                self.warn(file, f"not UTF-8, so read as {encoding}", "Set the option encoding to confirm it.")
-
-    def detected(self) -> dict[str, object]:
-        """Each fact's value, or the list of its values where files differ."""
-        return {name: values[0] if len(values) == 1 else values for name, values in self._detected.items()}
-
-    def warnings(self) -> list[Problem]:
-        found = [
-            warning(f"{named(list(paths))}: {problem}", self._where, hint)
-            for (problem, hint), paths in self._warned.items()
-        ]
-        if (extra := len(found) - self._MAX_WARNINGS) > 0:
-            found[-extra:] = [warning(f"{extra:,} more warnings about single files", self._where)]
-        return found
+    warnings: tuple[Problem, ...] = ()
 
 
-def named(paths: Sequence[str]) -> str:
-    """A few of the paths, for a message."""
-    return ", ".join(paths[:3]) + (f" and {len(paths) - 3:,} more" if len(paths) > 3 else "")
+class Source(Protocol):
+    """Something to read. Making one must touch no data: a batch that is already published never reads it.
+
+    `name` is what reports call it. Only one that `has_increments` is given an incremental cursor.
+    """
+
+    name: str
+    has_increments: bool = False
+
+    def read(self) -> Batch:
+        """Return all rows."""
+
+    def select(self, contract: Contract, cursor: Cursor) -> Batch | NothingNew:
+        """Return the rows for a run of `contract`: after `cursor`, within `contract.selection`."""
+        return self.read()
+
+
+@dataclass
+class SpecSource(Source):
+    """The base of the sources in `registry.SOURCES`.
+
+    `expected` are the columns that the caller looks for. They help to find a header, and stand in
+    where there is none; they never bind by position and never drop a column.
+    """
+
+    spark: SparkSession
+    spec: SourceSpec
+    expected: Mapping[str, DataType] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.name = str(self.spec)

@@ -1,30 +1,32 @@
-"""The new rows of a table: above a watermark, or since a Delta version."""
+"""A table as a source: all of it, the rows above a watermark, or those added since a Delta version."""
 
 from __future__ import annotations
 
+import posixpath
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from lakelogic_spark.compiler.casts.convert import from_text
 from lakelogic_spark.compiler.casts.ordering import sort_key
-from lakelogic_spark.compiler.offline import expected_columns
-from lakelogic_spark.delta.state import START_AGAIN, State
-from lakelogic_spark.delta.table import Table, columns_of
+from lakelogic_spark.delta.cursor import Cursor, Position
+from lakelogic_spark.delta.marks import Commit
+from lakelogic_spark.delta.state import START_AGAIN
+from lakelogic_spark.delta.table import Table
 from lakelogic_spark.errors import RunError, SpecError, suggest, warning
-from lakelogic_spark.reports.run import now
-from lakelogic_spark.sources.base import Batch
-from lakelogic_spark.sources.files import reader as readers
-from lakelogic_spark.sources.selection import Chosen
+from lakelogic_spark.sources.base import Batch, MissingInput, NothingNew, Source
+from lakelogic_spark.sources.files.columns import with_options
+from lakelogic_spark.sources.files.listing import Listing
 from lakelogic_spark.spark.errors import wrap_spark_errors
+from lakelogic_spark.spark.tables import columns_of
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.source import SourceSpec
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier, literal
 from lakelogic_spark.sql.text import as_text, sortable
-from lakelogic_spark.sql.types import STRING, find
+from lakelogic_spark.sql.types import STRING, DataType, find
 
 _LINEAGE_TIME = "_lakelogic_processed_at"
 _KEEP_ROWS = (
@@ -39,51 +41,118 @@ _KEEP_ROWS = (
 _SIGN = hidden.PREFIX + "sign"
 
 
-def from_table(spark: SparkSession, contract: Contract, source: SourceSpec, state: State | None) -> Chosen:
-    spec, whole = contract.selection, readers.read(spark, source, expected=expected_columns(contract))
-    if spec.partition:
-        raise SpecError(
-            "source.partition picks folders of files, and the source is a table",
-            spec.partition.where,
-            "Use a filter step.",
+class TableSource(Source):
+    has_increments = True
+
+    def __init__(self, listing: Listing, spec: SourceSpec, expected: Mapping[str, DataType]) -> None:
+        self.listing, self.spec, self.expected, self.name = listing, spec, expected, str(spec)
+        self.table = Table.at(listing.spark, listing.location)
+
+    def read(self) -> Batch:
+        table, options, format, where = self.table, self.listing.options, self.listing.format, self.spec.where
+        if options.pattern or options.engine_options:
+            raise SpecError(f"pattern and engine_options are for files, and {table} is a table", where)
+        with wrap_spark_errors(f"read {table}", where):
+            if not table.exists():
+                problem = "does not exist" if table.location.is_table else "holds no Delta table"
+                raise MissingInput(f"{table} {problem}", where, "Check its name.")
+            version = options.version
+            if version is None and (table.path or table.is_delta()):
+                version = table.version()
+            detected: dict[str, object] = {"format": format} | (
+                {} if version is None else {"version": version}
+            )
+            return self._with_rows(
+                Batch(table.read(version), version is not None, format, detected, version=version)
+            )
+
+    def select(self, contract: Contract, cursor: Cursor) -> Batch | NothingNew:
+        selection, whole, where = contract.selection, self.read(), self.spec.where
+        if not (cursor.is_incremental or selection.partition or selection.empty_behavior == "skip"):
+            return whole
+        if selection.partition:
+            message = "source.partition picks folders of files, and the source is a table"
+            raise SpecError(message, selection.partition.where, "Use a filter step.")
+        by_version = whole.version is not None and (selection.by_version or not selection.watermark_field)
+        if selection.by_version and not by_version:
+            message = f"{self.name} is not a Delta table, so it has no versions"
+            raise SpecError(message, selection.where, "Use watermark_field.")
+        if not cursor.is_incremental or (
+            selection.load_mode == "cdc" and not by_version and not selection.watermark_field
+        ):
+            return whole
+        way = f"{(selection.watermark_field or _LINEAGE_TIME).lower()} of {self.table.sql}"
+        way, before = f"versions of {self.table.detail()['id']}" if by_version else way, cursor.position
+        if before is not None and before.get("way") != way:
+            message = f"{self.name} is not the table, or the watermark, that the earlier runs followed"
+            raise RunError(message, where, START_AGAIN)
+        hint = f"If VACUUM has removed its old versions: {START_AGAIN}"
+        with wrap_spark_errors(f"find the new rows of {self.name}", where, hint):
+            found = (
+                self._by_version(whole, before, appends=not contract.target.is_keyed)
+                if by_version
+                else _by_watermark(contract, whole, before)
+            )
+        return replace(found, position={**found.position, "way": way}) if isinstance(found, Batch) else found
+
+    def _with_rows(self, batch: Batch) -> Batch:
+        frame = batch.frame.selectExpr("*", f"CAST(NULL AS STRING) AS {hidden.FILE}")
+        return with_options(replace(batch, frame=frame), self.listing, self.spec, self.expected)
+
+    def _by_version(self, whole: Batch, before: Position | None, *, appends: bool) -> Batch | NothingNew:
+        """The rows that are in the table now and were not at the last run."""
+        table, version, where = self.table, whole.version or 0, self.spec.where
+        whole = replace(whole, position={"version": version})
+        if before is None:
+            return whole
+        last = before["version"]
+        history = table.history(table.version() - last) if version > last else []
+        commits = [commit for commit in history if last < commit.version <= version]
+        changes, complete = list(filter(_changes_rows, commits)), len(commits) == version - last
+        if complete and not changes:
+            return NothingNew()
+        current, warnings = table.read(version), []
+        overwritten = any(commit.parameters.get("mode") == "Overwrite" for commit in changes)
+        if appends and overwritten and any(name.startswith("_lakelogic_") for name in current.columns):
+            message = f"{self.name} was overwritten with fresh lineage, so every row would be appended again"
+            raise RunError(message, where, START_AGAIN)
+        whole = replace(whole, detected=whole.detected | {"after_version": last})
+        if complete and all(
+            c.parameters.get("mode", c.parameters.get("outputMode")) == "Append" for c in commits
+        ):
+            now_files, old_files = (
+                set(map(posixpath.basename, rows.inputFiles())) for rows in (current, table.read(last))
+            )
+            added = current.where(F.col("_metadata.file_name").isin(sorted(now_files - old_files)))
+            return self._with_rows(replace(whole, frame=added))
+        enabled_since = not any("enableChangeDataFeed" in str(c.parameters) for c in commits)
+        if complete and enabled_since and table.properties().get("delta.enableChangeDataFeed") == "true":
+            sign = F.expr("IF(_change_type IN ('insert', 'update_postimage'), 1, -1)")
+            signed = table.changes(last + 1, version).withColumn(_SIGN, sign)
+        else:
+            earlier = table.read(last).withColumn(_SIGN, F.lit(-1))
+            signed = current.withColumn(_SIGN, F.lit(1)).unionByName(earlier, allowMissingColumns=True)
+            message = f"{self.name} had other commits than appends, so two whole versions were compared"
+            hint = "Set its property delta.enableChangeDataFeed to true, and only the changes are read."
+            warnings.append(warning(message, where, hint))
+        if overwritten or any(map(_deletes_rows, changes)):
+            message = f"rows were removed from {self.name}; an increment does not pass that on"
+            warnings.append(warning(message, where, START_AGAIN))
+        return self._with_rows(
+            replace(whole, frame=_net_additions(signed, current), pinned=False, warnings=tuple(warnings))
         )
-    by_version = whole.version is not None and (spec.by_version or not spec.watermark_field)
-    if spec.by_version and not by_version:
-        raise SpecError(
-            f"{source.location} is not a Delta table, so it has no versions",
-            spec.where,
-            "Use watermark_field.",
-        )
-    if state is None or (spec.load_mode == "cdc" and not by_version and not spec.watermark_field):
-        return Chosen(whole, {"at": now().isoformat()})
-    table = Table.at(spark, source.location.resolved(reading=True))
-    way = (
-        f"versions of {table.detail()['id']}"
-        if by_version
-        else f"{(spec.watermark_field or _LINEAGE_TIME).lower()} of {table.sql}"
-    )
-    before = state.head.position if state.head else None
-    if before is not None and before.get("way") != way:
-        raise RunError(
-            f"{source.location} is not the table, or the watermark, that the earlier runs followed",
-            source.location.where,
-            START_AGAIN,
-        )
-    with wrap_spark_errors(
-        f"find the new rows of {source.location}",
-        source.location.where,
-        f"If VACUUM has removed its old versions: {START_AGAIN}",
-    ):
-        selection = (
-            _by_version(table, whole, before, source, appends=not contract.target.is_keyed)
-            if by_version
-            else _by_watermark(contract, whole, before)
-        )
-    selection.position |= {"way": way, "at": now().isoformat()}
-    return selection
 
 
-def _by_watermark(contract: Contract, whole: Batch, before: dict[str, Any] | None) -> Chosen:
+def _changes_rows(commit: Commit) -> bool:
+    facts = (commit.operation, commit.parameters.get("mode"), commit.metrics.get("numOutputRows"))
+    return not commit.operation.startswith(_KEEP_ROWS) and facts != ("WRITE", "Append", "0")
+
+
+def _deletes_rows(commit: Commit) -> bool:
+    return commit.operation in ("DELETE", "RESTORE") or int(commit.metrics.get("numTargetRowsDeleted", 0)) > 0
+
+
+def _by_watermark(contract: Contract, whole: Batch, before: Position | None) -> Batch | NothingNew:
     spec, columns = contract.selection, columns_of(whole.frame)
     wanted = spec.watermark_field or _LINEAGE_TIME
     name = find(wanted, columns)
@@ -125,96 +194,12 @@ def _by_watermark(contract: Contract, whole: Batch, before: dict[str, Any] | Non
             )
         )
     if before and counted == passed:
-        return Chosen(None, warnings=notes)
+        return NothingNew(tuple(notes))
     upto = f"{value} <= {stored(highest)}" if highest is not None else "FALSE"
     rows = whole.frame.where(f"NOT ({old}) AND {upto}" if before else f"{upto} OR {value} IS NULL")
     position = {"watermark": highest, "rows": counted - passed + (before["rows"] if before else blank)}
-    return Chosen(
-        replace(whole, frame=rows, detected=whole.detected | {"watermark": highest}), position, notes
-    )
-
-
-def _by_version(
-    table: Table, whole: Batch, before: dict[str, Any] | None, source: SourceSpec, *, appends: bool
-) -> Chosen:
-    """The rows that are in the table now and were not at the last run."""
-    assert whole.version is not None
-    position = {"version": whole.version}
-    if before is None:
-        return Chosen(whole, position)
-    last = before["version"]
-    commits = (
-        [c for c in table.history(table.version() - last) if last < c.version <= whole.version]
-        if whole.version > last
-        else []
-    )
-    changes = [
-        c
-        for c in commits
-        if not c.operation.startswith(_KEEP_ROWS)
-        and (c.operation, c.parameters.get("mode"), c.metrics.get("numOutputRows"))
-        != ("WRITE", "Append", "0")
-    ]
-    complete = len(commits) == whole.version - last
-    if complete and not changes:
-        return Chosen(None)
-    now_rows, notes = table.read(whole.version), []
-    stamped = any(name.startswith("_lakelogic_") for name in now_rows.columns)
-    if appends and stamped and any(c.parameters.get("mode") == "Overwrite" for c in changes):
-        message = (
-            f"{source.location} was overwritten with fresh lineage, so every row would be appended again"
-        )
-        raise RunError(message, source.location.where, START_AGAIN)
-    only_added = [c for c in commits if c.parameters.get("mode", c.parameters.get("outputMode")) == "Append"]
-    if complete and len(only_added) == len(commits):
-        added = sorted(
-            {_base_name(path) for path in now_rows.inputFiles()}
-            - {_base_name(path) for path in table.read(last).inputFiles()}
-        )
-        rows, pinned = now_rows.where(F.col("_metadata.file_name").isin(added)), True
-    else:
-        enabled_since = not any("enableChangeDataFeed" in str(c.parameters) for c in commits)
-        if complete and enabled_since and table.properties().get("delta.enableChangeDataFeed") == "true":
-            feed = table.changes(last + 1, whole.version)
-            signed = feed.withColumn(
-                _SIGN, F.expr("IF(_change_type IN ('insert', 'update_postimage'), 1, -1)")
-            )
-        else:
-            signed = now_rows.withColumn(_SIGN, F.lit(1)).unionByName(
-                table.read(last).withColumn(_SIGN, F.lit(-1)), allowMissingColumns=True
-            )
-            hint = "Set its property delta.enableChangeDataFeed to true, and only the changes are read."
-            notes.append(
-                warning(
-                    f"{source.location} had other commits than appends, so two whole versions were compared",
-                    source.location.where,
-                    hint,
-                )
-            )
-        rows, pinned = _net_additions(signed, now_rows), False
-        if any(
-            c.operation in ("DELETE", "RESTORE")
-            or c.parameters.get("mode") == "Overwrite"
-            or int(c.metrics.get("numTargetRowsDeleted", 0))
-            for c in changes
-        ):
-            notes.append(
-                warning(
-                    f"rows were removed from {source.location}; an increment does not pass that on",
-                    source.location.where,
-                    START_AGAIN,
-                )
-            )
-    frame = readers.shaped(rows.withColumn(hidden.FILE, F.lit(None).cast("string")), source)
-    return Chosen(
-        replace(whole, frame=frame, pinned=pinned, detected=whole.detected | {"after_version": last}),
-        position,
-        notes,
-    )
-
-
-def _base_name(path: str) -> str:
-    return path.rpartition("/")[2]
+    detected = whole.detected | {"watermark": highest}
+    return replace(whole, frame=rows, detected=detected, position=position, warnings=tuple(notes))
 
 
 def _net_additions(signed: DataFrame, like: DataFrame) -> DataFrame:

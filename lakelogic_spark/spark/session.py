@@ -200,3 +200,7 @@ def _jvm_output(*, hidden: bool) -> Iterator[None]:
             for descriptor, original in saved.items():
                 os.dup2(original, descriptor)
                 os.close(original)
+
+
+def is_utc(spark: SparkSession) -> bool:
+    return setting(spark, "spark.sql.session.timeZone") in ("UTC", "Etc/UTC", "GMT", "Z", "+00:00")

@@ -1,4 +1,4 @@
-"""Make rows stable by writing them out, which works where caching is forbidden.
+"""Fix a DataFrame's rows by writing them out, which works where caching is forbidden.
 
 Staged rows lie in Parquet files beside a target path, or else in managed tables of the target's
 schema. Each name says which process of which run made it, so that a later run can tell what a
@@ -18,11 +18,11 @@ from types import TracebackType
 
 from pyspark.sql import DataFrame, SparkSession
 
-from lakelogic_spark.delta.table import Table
 from lakelogic_spark.errors import Problem, warning
-from lakelogic_spark.sources.files.listing import escape_glob
 from lakelogic_spark.spark.errors import SPARK_ERRORS, summary
+from lakelogic_spark.spark.files import any_files, escape_glob
 from lakelogic_spark.spark.session import setting
+from lakelogic_spark.spark.tables import TableRef
 from lakelogic_spark.sql.quoting import identifier, literal
 
 MAX_AGE_SECONDS = 2 * 24 * 3600
@@ -48,7 +48,7 @@ def _host() -> str:
 class Staging:
     """One run's staging area, removed on leaving the `with` block. `batch` names the contract and run id."""
 
-    def __init__(self, spark: SparkSession, target: Table | None, batch: str) -> None:
+    def __init__(self, spark: SparkSession, target: TableRef | None, batch: str) -> None:
         self.spark, self.target = spark, target
         self.warnings: list[Problem] = []
         self._batch = _digest(f"{target and target.sql}/{batch}", 10)
@@ -152,12 +152,7 @@ class Staging:
         escaped, names = escape_glob(stem), set()
         for pattern in ("*", "*/_temporary/*/*/*"):
             with suppress(*SPARK_ERRORS):  # No match is an error to Spark.
-                files = (
-                    self.spark.read.format("binaryFile")
-                    .option("recursiveFileLookup", "true")
-                    .load(f"{escaped}lakelogic_staging_*/{pattern}")
-                    .inputFiles()
-                )
+                files = any_files(self.spark).load(f"{escaped}lakelogic_staging_*/{pattern}").inputFiles()
                 names |= {match[0] for file in files if (match := _NAME.search(file[len(stem) :]))}
         return names
 

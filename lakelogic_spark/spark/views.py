@@ -13,10 +13,10 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from lakelogic_spark.compiler.relation import Fragment, Relation, View
-from lakelogic_spark.delta.table import columns_of
-from lakelogic_spark.errors import DataError, LakelogicError, RunError, SpecError, suggest
+from lakelogic_spark.errors import CommitConflict, DataError, LakelogicError, RunError, SpecError, suggest
 from lakelogic_spark.spark.errors import SPARK_ERRORS, condition, safe_form, summary
 from lakelogic_spark.spark.session import is_connect
+from lakelogic_spark.spark.tables import columns_of
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier
 from lakelogic_spark.sql.types import Columns
@@ -162,7 +162,7 @@ class Views:
     def _failure(self, doing: str, error: BaseException) -> LakelogicError:
         name, remedy = condition(error), safe_form(error)
         if name.startswith("DELTA_") and ("CONCURRENT" in name or "CHANGED" in name):
-            return RunError(
+            return CommitConflict(
                 f"could not {doing}: another run changed the table at the same time [{name}]",
                 hint="Run again, with the same --run-id.",
             )

@@ -32,7 +32,7 @@ class Connection:
             raise SpecError(f"'{{{name}}}' has no value in the url", self.where, f"Pass --var {name}=VALUE.")
         return url
 
-    def dialect(self) -> str:
+    def subprotocol(self) -> str:
         return self.full_url().removeprefix("jdbc:").partition(":")[0]
 
 

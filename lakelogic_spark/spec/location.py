@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import glob
 import os
-import posixpath
 import re
 from dataclasses import dataclass, field, replace
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from lakelogic_spark.errors import FilePosition, SpecError
 from lakelogic_spark.spec.settings import Settings
@@ -41,10 +40,23 @@ class Location:
         if self.is_table:
             name = ".".join(name_parts(self.name)).lower()
             return "table:" + name.removeprefix("spark_catalog.").removeprefix("default.")
-        scheme, host, path, _, _ = urlsplit(quote(self.text, safe="/:@"))
-        if scheme in ("", "file"):
-            return os.path.realpath(unquote(path))
-        return f"{scheme}://{host}{posixpath.normpath('/' + unquote(path).lstrip('/'))}".rstrip("/")
+        scheme, host = self._url[:2]
+        return (
+            os.path.realpath(self.path or "/") if scheme in ("", "file") else f"{scheme}://{host}{self.path}"
+        )
+
+    @property
+    def scheme(self) -> str:
+        return self._url.scheme if self.is_uri else ""
+
+    @property
+    def path(self) -> str:
+        """The path without scheme, host, and repeated or final slashes."""
+        return re.sub("/+", "/", unquote(self._url.path)).rstrip("/")
+
+    @property
+    def _url(self) -> SplitResult:
+        return urlsplit(quote(self.text, safe="/:@+"))  # In a path, '?' and '#' start nothing.
 
     def __str__(self) -> str:
         return self.text

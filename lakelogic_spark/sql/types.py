@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -218,3 +219,8 @@ def parse_type(text: str) -> DataType:
     if words:
         raise malformed
     return parsed
+
+
+def typed_nulls(columns: Mapping[str, DataType]) -> list[str]:
+    """Select items that give these columns, all NULL."""
+    return [f"CAST(NULL AS {kind.sql}) AS {identifier(name)}" for name, kind in columns.items()]

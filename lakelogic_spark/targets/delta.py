@@ -1,53 +1,41 @@
-"""Committing a batch to a Delta target, marked so that a retry finds it."""
+"""A Delta table as a target, for append and overwrite. `keyed` adds merge and scd2."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping
-from functools import cached_property
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NoReturn
 
 from pyspark.sql import DataFrame
 
 from lakelogic_spark.compiler.writes.evolution import Evolution, evolve
-from lakelogic_spark.delta.marks import BatchId, idempotent_write_options
-from lakelogic_spark.delta.table import Commit, Table, needs_column_mapping
-from lakelogic_spark.errors import LakelogicError, RunError, SpecError
-from lakelogic_spark.spark.errors import wrap_spark_errors
+from lakelogic_spark.delta.marks import BatchId, Commit, idempotent_write_options, marked_commits
+from lakelogic_spark.delta.table import Snapshot, Table, needs_column_mapping
+from lakelogic_spark.errors import LakelogicError, Problem, RunError, SpecError
+from lakelogic_spark.spark.tables import columns_of
 from lakelogic_spark.spec.target import TargetSpec
 from lakelogic_spark.sql.quoting import identifier, identifiers
 from lakelogic_spark.sql.types import Columns
+from lakelogic_spark.targets.base import Receipt, Target, Write
 
 
-class Target:
-    """Use in this order: `published`, `prepare` before any write, then `write` or `merge`."""
+class DeltaTarget(Target):
+    """Commits with the batch's mark, so that a retry finds it. A `full_refresh` replaces rows and schema."""
 
-    def __init__(self, table: Table, spec: TargetSpec, batch: BatchId) -> None:
-        self.table, self.spec, self.batch = table, spec, batch
-        self.exists = table.exists()
-        self.evolution: Evolution | None = None
-        self._replaces_schema = self._was_empty = False
+    def __init__(
+        self, snapshot: Snapshot, spec: TargetSpec, batch_id: BatchId, full_refresh: bool = False
+    ) -> None:
+        self.snapshot, self.table, self.spec = snapshot, snapshot.table, spec
+        self.batch_id, self.full_refresh = batch_id, full_refresh
+        self.evolution = Evolution({}, {})
+        self._replaces_schema = full_refresh or spec.strategy == spec.evolution == "overwrite"
+        self._was_empty = False
 
-    @cached_property
-    def history(self) -> list[Commit]:
-        """As it was when first asked for."""
-        with wrap_spark_errors(
-            f"read the history of {self.table}",
-            self.table.location.where,
-            "The target must be a Delta table.",
-        ):
-            return self.table.history() if self.exists else []
+    def find(self) -> Receipt | None:
+        if self.batch_id.is_new or not (commit := self.batch_id.published_in(self.snapshot.history)):
+            return None
+        return Receipt(commit, repeated=True, is_latest=commit is marked_commits(self.snapshot.history)[0][0])
 
-    def published(self) -> Commit | None:
-        """The commit of an earlier attempt at this batch."""
-        return None if self.batch.is_new else self.batch.published_in(self.history)
-
-    def prepare(self, columns: Columns, rows: DataFrame, *, full_refresh: bool = False) -> Evolution:
-        """Work out how `columns` fit the table, and refuse now if `rows` could not be written."""
-        spec = self.spec
-        self._replaces_schema = full_refresh or (
-            spec.strategy == "overwrite" and spec.evolution == "overwrite"
-        )
-        stored = self.table.columns() if self.exists and not self._replaces_schema else None
+    def prepare(self, rows: DataFrame, inputs: Iterable[str] = ()) -> Sequence[Problem]:
+        spec, columns = self.spec, self._columns(rows)
+        stored = self.table.columns() if self.snapshot.exists and not self._replaces_schema else None
         try:
             self.evolution = evolve(columns, stored, spec, str(self.table))
             if stored is not None and spec.partition_by:
@@ -60,110 +48,52 @@ class Target:
                 self.evolution = evolve(columns, None, spec, str(self.table))
             else:
                 raise
-        return self.evolution
+        return self.evolution.warnings
 
-    def write(
-        self, rows: DataFrame, facts: Mapping[str, Any], *, overwrite: bool = False, key: str = ""
-    ) -> Commit | None:
-        """Append or overwrite. None means that Delta already has a write for `key` (or the batch)."""
-        assert self.evolution is not None
-        spec, overwrite = self.spec, overwrite or self._replaces_schema
-        plain = self.table.path and not (
-            spec.cluster_by or spec.properties or needs_column_mapping(self.evolution.columns)
-        )
-        if self.exists or not plain:
-            self._ready()
+    def commit(self, write: Write) -> Receipt:
+        receipt = self._save(write.rows, write)
+        written = receipt.commit.metrics.get("numOutputRows") if receipt.commit else None
+        if receipt.commit and not receipt.repeated and written is not None and int(written) != write.accepted:
+            reason = f"the target received {int(written):,} rows where the ledger has {write.accepted:,}"
+            revert(self.table, receipt.commit, reason)
+        return receipt
+
+    def _columns(self, rows: DataFrame) -> Columns:
+        """The columns that the load writes."""
+        return columns_of(rows)
+
+    def _save(self, rows: DataFrame, write: Write) -> Receipt:
+        """Append or overwrite, unless Delta already has a write with this key."""
+        spec, exists = self.spec, self.snapshot.exists
+        needs_ddl = spec.cluster_by or spec.properties or needs_column_mapping(self.evolution.columns)
+        if exists or needs_ddl or not self.table.path:
+            self._create_or_alter()
+        history = [] if self.batch_id.is_new and not write.key else self.snapshot.history
         options = {
-            **idempotent_write_options(
-                key or self.batch.key, [] if self.batch.is_new and not key else self.history
-            ),
-            "userMetadata": self.batch.mark(**facts),
+            **idempotent_write_options(write.key or self.batch_id.key, history),
+            "userMetadata": write.mark.to_json(),
             "overwriteSchema" if self._replaces_schema else "mergeSchema": "true",
             "partitionOverwriteMode": "static",
         }
-        partitions = spec.partition_by if not self.exists or self._replaces_schema else ()
-        self.table.write(self.converted(rows), "overwrite" if overwrite else "append", options, partitions)
-        return self.batch.own_commit(self.table)
+        mode = "overwrite" if spec.strategy == "overwrite" or self._replaces_schema else "append"
+        partitions = spec.partition_by if not exists or self._replaces_schema else ()
+        self.table.write(self.converted(rows), mode, options, partitions)
+        if commit := self.table.commit_of(self.batch_id):
+            return Receipt(commit)
+        return Receipt(self.batch_id.published_in(self.table.history()), repeated=True)
 
     def converted(self, rows: DataFrame) -> DataFrame:
-        """`rows` in the table's types."""
-        assert self.evolution is not None
+        """Return `rows` in the table's types."""
         if not self.evolution.expressions:
             return self.table.read().limit(0)
         present = {name.lower() for name in rows.columns}
         wanted = {name: sql for name, sql in self.evolution.expressions.items() if name.lower() in present}
         return rows.selectExpr(*(f"{sql} AS {identifier(name)}" for name, sql in wanted.items()))
 
-    def shape(self) -> None:
-        """Create the table or add the batch's columns to it, as a MERGE needs."""
-        assert self.evolution is not None
-        self._ready()
-        if self.exists and (self.evolution.adds_columns or self._replaces_schema):
-            nothing = self.table.spark.range(0).selectExpr(
-                *(
-                    f"CAST(NULL AS {kind.sql}) AS {identifier(name)}"
-                    for name, kind in self.evolution.columns.items()
-                )
-            )
-            if self._replaces_schema:
-                self.table.write(nothing, "overwrite", {"overwriteSchema": "true"}, self.spec.partition_by)
-            else:
-                self.table.write(nothing, "append", {"mergeSchema": "true"})
-
-    def merge(self, statement: str, facts: Mapping[str, Any]) -> tuple[Commit, dict[str, int]]:
-        """Run a MERGE that is safe to repeat, and return its commit and its counts.
-
-        Where the platform refuses the setting that marks a MERGE, or it changed nothing and left no
-        commit, an empty write after it carries the mark.
-        """
-        mark = self.batch.mark(**facts)
-        counts = self.table.execute_marked(statement, self.batch.mark(**facts, signed=True))
-        commit = self.batch.own_commit(self.table)
-        if commit is None:
-            self.table.write(
-                self.table.read().limit(0),
-                "append",
-                {**idempotent_write_options(self.batch.attempt), "userMetadata": mark},
-            )
-            commit = self.batch.own_commit(self.table)
-        assert commit is not None
-        return commit, {
-            word: int(counts.get(f"num_{word}_rows") or 0) for word in ("inserted", "updated", "deleted")
-        }
-
-    def verify(self, commit: Commit, accepted: int) -> None:
-        """Check the ledger against the commit's own count."""
-        written = commit.metrics.get("numOutputRows")
-        if written is not None and int(written) != accepted:
-            self.revert(
-                commit, f"the target received {int(written):,} rows where the ledger has {accepted:,}"
-            )
-
-    def revert(self, commit: Commit, reason: str) -> None:
-        """Take our commit back, unless another lies on top of it, and fail."""
-        if self.table.version() != commit.version:
-            raise RunError(
-                reason,
-                hint=(
-                    f"Version {commit.version} of {self.table} is suspect, "
-                    "and later commits follow it; inspect it."
-                ),
-            )
-        if commit.version:
-            self.table.execute(f"RESTORE TABLE {self.table.sql} TO VERSION AS OF {commit.version - 1}")
-            raise RunError(
-                f"{reason}, so the commit was undone", hint="Did the input change during the run? Run again."
-            )
-        raise RunError(
-            reason,
-            hint=f"Did the input change during the run? Remove the new table {self.table} and run again.",
-        )
-
-    def _ready(self) -> None:
+    def _create_or_alter(self) -> None:
         """Create the table, or bring its properties, clustering and types in line with the contract."""
-        assert self.evolution is not None
         spec, table, columns = self.spec, self.table, self.evolution.columns
-        if not self.exists:
+        if not self.snapshot.exists:
             table.create(
                 columns,
                 partition_by=spec.partition_by,
@@ -200,6 +130,21 @@ class Target:
                 self.spec.where,
                 "To change that, overwrite it with 'schema_policy: {evolution: overwrite}'.",
             )
+
+
+def revert(table: Table, commit: Commit, reason: str) -> NoReturn:
+    """Take our commit back, unless another lies on top of it, and fail."""
+    if table.version() != commit.version:
+        hint = f"Version {commit.version} of {table} is suspect, and later commits follow it; inspect it."
+    elif commit.version:
+        table.execute(f"RESTORE TABLE {table.sql} TO VERSION AS OF {commit.version - 1}")
+        reason, hint = (
+            f"{reason}, so the commit was undone",
+            "Did the input change during the run? Run again.",
+        )
+    else:
+        hint = f"Did the input change during the run? Remove the new table {table} and run again."
+    raise RunError(reason, hint=hint)
 
 
 def _folded(names: Any) -> list[str]:

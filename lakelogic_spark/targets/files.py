@@ -1,16 +1,30 @@
-"""Refuse to empty a folder that holds a run's input, or anything that Spark did not write."""
+"""A folder of plain files as a target: Parquet, ORC, CSV or JSON."""
 
+import posixpath
 import re
-from collections.abc import Iterable, Iterator
-from urllib.parse import unquote
+from collections.abc import Iterable, Iterator, Sequence
+from urllib.parse import quote
 
-from pyspark.sql import SparkSession
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame
 
-from lakelogic_spark.errors import SpecError
-from lakelogic_spark.sources.files.listing import escape_glob
-from lakelogic_spark.spark.errors import SPARK_ERRORS, condition
+from lakelogic_spark.delta.marks import BatchId
+from lakelogic_spark.delta.table import Snapshot
+from lakelogic_spark.errors import Problem, RunError, SpecError
+from lakelogic_spark.spark.files import any_files, escape_glob, list_uris
+from lakelogic_spark.spark.tables import columns_of
+from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.location import Location
+from lakelogic_spark.sql.quoting import identifier
+from lakelogic_spark.sql.text import as_text
+from lakelogic_spark.targets.base import Receipt, Target, Write
 
+_TIME = "yyyy-MM-dd'T'HH:mm:ss.SSSSSS"
+_UNTRIMMED = {"ignoreLeadingWhiteSpace": "false", "ignoreTrailingWhiteSpace": "false"}
+_OPTIONS = {
+    "csv": {"header": "true", "escape": '"', "multiLine": "true", **_UNTRIMMED},
+    "json": {"timestampFormat": _TIME + "XXX", "timestampNTZFormat": _TIME},
+}
 _PART_FILE = re.compile(r"([^/]+=[^/]*/)*part-\d{5}[^/]*")
 _SIDE_FILES = (
     "_SUCCESS", "._SUCCESS", ".part-", "_temporary", ".spark-staging-", "_committed", "_started", "_metadata",
@@ -19,39 +33,61 @@ _SIDE_FILES = (
 """How the hidden names start that Spark's writers, and the Finder, leave beside the data."""
 
 
-def require_disposable(spark: SparkSession, folder: Location, inputs: Iterable[str]) -> None:
-    """`inputs` are the URIs of the files that the run reads."""
-    stored = _list(spark, escape_glob(folder.text))
-    if stored is None:
-        return
-    found = {Location(uri).identity: uri for uri in stored}
-    if read := sorted(found.keys() & {Location(uri).identity for uri in inputs}):
-        message = f"the target {folder} holds the contract's own input, {found[read[0]]}"
-        raise SpecError(message, folder.where, "Overwriting would delete it. Write to another place.")
-    root = re.sub(r"^[\w+.-]+:(//[^/]*)?", "", folder.text).rstrip("/") + "/"
-    names = [uri.partition(root)[2] or uri for uri in stored]
-    foreign = next((name for name in names if not _PART_FILE.fullmatch(name)), None)
-    partitions = re.findall(r"(?:^|/)(_\w*)[^/]*=", "/".join(names))
-    hidden = "{" + ",".join(_starting_otherwise({*_SIDE_FILES, *partitions})) + "}"
-    depths = ("*=*/" * depth + hidden for depth in range(2 + max((n.count("/") for n in names), default=0)))
-    # Spark lists no name that starts with '_' or '.', but it does say whether a glob matches one.
-    if foreign or _list(spark, f"{escape_glob(folder.text.rstrip('/'))}/{{{','.join(depths)}}}") is not None:
-        raise SpecError(
-            f"the target {folder} holds a file that Spark did not write: "
-            + (foreign or "one whose name starts with '_' or '.'"),
-            folder.where,
-            "Overwriting would delete it. Move it, or give the target a folder of its own.",
+class FilesTarget(Target):
+    """Plain files have no commit. An overwrite empties the folder; an append has a subfolder per batch."""
+
+    def __init__(self, snapshot: Snapshot, contract: Contract, batch_id: BatchId, full_refresh: bool) -> None:
+        table, self.spec = snapshot.table, contract.target
+        if table.location.is_table or snapshot.exists:
+            message = f"{table} is a table, and the format is {self.spec.format}"
+            raise SpecError(message, self.spec.where, "Give a path, or use 'format: delta'.")
+        self.spark, self.folder = table.spark, table.location
+        if self.spec.strategy == "append":
+            name = quote(f"{batch_id.name}-{batch_id.run_id}", safe="")
+            self.folder = self.folder.with_suffix(f"/lakelogic_batch={name}")
+
+    def prepare(self, rows: DataFrame, inputs: Iterable[str] = ()) -> Sequence[Problem]:
+        """Refuse to empty a folder that holds an input, or anything that Spark did not write."""
+        folder, pattern = self.folder, escape_glob(self.folder.text.rstrip("/"))
+        if not (listed := list_uris(any_files(self.spark), pattern)):
+            return ()
+        stored = {Location(uri).identity: uri for uri in listed[1]}
+        if read := sorted(stored.keys() & {Location(uri).identity for uri in inputs}):
+            message = f"the target {folder} holds the contract's own input, {stored[read[0]]}"
+            raise SpecError(message, folder.where, "Overwriting would delete it. Write to another place.")
+        names = [uri.partition(posixpath.normpath(folder.path) + "/")[2] or uri for uri in listed[1]]
+        foreign = next((name for name in names if not _PART_FILE.fullmatch(name)), None)
+        partitions = re.findall(r"(?:^|/)(_\w*)[^/]*=", "/".join(names))
+        odd = "{" + ",".join(_starting_otherwise({*_SIDE_FILES, *partitions})) + "}"
+        depths = ("*=*/" * depth + odd for depth in range(2 + max((n.count("/") for n in names), default=0)))
+        if foreign or list_uris(any_files(self.spark), f"{pattern}/{{{','.join(depths)}}}"):
+            which = foreign or "one whose name starts with '_' or '.'"
+            hint = "Overwriting would delete it. Move it, or give the target a folder of its own."
+            raise SpecError(
+                f"the target {folder} holds a file that Spark did not write: {which}", folder.where, hint
+            )
+        return ()
+
+    def commit(self, write: Write) -> Receipt:
+        rows, format, path = write.rows, self.spec.format, self.folder.text
+        if format == "csv":
+            columns = columns_of(rows).items()
+            rows = rows.selectExpr(
+                *(f"{as_text(identifier(n), kind)} AS {identifier(n)}" for n, kind in columns)
+            )
+        options = _OPTIONS.get(format, {})
+        writer = (
+            rows.write.format(format).mode("overwrite").options(**options, partitionOverwriteMode="static")
         )
-
-
-def _list(spark: SparkSession, pattern: str) -> list[str] | None:
-    try:
-        files = spark.read.format("binaryFile").option("recursiveFileLookup", "true").load(pattern)
-        return sorted(map(unquote, files.inputFiles()))
-    except SPARK_ERRORS as error:
-        if condition(error) == "PATH_NOT_FOUND":
-            return None
-        raise
+        writer.partitionBy(*self.spec.partition_by).save(path)
+        try:
+            written = self.spark.read.format(format).options(**options).load(escape_glob(path)).count()
+        except AnalysisException:  # No file, and so no schema.
+            written = 0
+        if written != write.accepted:
+            message = f"{path} reads back as {written:,} rows where the ledger has {write.accepted:,}"
+            raise RunError(message, hint="Use 'format: delta'.")
+        return Receipt()
 
 
 def _starting_otherwise(starts: set[str]) -> Iterator[str]:

@@ -11,11 +11,15 @@ from pyspark.sql import DataFrame, Row, SparkSession
 
 from lakelogic_spark.compiler.casts.convert import from_text
 from lakelogic_spark.compiler.quarantine import FAILED_RULES, OWN_COLUMNS
-from lakelogic_spark.engine import inputs
-from lakelogic_spark.engine.trial import Trial
+from lakelogic_spark.engine.evaluate import Evaluation, evaluate
+from lakelogic_spark.engine.events import listening
+from lakelogic_spark.engine.inputs import TRIAL, compile_over, open_links, run_constants
 from lakelogic_spark.errors import RunError, SpecError, suggest
-from lakelogic_spark.reports.run import now
+from lakelogic_spark.listeners.registry import LISTENERS
+from lakelogic_spark.reports.model import now
+from lakelogic_spark.sources.dataframe import DataFrameSource
 from lakelogic_spark.spark.errors import quiet_query_logs, wrap_spark_errors
+from lakelogic_spark.spark.session import is_utc
 from lakelogic_spark.spark.views import Views
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.suite import SOURCE, Case, Suite, WrittenRow
@@ -40,17 +44,18 @@ def comparer() -> ModuleType:
 
 def failures(spark: SparkSession, suite: Suite, case: Case, contract: Contract) -> list[str]:
     """How the result differs from what the test expects; empty if it passes."""
-    with quiet_query_logs(), wrap_spark_errors("run the test"), Views(spark) as views:
+    with listening(LISTENERS), quiet_query_logs(), wrap_spark_errors("run the test"), Views(spark) as views:
         given = {name: _frame(spark, rows, suite.columns[name]) for name, rows in case.inputs.items()}
-        source = inputs.given(given.pop(SOURCE))
-        trial = Trial.of(views, contract, source, inputs.open_links(spark, contract, given), now())
+        source = DataFrameSource(given.pop(SOURCE)).read()
+        links, run = open_links(spark, contract, given), run_constants(views, contract, TRIAL, now(), TRIAL)
+        trial = evaluate(views, compile_over(views, contract, source, links, run), None)
         with views.explain_errors("run the test"):
             return [*_accepted(trial, case), *_quarantined(trial, case), *_counted(trial, case)]
 
 
 def _frame(spark: SparkSession, rows: Sequence[WrittenRow], columns: Columns) -> DataFrame:
     """A value that is not of its column's type is a mistake in the test, and not a NULL."""
-    utc, names = inputs.is_utc(spark), list(columns)
+    utc, names = is_utc(spark), list(columns)
     tuples = [
         f"({', '.join([str(n), *(literal(row.texts.get(name.lower())) for name in names)])})"
         for n, row in enumerate(rows)
@@ -100,8 +105,8 @@ def _collected(rows: DataFrame, columns: Columns, *more: str) -> list[_Texts]:
     return [tuple(row)[1:] for row in found]
 
 
-def _accepted(trial: Trial, case: Case) -> Iterator[str]:
-    available = trial.planned.good.columns
+def _accepted(trial: Evaluation, case: Case) -> Iterator[str]:
+    available = trial.compiled.good.columns
     columns = _named(case.accepted, available, "output") if case.accepted else available
     expected: list[_Texts] = [()] * len(case.accepted)
     if case.accepted and columns:
@@ -109,8 +114,8 @@ def _accepted(trial: Trial, case: Case) -> Iterator[str]:
     return _differences("accepted", list(columns), _collected(trial.good, columns), expected)
 
 
-def _quarantined(trial: Trial, case: Case) -> Iterator[str]:
-    available = {name: STRING for name in trial.planned.bad.columns if name not in OWN_COLUMNS}
+def _quarantined(trial: Evaluation, case: Case) -> Iterator[str]:
+    available = {name: STRING for name in trial.compiled.bad.columns if name not in OWN_COLUMNS}
     rows = [row for row, _ in case.quarantined]
     columns = _named(rows, available, "quarantine") if rows and available else available
     expected = [
@@ -145,9 +150,11 @@ def _differences(
                 yield "\n  ".join([f"{heading}:", *shown[:_ROWS_SHOWN], *rest])
 
 
-def _counted(trial: Trial, case: Case) -> Iterator[str]:
+def _counted(trial: Evaluation, case: Case) -> Iterator[str]:
     if case.warned:
-        warned = {rule.name: rule.failed for rule in trial.account()[1] if rule.severity != "error"}
+        warned = {
+            rule.name: rule.failed for rule in trial.results(trial.bad).row_rules if rule.severity != "error"
+        }
         for name, count in case.warned.items():
             if name not in warned:
                 raise SpecError(
@@ -157,6 +164,6 @@ def _counted(trial: Trial, case: Case) -> Iterator[str]:
                 )
             if warned[name] != count:
                 yield f"rule '{name}' warned of {warned[name]:,} rows, and {count:,} were expected"
-    failed = set(trial.failed_dataset_rules())
+    failed = {rule.name for rule in trial.dataset_rules if not rule.passed}
     yield from (f"dataset rule '{name}' failed" for name in sorted(failed - case.failed_dataset_rules))
     yield from (f"dataset rule '{name}' did not fail" for name in sorted(case.failed_dataset_rules - failed))

@@ -3,22 +3,14 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+from lakelogic_spark.compiler.plan import DatasetQuery
 from lakelogic_spark.compiler.scope import Scope, checked_sql
 from lakelogic_spark.spec.rules import BOUNDS, Rule
 from lakelogic_spark.sql.quoting import all_of, identifier
 from lakelogic_spark.sql.text import sortable
-
-
-@dataclass(frozen=True)
-class DatasetQuery:
-    """The first cell of `view` is the rule's result."""
-
-    rule: Rule
-    view: str
 
 
 def measure(rule: Rule, scope: Scope, phase: str) -> DatasetQuery:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from lakelogic_spark.compiler.constants import Constant, unify
-from lakelogic_spark.compiler.flow import LinkCheck
 from lakelogic_spark.compiler.links import broadcast_hint, key_pair
+from lakelogic_spark.compiler.plan import LinkCheck
 from lakelogic_spark.compiler.scope import Scope
 from lakelogic_spark.compiler.transforms.registry import Effect, computes, named_by, transform
 from lakelogic_spark.errors import FilePosition, Problem, SpecError, suggest

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from lakelogic_spark.compiler.casts.convert import cast
 from lakelogic_spark.compiler.casts.ordering import sort_key
-from lakelogic_spark.compiler.scope import RunConstants
+from lakelogic_spark.compiler.plan import RunConstants
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.target import Deletes, TargetSpec
 from lakelogic_spark.sql.quoting import all_of, identifier, literal, literals

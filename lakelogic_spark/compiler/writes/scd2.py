@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from lakelogic_spark.compiler.casts.convert import cast
 from lakelogic_spark.compiler.constants import Constant
 from lakelogic_spark.compiler.output import key_hash
+from lakelogic_spark.compiler.plan import RunConstants
 from lakelogic_spark.compiler.relation import select_list
-from lakelogic_spark.compiler.scope import RunConstants
 from lakelogic_spark.compiler.writes.merge import insert, not_matched, same_key, update
 from lakelogic_spark.errors import SpecError, suggest
 from lakelogic_spark.spec.contract import Contract

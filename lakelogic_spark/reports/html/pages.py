@@ -18,6 +18,7 @@ from lakelogic_spark.reports.html.parts import (
 )
 from lakelogic_spark.reports.html.validation import validation
 from lakelogic_spark.reports.migration import MigrationReport
+from lakelogic_spark.reports.model import Report
 from lakelogic_spark.reports.project import ProjectReport
 from lakelogic_spark.reports.replay import ReplayReport
 from lakelogic_spark.reports.run import RunReport
@@ -42,7 +43,7 @@ def _status(status: str, *, dry_run: bool = False) -> Html:
     return markup(own, " ", badge("dry run: nothing was written", "warn") if dry_run else None)
 
 
-def _top(title: str, report: RunReport | MigrationReport, source: object) -> Html:
+def _top(title: str, report: Report, source: object) -> Html:
     facts = {
         "Source": source,
         "Target": report.target.get("location"),
@@ -90,7 +91,7 @@ def _run(report: RunReport) -> Html:
 def _migration(report: MigrationReport) -> Html:
     sources = ", ".join(str(facts.get("location", name)) for name, facts in report.sources.items())
     return markup(
-        _top(f"{report.name} (v{report.version})" if report.version else report.name, report, sources),
+        _top(report.title, report, sources),
         None if report.validation is None else validation(report.validation),
         html_run.flow(report.rows, report.steps) if report.rows else None,
         html_run.row_rules(report.row_rules, report._details),
@@ -109,7 +110,7 @@ def _folder(report: ProjectReport) -> Html:
         )
         for n, run in enumerate(report.contracts)
     )
-    status = _status(report.to_dict()["status"], dry_run=any(run.dry_run for run in report.contracts))
+    status = _status(report.status, dry_run=any(run.dry_run for run in report.contracts))
     return markup(
         heading(f"{len(report.contracts)} contracts", status, {"Run id": report.run_id}),
         section("In the order they ran", table(("contract", "", "read", "quarantined", "accepted"), lines)),

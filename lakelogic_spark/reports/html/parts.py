@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from importlib import resources
 
 from lakelogic_spark.errors import scrub
+from lakelogic_spark.reports.text import printable
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
@@ -31,9 +32,7 @@ def markup(*children: object) -> Html:
 
 
 def _escaped(text: str) -> str:
-    """Characters that would not show, or would reorder their neighbours, are spelt out."""
-    shown = "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in scrub(text))
-    return html.escape(shown)
+    return html.escape(printable(scrub(text), keep="\n\t"))
 
 
 def tag(name: str, *children: object, **attributes: str) -> Html:

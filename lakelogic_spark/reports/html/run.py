@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from lakelogic_spark.reports.evidence import Details
 from lakelogic_spark.reports.html.parts import Html, badge, bar, markup, section, table, tag, tiles, value
-from lakelogic_spark.reports.model import DatasetRuleResult, Ledger, RowRuleResult, StepCount
+from lakelogic_spark.reports.model import DatasetRuleResult, Details, Ledger, RowRuleResult, StepCount
 
 _RULES_OPEN = 5
 

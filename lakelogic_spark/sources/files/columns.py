@@ -5,15 +5,19 @@ from __future__ import annotations
 import datetime
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from urllib.parse import unquote
 
 from pyspark.sql import DataFrame
 
 from lakelogic_spark.compiler.casts import json_sql
 from lakelogic_spark.compiler.casts.json_shape import Shape
-from lakelogic_spark.delta.table import columns_of
 from lakelogic_spark.errors import FilePosition, RunError, SpecError, suggest
+from lakelogic_spark.sources.base import Batch
 from lakelogic_spark.sources.files.json.reader import learn
+from lakelogic_spark.sources.files.listing import Listing
+from lakelogic_spark.spark.tables import columns_of
+from lakelogic_spark.spec.source import SourceSpec
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier, literal, literals
 from lakelogic_spark.sql.types import BIGINT, DATE, INT, STRING, DataType, find
@@ -191,3 +195,14 @@ def _opened(
     for key, value in columns.items():
         kept += _leaves(f"{name}_{key}", value, record.types[key], expected)
     return frame.selectExpr("*", expanded), kept
+
+
+def with_options(batch: Batch, listing: Listing, spec: SourceSpec, expected: Mapping[str, DataType]) -> Batch:
+    """Apply `flatten_nested` and `null_values`, and refuse a column with a name that is reserved for ours."""
+    frame, where = batch.frame, listing.location.where
+    names = frame.columns[: -3 if batch.format in ("csv", "json") else -1]
+    if reserved := [name for name in names if hidden.is_hidden(name.lower())]:
+        raise RunError(f"{listing.location} has a column with the reserved name '{reserved[0]}'", where)
+    if spec.flatten_nested and (batch.files or batch.format in ("table", "delta")):
+        frame = flattened(frame, spec.flatten_nested, expected, where)
+    return replace(batch, frame=without_null_values(frame, listing.options.null_values))

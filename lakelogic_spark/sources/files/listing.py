@@ -3,21 +3,30 @@
 from __future__ import annotations
 
 import fnmatch
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from urllib.parse import unquote
+from pathlib import PurePosixPath
 
 from pyspark.sql import DataFrame, DataFrameReader, SparkSession
 
 from lakelogic_spark.delta.table import Table
 from lakelogic_spark.errors import Problem, RunError, SpecError, warning
-from lakelogic_spark.sources.base import File, MissingInput, named
-from lakelogic_spark.spark.errors import SPARK_ERRORS, condition
+from lakelogic_spark.sources.base import MissingInput
+from lakelogic_spark.sources.files.notes import list_paths
+from lakelogic_spark.spark.files import GLOB, File, escape_glob, list_uris
 from lakelogic_spark.spec.location import Location
-from lakelogic_spark.spec.read_options import FORMATS, UNSUPPORTED_FORMATS, ReadOptions
+from lakelogic_spark.spec.read_options import (
+    FORMATS,
+    UNSUPPORTED_FORMATS,
+    ReadOptions,
+    check_options,
+    read_options,
+)
+from lakelogic_spark.spec.source import SourceSpec
 
 STATUS = ("path", "length", "unix_millis(modificationTime)")
 """The columns of Spark's binaryFile source that make a `File`."""
@@ -27,12 +36,6 @@ _EXTENSIONS = {
     "csv": "csv", "tsv": "csv", "psv": "csv", "tab": "csv", "json": "json", "jsonl": "json", "ndjson": "json",
     "parquet": "parquet", "parq": "parquet", "pq": "parquet", "orc": "orc",
 }  # fmt: skip
-_GLOB = re.compile(r"[\\*?\[\]{}]")
-
-
-def escape_glob(path: str) -> str:
-    """A path that Spark will not take for a glob."""
-    return _GLOB.sub(r"\\\g<0>", path)
 
 
 def extension(path: str) -> str:
@@ -41,8 +44,8 @@ def extension(path: str) -> str:
     >>> extension("in/a.b.CSV.gz")
     'csv'
     """
-    parts = path.rpartition("/")[2].lower().split(".")[1:]
-    return next((part for part in reversed(parts) if part not in COMPRESSIONS), "")
+    suffixes = (suffix[1:] for suffix in reversed(PurePosixPath(path.lower()).suffixes))
+    return next((suffix for suffix in suffixes if suffix not in COMPRESSIONS), "")
 
 
 @dataclass
@@ -55,6 +58,18 @@ class Listing:
     options: ReadOptions
     is_glob: bool = field(default=False, init=False)
     _format: str = field(default="", init=False)
+
+    @staticmethod
+    def of(spark: SparkSession, spec: SourceSpec) -> Listing:
+        location = spec.location.resolved(reading=True)
+        if problems := check_options(spec.options, spec.format, lambda key: location.where):
+            raise SpecError(problems)
+        if spec.format == "table" and not location.is_table:
+            location = replace(spec.location, text=f"table:{spec.location.text}").resolved()
+        options = read_options(spec.options, spec.format, location.where)
+        return Listing(
+            spark, location, spec.format, replace(options, pattern=spec.pattern or options.pattern)
+        )
 
     def reader(self, format: str) -> DataFrameReader:
         # A recursive look-up also turns off Spark's own reading of partition folders.
@@ -73,17 +88,11 @@ class Listing:
             if found := self._look(candidate):
                 self.is_glob = candidate != escape_glob(path)
                 return found
-        problem = "matches no file" if _GLOB.search(path) else "does not exist"
+        problem = "matches no file" if GLOB.search(path) else "does not exist"
         raise MissingInput(f"{path} {problem}", self.location.where, "Check the path.")
 
     def _look(self, path: str) -> tuple[DataFrame, list[str]] | None:
-        try:
-            frame = self.reader("binaryFile").load(path)
-            return frame, sorted(_as_listed(uri) for uri in frame.inputFiles())
-        except SPARK_ERRORS as error:
-            if condition(error) == "PATH_NOT_FOUND":
-                return None
-            raise
+        return list_uris(self.reader("binaryFile"), path)
 
     @property
     def frame(self) -> DataFrame:
@@ -100,12 +109,10 @@ class Listing:
 
     def below(self, path: str) -> str:
         """The part of a file's path under the location, or under the last folder before a wildcard."""
-        root = self.location.text
+        root, local = self.location.path, Location(path).path
         if self.all_paths and self.is_glob:
-            root = _GLOB.split(root)[0].rpartition("/")[0]
-        root = re.sub("/+", "/", re.sub(r"^[\w+.-]+:(//[^/]*)?", "", root)).rstrip("/")
-        local = re.sub(r"^[\w+.-]+:(//[^/]*)?", "", path)
-        return local[len(root) + 1 :] if f"{local}/".startswith(f"{root}/") else path.rpartition("/")[2]
+            root = GLOB.split(root)[0].rpartition("/")[0]
+        return local[len(root) + 1 :] if f"{local}/".startswith(f"{root}/") else posixpath.basename(path)
 
     @cached_property
     def _matching(self) -> list[str]:
@@ -189,7 +196,7 @@ class Listing:
         """What lies at the location and is not read."""
         found = []
         if others := sorted(set(self._matching) - set(self.paths)):
-            message = f"not read, as the name is not that of a {self.format} file: {named(others)}"
+            message = f"not read, as the name is not that of a {self.format} file: {list_paths(others)}"
             found.append(warning(message, self.location.where, "Set pattern to choose the files."))
         if self.all_paths and not self._matching:
             message = f"none of the {len(self.all_paths):,} files in {self.location} is chosen"
@@ -214,10 +221,6 @@ class Listing:
         deepest = max((self.below(path).count("/") for path in self.paths), default=0)
         depths = ("[!_.]*/" * depth + names for depth in range(deepest + 2 if self.options.recursive else 1))
         return bool(self._look(f"{escape_glob(self.location.text.rstrip('/'))}/{{{','.join(depths)}}}"))
-
-
-def _as_listed(uri: str) -> str:
-    return re.sub(r"^([\w+.-]+:)///", r"\1/", unquote(uri))
 
 
 def _matches(path: str, pattern: str) -> bool:

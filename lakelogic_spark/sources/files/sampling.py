@@ -11,10 +11,10 @@ from functools import partial
 from pyspark.sql import DataFrame
 
 from lakelogic_spark.errors import RunError
-from lakelogic_spark.sources.base import File
 from lakelogic_spark.sources.files.encodings import Encoding, detect_encoding
 from lakelogic_spark.sources.files.listing import COMPRESSIONS, STATUS, Listing
 from lakelogic_spark.spark.background import background
+from lakelogic_spark.spark.files import File
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import literal
 

@@ -1,108 +1,108 @@
-"""Choose what a run reads: everything, some dated folders, or only what is new."""
-
-from __future__ import annotations
+"""Files as a source: all of them, those in some dated folders, or only the new ones."""
 
 import datetime
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
-from pyspark.sql import SparkSession
-
-from lakelogic_spark.compiler.offline import expected_columns
-from lakelogic_spark.delta.state import State
-from lakelogic_spark.errors import Problem, warning
-from lakelogic_spark.reports.run import now
-from lakelogic_spark.sources.base import File, MissingInput, named
-from lakelogic_spark.sources.files import reader as readers
-from lakelogic_spark.sources.selection import Chosen
-from lakelogic_spark.sources.table import from_table
+from lakelogic_spark.delta.cursor import Cursor
+from lakelogic_spark.errors import Problem, RunError, warning
+from lakelogic_spark.reports.model import now
+from lakelogic_spark.sources.base import Batch, MissingInput, NothingNew, Source
+from lakelogic_spark.sources.files.columns import with_options
+from lakelogic_spark.sources.files.listing import Listing
+from lakelogic_spark.sources.files.notes import list_paths
+from lakelogic_spark.sources.files.reader import read_files
+from lakelogic_spark.spark.errors import wrap_spark_errors
+from lakelogic_spark.spark.files import File
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.source import Partition, SourceSpec
+from lakelogic_spark.sql.types import DataType
 
-_FOLDER_CODES = {"Y": r"\d{4}", "m": r"\d\d?", "d": r"\d\d?", "H": r"\d\d?", "M": r"\d\d?"}
 
+class FileSource(Source):
+    has_increments = True
 
-def select(spark: SparkSession, contract: Contract, source: SourceSpec, state: State | None) -> Chosen:
-    """`state` is None for a full load."""
-    spec = contract.selection
-    may_be_absent = (spec.empty_behavior or ("skip" if state else "fail")) == "skip"
-    if not state and not spec.partition and not may_be_absent:
-        return Chosen(readers.read(spark, source, expected=expected_columns(contract)))
-    try:
-        if readers.format_of(spark, source) in ("table", "delta"):
-            return from_table(spark, contract, source, state)
-        listed = readers.list_files(spark, source)
-    except MissingInput as error:
-        # A mistyped path must not pass for a quiet day, so only the contract's own word excuses it.
-        if spec.empty_behavior != "skip":
-            raise
-        return Chosen(None, warnings=[replace(problem, severity="warning") for problem in error.problems])
-    if spec.watermark_field or spec.by_version:
-        notes = [warning("files need no watermark: each new file is read once", spec.where)]
-    else:
-        notes = []
-    files = _in_window(listed, spec.partition, notes) if spec.partition else listed
-    if state:
-        files, changed = state.unread(files)
+    def __init__(self, listing: Listing, spec: SourceSpec, expected: Mapping[str, DataType]) -> None:
+        self.listing, self.spec, self.expected, self.name = listing, spec, expected, str(spec)
+
+    def read(self, files: Sequence[File] | None = None) -> Batch:
+        """Return the rows of all files, or only of `files`."""
+        with wrap_spark_errors(f"read {self.listing.location}", self.spec.where):
+            batch = read_files(self.listing, self.expected, files)
+            batch = replace(batch, verify=partial(self._require_unchanged, batch.files))
+            return with_options(batch, self.listing, self.spec, self.expected)
+
+    def select(self, contract: Contract, cursor: Cursor) -> Batch | NothingNew:
+        selection, where, warnings = contract.selection, self.spec.where, []
+        may_be_absent = (selection.empty_behavior or ("skip" if cursor.is_incremental else "fail")) == "skip"
+        if not cursor.is_incremental and not selection.partition and not may_be_absent:
+            return self.read()
+        if selection.watermark_field or selection.by_version:
+            warnings.append(warning("files need no watermark: each new file is read once", selection.where))
+        files = self._list(self.listing)
+        if selection.partition:
+            files = _in_window(files, selection.partition, warnings)
+        files, changed = cursor.unread(files)
         if contract.target.is_keyed:
             files = sorted(files + changed, key=lambda file: file.path)
         elif changed:
+            message = (
+                f"{list_paths([f.path for f in changed])}: changed after it was loaded, and not read again"
+            )
             hint = (
                 "Appending it again could double rows. Land new rows under a new name, or use --full-refresh."
             )
-            notes.append(
-                warning(
-                    f"{named([file.path for file in changed])}: "
-                    "changed after it was loaded, and not read again",
-                    source.location.where,
-                    hint,
-                )
+            warnings.append(warning(message, where, hint))
+        if files:
+            batch = self.read(files)
+            return replace(batch, warnings=(*warnings, *batch.warnings))
+        if not may_be_absent:
+            message = f"there is no {'new ' if cursor.is_incremental else ''}file to read in {self.name}"
+            raise MissingInput(message, where, "To allow that, set 'empty_behavior: skip'.")
+        return NothingNew(tuple(warnings))
+
+    def _list(self, listing: Listing) -> list[File]:
+        with wrap_spark_errors(f"list {listing.location}", self.spec.where):
+            return listing.files()
+
+    def _require_unchanged(self, files: Sequence[File]) -> None:
+        present: dict[str, File] = {}
+        with suppress(MissingInput):
+            present = (
+                {f.path: f for f in self._list(Listing.of(self.listing.spark, self.spec))} if files else {}
             )
-    if not files and not may_be_absent:
-        raise MissingInput(
-            f"there is no {'new ' if state else ''}file to read in {source.location}",
-            source.location.where,
-            "To allow that, set 'empty_behavior: skip'.",
-        )
-    return Chosen(
-        readers.read(spark, source, expected=expected_columns(contract), files=files) if files else None,
-        warnings=notes,
-    )
+        if file := next((file for file in files if present.get(file.path) != file), None):
+            raise RunError(
+                f"{file.path} {'changed' if file.path in present else 'was removed'} while it was being read",
+                hint="Run again. Have writers finish a file under another name, then rename it.",
+            )
 
 
-def _in_window(files: Sequence[File], partition: Partition, notes: list[Problem]) -> list[File]:
-    pieces = re.split("%(.)", partition.format.strip("/"))
-    codes = pieces[1::2]
-    folder = re.compile(
-        "/"
-        + "".join(
-            f"({_FOLDER_CODES[piece]})" if n % 2 else re.escape(piece) for n, piece in enumerate(pieces)
-        )
-        + "/"
-    )
-    recent = (
-        [now().date() - datetime.timedelta(days=partition.lookback_days)]
-        if partition.lookback_days is not None
-        else []
-    )
-    first = partition.start or next(iter(recent), datetime.date.min)
-    last, kept, strays = partition.end or datetime.date.max, [], []
-    for file in files:
-        matches = list(folder.finditer(file.path))
-        if not matches:
-            strays.append(file.path)
-            continue
-        parts = dict(zip(codes, map(int, matches[-1].groups()), strict=True))
-        day = tuple(parts[code] for code in "Ymd" if code in parts)
-        if first.timetuple()[: len(day)] <= day <= last.timetuple()[: len(day)]:
-            kept.append(file)
-    if strays:
-        notes.append(
-            warning(
-                f"{named(strays)}: not in a folder like {partition.format}, and not read",
-                partition.where,
-                "Move it, or correct the format.",
-            )
-        )
-    return kept
+def _in_window(files: Sequence[File], partition: Partition, warnings: list[Problem]) -> list[File]:
+    """The files whose dated folder overlaps the days that `partition` asks for."""
+    lookback = partition.lookback_days
+    recent = datetime.date.min if lookback is None else now().date() - datetime.timedelta(days=lookback)
+    first, last = partition.start or recent, partition.end or datetime.date.max
+    days = {file: _folder_date(file.path, partition.format.strip("/")) for file in files}
+    if strays := [file.path for file, day in days.items() if not day]:
+        message = f"{list_paths(strays)}: not in a folder like {partition.format}, and not read"
+        warnings.append(warning(message, partition.where, "Move it, or correct the format."))
+    low, high = first.timetuple(), last.timetuple()
+    return [file for file, day in days.items() if day and low[: len(day)] <= day <= high[: len(day)]]
+
+
+def _folder_date(path: str, format: str) -> tuple[int, ...]:
+    """Year, month and day, as far as `format` has them, of the last folders that fit it; else empty.
+
+    Not strptime, which refuses a format that repeats a code.
+
+    >>> _folder_date("in/2024/2024-03/a.csv", "%Y/%Y-%m")
+    (2024, 3)
+    """
+    pattern = re.sub("%(.)", lambda code: r"(\d{4})" if code[1] == "Y" else r"(\d\d?)", re.escape(format))
+    matches = list(re.finditer(f"/{pattern}/", path))
+    parts = dict(zip(re.findall("%(.)", format), matches[-1].groups(), strict=True)) if matches else {}
+    return tuple(int(parts[code]) for code in "Ymd" if code in parts)

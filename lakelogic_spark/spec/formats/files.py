@@ -25,7 +25,7 @@ def yaml_files(path: str) -> list[str]:
 
 def kind_of(path: str) -> str:
     """Whether a file is a "contract", a "migration" or a "test" of a contract."""
-    document = yaml.load(path)
+    document = yaml.read_yaml(path)
     if "contract" in document or "tests" in document or Path(path).stem.endswith(".test"):
         return "test"
     is_contract = any(key in document for key in ("source", "model", "transformations", "quality", "info"))

@@ -35,7 +35,7 @@ _CLOCKS = {"current_timestamp", "current_date", "localtimestamp"}
 
 def load_migration(path: str | os.PathLike[str], variables: Mapping[str, object] | None = None) -> Migration:
     """Read and check a migration file, with no Spark. A `SpecError` holds all its problems."""
-    document = yaml.load(path)
+    document = yaml.read_yaml(path)
     problems = [*written_passwords(document), *schema.check(document, "migration")]
     _raise_errors(problems)
     values = {name: str(value) for name, value in (variables or {}).items()}

@@ -56,7 +56,7 @@ def load_project(
             for spelling in (name, name.replace(".yaml", ".yml"))
         )
         if path := next(filter(Path.is_file, candidates), None):
-            files.append(yaml.load(path if os.path.isabs(contract) else os.path.relpath(path)))
+            files.append(yaml.read_yaml(path if os.path.isabs(contract) else os.path.relpath(path)))
             problems += schema.check(files[-1], "project")
     if any(problem.severity == "error" for problem in problems):
         raise SpecError(problems)

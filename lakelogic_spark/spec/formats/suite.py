@@ -12,7 +12,7 @@ from lakelogic_spark.sql.types import STRING, Columns, find, parse_type
 
 
 def read_suite(path: str) -> Suite:
-    document = yaml.load(path)
+    document = yaml.read_yaml(path)
     if problems := schema.check(document, "test"):
         raise SpecError(problems)
     contract = os.path.normpath(os.path.join(os.path.dirname(path), document["contract"]))

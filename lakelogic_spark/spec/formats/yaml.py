@@ -38,7 +38,7 @@ def map_text(value: Any, change: Callable[[str, FilePosition], str]) -> None:
             map_text(value[key], change)
 
 
-def load(path: str | os.PathLike[str]) -> Settings:
+def read_yaml(path: str | os.PathLike[str]) -> Settings:
     """Read a YAML file that holds one mapping."""
     name = os.fspath(path)
     try:

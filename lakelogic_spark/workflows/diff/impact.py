@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import reduce
 
 from pyspark.sql import DataFrame, SparkSession
@@ -16,16 +16,25 @@ from pyspark.sql import functions as F
 
 from lakelogic_spark.compiler.effects import Effects
 from lakelogic_spark.compiler.quarantine import FAILED_RULES, OWN_COLUMNS
-from lakelogic_spark.engine import inputs
-from lakelogic_spark.engine.events import stage
-from lakelogic_spark.engine.trial import UNTRACED, Trial
+from lakelogic_spark.delta.cursor import Cursor
+from lakelogic_spark.engine.evaluate import Evaluation, evaluate
+from lakelogic_spark.engine.events import listening, stage
+from lakelogic_spark.engine.inputs import (
+    TRIAL,
+    compile_over,
+    contract_source,
+    open_links,
+    own_links,
+    require_source,
+    run_constants,
+)
 from lakelogic_spark.errors import RunError, SpecError, suggest
+from lakelogic_spark.listeners.registry import LISTENERS
 from lakelogic_spark.reconcile.compare import compare
 from lakelogic_spark.reports.diff import DiffReport, Impact, Moved
-from lakelogic_spark.reports.run import now
+from lakelogic_spark.reports.model import now
 from lakelogic_spark.reports.validation import ValidationResult
-from lakelogic_spark.sources.base import Batch
-from lakelogic_spark.sources.files import source as increments
+from lakelogic_spark.sources.base import Batch, NothingNew
 from lakelogic_spark.spark.errors import quiet_query_logs, wrap_spark_errors
 from lakelogic_spark.spark.staging import Staging
 from lakelogic_spark.spark.views import Views
@@ -41,9 +50,9 @@ _TRACE = "_lakelogic_source_row"
 
 @dataclass(frozen=True)
 class _Side:
-    """`good` has `_TRACE` and no lineage. `is_traced` says that every row of it knows its source row."""
+    """One contract's rows. `good` has `_TRACE` and no lineage; with `is_traced`, each knows its source."""
 
-    trial: Trial
+    trial: Evaluation
     good: DataFrame
     is_traced: bool
 
@@ -63,36 +72,45 @@ def measure_impact(
     declared = [link.name for contract in (old, new) for link in contract.links]
     if unknown := next((name for name in links if not find(name, declared)), None):
         raise SpecError(f"neither contract has a link '{unknown}'", hint=suggest(unknown, declared))
-    with quiet_query_logs(), wrap_spark_errors("compare the contracts"), ExitStack() as stack:
+    with (
+        listening(LISTENERS),
+        quiet_query_logs(),
+        wrap_spark_errors("compare the contracts"),
+        ExitStack() as stack,
+    ):
         staging, sides = stack.enter_context(Staging(spark, None, f"diff {time}")), []
         read = [_read(spark, contract, source) for contract in (old, new)]
         shared = [name for name in read[1].frame.columns if name in read[0].frame.columns]
         for contract, rows in zip((old, new), read, strict=True):
-            own = {
-                name: place for name, place in links.items() if find(name, [k.name for k in contract.links])
-            }
             views = stack.enter_context(Views(spark, hide_values_in_errors=bool(old.masked or new.masked)))
             lineage = {"source": _TRACE, **contract.lineage.columns}
             traced = replace(contract, lineage=replace(contract.lineage, columns=lineage))
-            opened = inputs.open_links(spark, contract, own)
-            trial = Trial.of(views, traced, _traced(rows, shared), opened, time, staging)
-            report.warnings += [problem.brief() for problem in (*rows.warnings, *trial.planned.plan.warnings)]
+            opened = open_links(spark, contract, own_links(contract, links))
+            run = run_constants(views, traced, TRIAL, time, TRIAL)
+            trial = evaluate(views, compile_over(views, traced, _traced(rows, shared), opened, run), staging)
+            report.warnings += [
+                problem.brief() for problem in (*rows.warnings, *trial.compiled.plan.warnings)
+            ]
             data = [identifier(name) for name in trial.good.columns if not find(name, lineage.values())]
             good = trial.good.selectExpr(*data, f"{identifier(lineage['source'])} AS {_TRACE}")
             sides.append(_Side(trial, good, not any(e.opaque for e in Effects(contract).of(contract.steps))))
         before, after = sides
-        ledgers = before.trial.account()[0], after.trial.account()[0]
-        failing = before.trial.failed_dataset_rules()
+        with before.trial.views.explain_errors("count the rows"):
+            old_rows = before.trial.results(before.trial.bad).rows
+        with after.trial.views.explain_errors("count the rows"):
+            new_rows = after.trial.results(after.trial.bad).rows
+        failing = {rule.name for rule in before.trial.dataset_rules if not rule.passed}
         with stage("comparing"):
             report.data = Impact(
-                source or new.source.location.text,
-                *ledgers,
+                source or str(new.source),
+                old_rows,
+                new_rows,
                 *_moved(before, after),
-                [name for name in after.trial.failed_dataset_rules() if name not in failing],
+                [r.name for r in after.trial.dataset_rules if not r.passed and r.name not in failing],
                 _compared(before, after, old, new, key),
             )
         for rows in read:
-            rows.verify(spark)
+            rows.verify()
     report.warnings = list(dict.fromkeys([*report.warnings, *(p.brief() for p in staging.warnings)]))
 
 
@@ -111,14 +129,13 @@ def _beside(old: Contract, new: Contract) -> Contract:
 
 
 def _read(spark: SparkSession, contract: Contract, location: str | None) -> Batch:
-    source = contract.source.with_location(location) if location else contract.source
-    if not source.location.text:
-        raise SpecError("the contract names no source", contract.selection.where, "Pass --source.")
+    source = contract_source(spark, contract, location or None)
+    require_source(contract, source)
     with stage("reading"):
-        found = increments.select(spark, contract, source, None).source
-    if found is None:
-        raise RunError(f"there is nothing to read in {source.location}", hint="Pass --source.")
-    return found
+        batch = source.select(contract, Cursor())
+    if isinstance(batch, NothingNew):
+        raise RunError(f"there is nothing to read in {source.name}", hint="Pass --source.")
+    return batch
 
 
 def _hash(columns: Iterable[str]) -> str:
@@ -135,9 +152,7 @@ def _moved(old: _Side, new: _Side) -> tuple[Moved, Moved]:
     bad = [old.trial.bad, new.trial.bad]
     shared = [name for name in bad[0].columns if name in bad[1].columns and name not in OWN_COLUMNS]
     # After a query or an aggregate, only its values tell which row this is.
-    trace = (
-        f"coalesce(nullif(_lakelogic_source, {literal(UNTRACED)}), {_hash([*shared, '_lakelogic_phase'])})"
-    )
+    trace = f"coalesce(nullif(_lakelogic_source, {literal(TRIAL)}), {_hash([*shared, '_lakelogic_phase'])})"
     parts = [rows.selectExpr(f"{trace} AS trace", f"{FAILED_RULES} AS rules") for rows in bad]
     parts.append(
         new.good.selectExpr(f"{_TRACE} AS trace", "array('') AS rules").where(literal(new.is_traced))
@@ -196,8 +211,7 @@ def _compared(
         key = [_TRACE]
     else:
         frames = [rows.drop(_TRACE) for rows in frames]
-    found = compare(frames[0], frames[1], key)
-    result = ValidationResult(*(getattr(found, item.name) for item in fields(ValidationResult)))
+    result = compare(frames[0], frames[1], key).without_rows()
     if {field.name.lower() for field in old.masked} != {field.name.lower() for field in new.masked}:
         return replace(result, examples=())  # One side would show what the other masks.
     if _TRACE in key:

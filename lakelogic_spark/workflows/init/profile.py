@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
-from lakelogic_spark.delta.table import columns_of
-from lakelogic_spark.engine.events import stage
+from lakelogic_spark.engine.events import listening, stage
 from lakelogic_spark.errors import Problem, RunError, warning
-from lakelogic_spark.sources.files import reader as readers
+from lakelogic_spark.listeners.registry import LISTENERS
+from lakelogic_spark.sources.registry import open_source
 from lakelogic_spark.spark.errors import quiet_query_logs, wrap_spark_errors
+from lakelogic_spark.spark.tables import columns_of
 from lakelogic_spark.spec.location import Location
 from lakelogic_spark.spec.source import SourceSpec
 from lakelogic_spark.sql import hidden
@@ -34,9 +35,9 @@ class DataProfile:
 
 def profile(spark: SparkSession, location: str, limit: int | None = None) -> DataProfile:
     """Every value of every row is looked at, or of the first `limit` rows."""
-    with quiet_query_logs(), wrap_spark_errors(f"profile {location}"):
+    with listening(LISTENERS), quiet_query_logs(), wrap_spark_errors(f"profile {location}"):
         with stage("reading"):
-            source = readers.read(spark, SourceSpec(Location(location)))
+            source = open_source(spark, SourceSpec(Location(location))).read()
         kinds = {
             n: k.replacing("void", STRING)
             for n, k in columns_of(source.frame).items()

@@ -1,101 +1,76 @@
-"""Open a migration's sources and target."""
-
-from __future__ import annotations
+"""Open a migration's sources and target, and compile it over them."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 
-from lakelogic_spark.compiler.migration import UNREADABLE_LINE, MigrationPlan, compile_migration
-from lakelogic_spark.compiler.scope import RunConstants
-from lakelogic_spark.databases.jdbc import read_database
-from lakelogic_spark.delta.table import register_mentioned
-from lakelogic_spark.engine import inputs
-from lakelogic_spark.engine.inputs import Data
+from lakelogic_spark.compiler.migration import CompiledMigration, compile_migration
+from lakelogic_spark.compiler.plan import RunConstants
+from lakelogic_spark.delta.table import Table, register_mentioned
+from lakelogic_spark.engine.inputs import as_relation
 from lakelogic_spark.errors import SpecError
 from lakelogic_spark.reports.migration import MigrationReport
-from lakelogic_spark.sources.base import Batch
-from lakelogic_spark.sources.files import reader as readers
-from lakelogic_spark.spark.errors import wrap_spark_errors
+from lakelogic_spark.sources.base import Batch, Source
+from lakelogic_spark.sources.location import LocationSource
+from lakelogic_spark.sources.registry import Data, open_source
+from lakelogic_spark.spark.session import is_utc
 from lakelogic_spark.spark.views import Views
 from lakelogic_spark.spec.location import Location
 from lakelogic_spark.spec.migration import Migration, source_named, unknown_source
 from lakelogic_spark.spec.source import SourceSpec
-from lakelogic_spark.sql import hidden
-from lakelogic_spark.sql.hidden import REASON
-from lakelogic_spark.sql.quoting import identifier
-from lakelogic_spark.sql.scanning import embed
-
-Place = SourceSpec | DataFrame
 
 
-def place(origin: SourceSpec, replacement: Data | None) -> Place:
-    """Where to read, once the caller has had their say."""
-    if isinstance(replacement, str | os.PathLike):
-        text = os.fspath(replacement)
-        keeps = not origin.location.is_table and not Location(text).is_table
-        return (origin if keeps else SourceSpec()).with_location(text)
-    return origin if replacement is None else replacement
+def migration_source(spark: SparkSession, spec: SourceSpec, override: Data | None) -> Source:
+    """Return the caller's override, else the configured source. Only files keep their options."""
+    is_table = isinstance(override, str | os.PathLike) and Location(os.fspath(override)).is_table
+    keeps_options = override is None or not (is_table or spec.location.is_table)
+    return open_source(spark, spec if keeps_options else SourceSpec(), override)
 
 
-def source_places(migration: Migration, replacements: Mapping[str, Data]) -> dict[str, Place]:
-    """By alias. `replacements` may go by name too."""
+def open_sources(
+    spark: SparkSession, migration: Migration, overrides: Mapping[str, Data]
+) -> dict[str, Source]:
+    """By alias. `overrides` may go by name too."""
     given = {}
-    for name, data in replacements.items():
-        source = source_named(name, migration.sources)
-        if not source:
+    for name, data in overrides.items():
+        if not (source := source_named(name, migration.sources)):
             raise SpecError([unknown_source(name, migration.sources, None)])
         given[source.alias] = data
-    return {source.alias: place(source.spec, given.get(source.alias)) for source in migration.sources}
+    return {s.alias: migration_source(spark, s.spec, given.get(s.alias)) for s in migration.sources}
 
 
-def target_place(migration: Migration, replacement: Data | None) -> Place:
-    if replacement is None and not migration.target:
+def open_target(spark: SparkSession, migration: Migration, override: Data | None) -> Source:
+    """The target as something to read."""
+    if override is None and not migration.target:
         raise SpecError("the migration has no target", migration.where, "Add target_table, or pass --target.")
-    return place(migration.target, replacement)
+    return migration_source(spark, migration.target, override)
 
 
-def describe(where: Place) -> str:
-    return str(where) if isinstance(where, SourceSpec) else "DataFrame"
-
-
-def open_place(spark: SparkSession, where: Place) -> Batch:
-    if not isinstance(where, SourceSpec):
-        return inputs.given(where)
-    if where.location.text:
-        return readers.read(spark, where)
-    if where.connection:
-        return read_database(spark, where)
-    assert where.sql
-    register_mentioned(spark, [where.sql])
-    with wrap_spark_errors("analyse the query", where.where, "It must be valid Spark SQL.", SpecError):
-        return Batch(spark.sql(f"SELECT * FROM {embed(where.sql)}"), False, "sql")
-
-
-def plan(
-    views: Views, migration: Migration, places: Mapping[str, Place], report: MigrationReport
-) -> tuple[MigrationPlan, list[Batch]]:
-    """Pin the sources, note them in the report, and analyse every view."""
-    opened, relations = [], {}
+def compile_over_sources(
+    views: Views, migration: Migration, sources: Mapping[str, Source], report: MigrationReport
+) -> tuple[CompiledMigration, list[Batch]]:
+    """Read the sources, note them in the report, and have Spark analyse every view."""
+    batches, relations = [], {}
     for source in migration.sources:
-        found = open_place(views.spark, places[source.alias])
-        opened.append(found)
-        relations[source.alias] = inputs.relation(views, f"source {source.name}", found)
-        facts = {"location": describe(places[source.alias]), "format": found.format, "version": found.version}
-        report.sources[source.name] = {**found.detected, **facts}
-        report.warn(found.warnings)
+        batch = sources[source.alias].read()
+        batches.append(batch)
+        relations[source.alias] = as_relation(views, f"source {source.name}", batch)
+        facts = {"location": sources[source.alias].name, "format": batch.format, "version": batch.version}
+        report.sources[source.name] = {**batch.detected, **facts}
+        report.warn(batch.warnings)
     register_mentioned(views.spark, migration.user_sql)
     run = RunConstants(
-        report.run_id, report.started_at, describe(places[migration.first]), utc=inputs.is_utc(views.spark)
+        report.run_id, report.started_at, sources[migration.first].name, utc=is_utc(views.spark)
     )
-    return compile_migration(migration, views, relations, run), opened
+    return compile_migration(migration, views, relations, run), batches
 
 
-def comparable(target: Batch) -> DataFrame:
-    """The target's data columns, with a reason on each line that could not be parsed."""
-    names = target.frame.columns
-    reason = [f"{UNREADABLE_LINE} AS {REASON}"] if hidden.RAW in names else []
-    return target.frame.selectExpr(
-        *(identifier(name) for name in names if not hidden.is_hidden(name)), *reason
-    )
+def require_distinct(spark: SparkSession, written: Sequence[Table], read: Iterable[Source]) -> None:
+    located = [source.spec.location for source in read if isinstance(source, LocationSource) and written]
+    taken = {Table.at(spark, location.resolved(reading=True)).identity for location in located}
+    for table in written:
+        if table.identity in taken:
+            message = f"{table} is to be written, and this run also uses it for something else"
+            raise SpecError(message, table.location.where, "Name another location.")
+        taken.add(table.identity)

@@ -1,13 +1,13 @@
 """How a replay moves rows from the quarantine to the target exactly once.
 
-It claims the rows, commits them to the target under its own id, then settles the claim. The next
+It claims the rows, commits them to the target under its own id, then completes the claim. The next
 replay finishes or releases a claim that it finds open.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lakelogic_spark.compiler.quarantine import (
     CONTRACT,
@@ -20,7 +20,11 @@ from lakelogic_spark.compiler.quarantine import (
     ROW_ID,
     STATE,
 )
-from lakelogic_spark.delta.marks import BatchId, commits_not_rolled_back, idempotent_write_options
+from lakelogic_spark.delta.marks import (
+    BatchId,
+    idempotent_write_options,
+    marked_commits,
+)
 from lakelogic_spark.delta.table import Table
 from lakelogic_spark.errors import RunError
 from lakelogic_spark.sql.quoting import identifier, literal
@@ -44,17 +48,17 @@ class Claims:
 
     def take(self, replay_id: str, outcomes: str, columns: Sequence[str], expected: int) -> None:
         """Claim the rows that leave and give the others their reasons, unless a row has changed."""
-        changes = {name: f"coalesce(judged.{name}, stored.{name})" for name in REASONS if name in columns}
+        changes = {name: f"coalesce(evaluated.{name}, stored.{name})" for name in REASONS if name in columns}
         changes |= {
-            REPLAY_NOTE: "judged.note",
+            REPLAY_NOTE: "evaluated.note",
             REPLAY_ID: literal(replay_id),
-            STATE: "IF(judged.leaves, 'replaying', 'active')",
+            STATE: "IF(evaluated.leaves, 'replaying', 'active')",
         }
         counts = self.quarantine.execute(
-            f"MERGE INTO {self.quarantine.sql} AS stored USING {outcomes} AS judged\n"
-            f"ON stored.{ROW_ID} = judged.{ROW_ID} AND stored.{CONTRACT} = {literal(self.name)} "
+            f"MERGE INTO {self.quarantine.sql} AS stored USING {outcomes} AS evaluated\n"
+            f"ON stored.{ROW_ID} = evaluated.{ROW_ID} AND stored.{CONTRACT} = {literal(self.name)} "
             f"AND stored.{STATE} = 'active'\n"
-            f"WHEN MATCHED AND {content(columns, 'stored.')} = judged.content\n"
+            f"WHEN MATCHED AND {content(columns, 'stored.')} = evaluated.content\n"
             f"THEN UPDATE SET {', '.join(f'stored.{name} = {sql}' for name, sql in changes.items())}"
         )
         if int(counts.get("num_updated_rows") or 0) != expected:
@@ -64,7 +68,7 @@ class Claims:
                 hint="Another replay or a repair was at work. Replay again.",
             )
 
-    def settle(self, replay_id: str) -> None:
+    def complete(self, replay_id: str) -> None:
         self._update(replay_id, f"{STATE} = 'replayed', {REPROCESSED} = TRUE")
 
     def release(self, replay_id: str) -> None:
@@ -77,22 +81,22 @@ class Claims:
         A MERGE takes no key, and needs none: merging the same rows twice changes nothing.
         """
         published = self.target.exists() and self._fence(BatchId(self.name, replay_id))
-        (self.settle if published else self.release)(replay_id)
+        (self.complete if published else self.release)(replay_id)
         return published
 
     def _fence(self, batch: BatchId) -> bool:
         for is_fenced in (False, True):
             history = self.target.history()
-            marks = [c.note for c in commits_not_rolled_back(history) if c.note.get("run_id") == batch.run_id]
+            marks = [mark for _, mark in marked_commits(history) if mark.run_id == batch.run_id]
             if marks or is_fenced:
                 break
             options = {
                 **idempotent_write_options(batch.key, history),
-                "userMetadata": batch.mark(replay=True, released=True),
+                "userMetadata": replace(batch.mark, replay=True, released=True).to_json(),
             }
             self.target.write(self.target.read().limit(0), "append", options)
         # With no mark at all, Delta skipped our write: it remembers a commit that the history has dropped.
-        return not marks or not all(mark.get("released") for mark in marks)
+        return not marks or not all(mark.released for mark in marks)
 
     def _update(self, replay_id: str, changes: str) -> None:
         claimed = f"{REPLAY_ID} = {literal(replay_id)} AND {STATE} = 'replaying'"

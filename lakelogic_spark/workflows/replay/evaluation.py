@@ -1,7 +1,8 @@
-"""Judge quarantined rows again, and say for each whether it leaves. Nothing here changes a table."""
+"""Evaluate quarantined rows again, and say for each whether it leaves. Nothing here changes a table."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
@@ -10,15 +11,16 @@ from functools import reduce
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from lakelogic_spark.compiler.contract import ContractPlan
-from lakelogic_spark.compiler.quarantine import CHECK_GROUP, REPLAY, ROW_ID, RUN_ID
+from lakelogic_spark.compiler.plan import Compiled, RunConstants
+from lakelogic_spark.compiler.quarantine import CHECK_GROUP, FAILED_RULES, REPLAY, ROW_ID, RUN_ID
 from lakelogic_spark.compiler.relation import Relation
-from lakelogic_spark.compiler.scope import RunConstants
-from lakelogic_spark.engine import evaluate as judgement
-from lakelogic_spark.engine import evidence, inputs
+from lakelogic_spark.engine.details import note_plan
+from lakelogic_spark.engine.evaluate import evaluate
 from lakelogic_spark.engine.events import stage
+from lakelogic_spark.engine.inputs import link_relations, run_constants
 from lakelogic_spark.errors import SpecError
-from lakelogic_spark.reports.replay import ReplayReport
+from lakelogic_spark.reports.model import Ledger, Results, RowRuleResult
+from lakelogic_spark.reports.replay import Held, ReplayReport
 from lakelogic_spark.sources.base import Batch
 from lakelogic_spark.spark.errors import SPARK_ERRORS
 from lakelogic_spark.spark.staging import Staging
@@ -27,9 +29,8 @@ from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier, literal
 from lakelogic_spark.sql.types import Columns, find
-from lakelogic_spark.targets import strategies as publish
-from lakelogic_spark.targets.delta import Target
-from lakelogic_spark.workflows.replay import clashes as replay_keys
+from lakelogic_spark.targets.delta import DeltaTarget
+from lakelogic_spark.workflows.replay import clashes
 from lakelogic_spark.workflows.replay.claims import REASONS, content
 from lakelogic_spark.workflows.replay.plan import ROW, NotReplayable, ReplayRecord, finish, resume, row_id
 
@@ -41,41 +42,79 @@ _OTHER_TYPES = "its columns have other types than those of the other rows; repla
 
 @dataclass
 class ReplayEvaluator:
-    """`rows` are the selected rows, pinned. `holds` maps conditions on them to the reason for staying."""
+    """Evaluates the selected `rows`, which are pinned, and is then what `load` gets.
+
+    `holds` maps conditions on the rows to the reason for staying. Each of `records` needs its own plan.
+    """
 
     contract: Contract
     rows: DataFrame
     holds: dict[str, str]
     links: Mapping[str, Batch]
-    target: Target
+    records: Sequence[tuple[bool, str]]
+    latest: tuple[str | None, int | None]
+    target: DeltaTarget
     staging: Staging
     stack: ExitStack
     report: ReplayReport
     verdicts: list[DataFrame] = field(default_factory=list)
     phases: dict[str, str] = field(default_factory=dict)
+    batches: Sequence[Batch] = ()
 
     def __post_init__(self) -> None:
         self.views = self._new_views()
-        self.run = self._facts(self.views)
+        self.run = self._constants(self.views)
 
-    def accepted(
-        self, groups: Sequence[tuple[bool, str]], latest: tuple[str | None, int | None]
-    ) -> DataFrame | None:
+    def measure(self) -> None:
+        """Work out `good`, the `outcomes` of the selected rows, and the `results`."""
+        good = self._accepted()
+        with stage("counting rows"):
+            self.outcomes = self.staging.materialize(self._outcomes(good))
+            self.results = self._account(self.outcomes)
+        self.good: DataFrame = self.rows.limit(0) if good is None else good.drop(ROW)
+
+    @property
+    def failed(self) -> DataFrame:
+        """The rows that failed again, with the rules that they failed now."""
+        rules = self.outcomes.select(ROW_ID, FAILED_RULES).where(f"{FAILED_RULES} IS NOT NULL")
+        return self.rows.drop(FAILED_RULES).join(rules, ROW_ID)
+
+    def _account(self, outcomes: DataFrame) -> Results:
+        report, failures = self.report, Counter[str]()
+        kinds = outcomes.groupBy("leaves", "note", FAILED_RULES).agg(F.count("*"), F.sum("copies"))
+        read = removed = accepted = 0
+        for leaves, note, failed, count, copies in kinds.collect():
+            read, accepted = read + count, accepted + copies
+            if leaves and copies:
+                report.returned += count
+            elif leaves:
+                removed += count
+            elif note:
+                report.held.append(Held(note, count))
+            else:
+                report.failed += count
+                failures.update(dict.fromkeys(failed, count))
+        report.held.sort(key=lambda held: (-held.rows, held.reason))
+        staying = read - removed - report.returned
+        rules = [RowRuleResult(rule, phase, "error", failures[rule]) for rule, phase in self.phases.items()]
+        return Results(Ledger(read, removed, accepted - report.returned, staying, accepted), row_rules=rules)
+
+    def _accepted(self) -> DataFrame | None:
         """What the target is to get, with `ROW`. A row gives either all of its output or none."""
-        passed = self._resume_all(groups)
+        passed = self._resume_all()
         if passed is None:
             return None
         views, contract = self.views, self.contract
-        planned = finish(contract, views, views.add_input("rows", self._undecided(passed)), self.run)
-        self.report.warn(publish.prepare(self.target, contract, views.frame(planned.good.view).drop(ROW)))
-        self._carry_out(views, planned)
+        compiled = finish(contract, views, views.add_input("rows", self._undecided(passed)), self.run)
+        self.report.warn(self.target.prepare(views.frame(compiled.good.view).drop(ROW)))
+        self._evaluate(views, compiled)
         with stage("comparing with the target"), views.explain_errors("compare the rows with the target"):
-            good = self.staging.materialize(views.frame(planned.good.view))
-            later = len(self.verdicts) - bool(planned.plan.rejected)
-            self._hold_clashes(good, *latest)
+            good = self.staging.materialize(views.frame(compiled.good.view))
+            later = len(self.verdicts) - bool(compiled.plan.rejected)
+            self._hold_clashes(good, *self.latest)
             return self._undecided(good, ROW, since=later)
 
-    def outcomes(self, good: DataFrame | None) -> DataFrame:
+    def _outcomes(self, good: DataFrame | None) -> DataFrame:
         """Per selected row: `leaves`, the `copies` that it gives, a `note`, and fresh reasons."""
         known = self.rows.selectExpr(
             ROW_ID, f"{content(self.rows.columns)} AS content", f"{self._held()} AS held"
@@ -101,16 +140,16 @@ class ReplayEvaluator:
             )
         )
 
-    def _resume_all(self, groups: Sequence[tuple[bool, str]]) -> DataFrame | None:
+    def _resume_all(self) -> DataFrame | None:
         """One plan for each way in which rows left the contract."""
         passed: list[tuple[DataFrame, Columns]] = []
         columns: Columns = {}
         mistakes = []
-        for unparsed, record in groups:
+        for unparsed, record in self.records:
             chosen = f"{IS_UNPARSED} = {literal(unparsed)} AND {REPLAY} <=> {literal(record)}"
             try:
-                views, planned = self._resume(chosen, ReplayRecord.parse(record, unparsed=unparsed))
-                own = planned.good.columns
+                views, compiled = self._resume(chosen, ReplayRecord.parse(record, unparsed=unparsed))
+                own = compiled.good.columns
                 if any(columns.get(find(name, columns) or name, kind) != kind for name, kind in own.items()):
                     raise NotReplayable(_OTHER_TYPES)
             except NotReplayable as reason:
@@ -120,8 +159,8 @@ class ReplayEvaluator:
                 self.holds[chosen] = f"the contract does not fit the row: {error.problems[0].message}"
             else:
                 columns |= {name: kind for name, kind in own.items() if not find(name, columns)}
-                self._carry_out(views, planned)
-                passed.append((views.frame(planned.good.view), own))
+                self._evaluate(views, compiled)
+                passed.append((views.frame(compiled.good.view), own))
         if mistakes and not passed:
             raise mistakes[0]
 
@@ -134,7 +173,7 @@ class ReplayEvaluator:
 
         return reduce(_union, (aligned(*group) for group in passed)) if passed else None
 
-    def _resume(self, chosen: str, entry: ReplayRecord) -> tuple[Views, ContractPlan]:
+    def _resume(self, chosen: str, entry: ReplayRecord) -> tuple[Views, Compiled]:
         holds = entry.holds(self.rows.columns)
         self.holds |= {f"{chosen} AND {condition}": reason for condition, reason in holds.items()}
         free = self.rows.where(f"{chosen} AND {self._held()} IS NULL")
@@ -143,46 +182,46 @@ class ReplayEvaluator:
         views = self._new_views()
         with stage("planning"):
             texts = views.add_input("quarantine", free.selectExpr(*entry.texts()))
-            links = {name: inputs.relation(views, f"link {name}", link) for name, link in self.links.items()}
-            return views, resume(self.contract, views, texts, entry, links, self._facts(views))
+            links = link_relations(views, self.links)
+            return views, resume(self.contract, views, texts, entry, links, self._constants(views))
 
-    def _carry_out(self, views: Views, planned: ContractPlan) -> None:
-        plan = planned.plan
+    def _evaluate(self, views: Views, compiled: Compiled) -> None:
+        plan = compiled.plan
         self.report.warn(plan.warnings)
-        evidence.note_plan(self.report._details, views, plan)
+        note_plan(self.report._details, views, plan)
         for group in plan.groups:
             self.phases |= {c.rule: group.phase for c in group.checks.values() if c.severity == "error"}
-        judgement.stage_views(views, plan, self.staging)
-        judgement.check_links(views, plan)
+        evaluation = evaluate(views, compiled, self.staging)
         if plan.rejected:
-            bad = views.frame(planned.bad.view).withColumn(ROW, F.expr(row_id("_lakelogic_source")))
+            bad = evaluation.bad.withColumn(ROW, F.expr(row_id("_lakelogic_source")))
             with stage("judging"), views.explain_errors("judge the rows"):
                 self.verdicts.append(self.staging.materialize(_verdict(bad)))
 
     def _hold_clashes(self, good: DataFrame, latest: str | None, version_before: int | None) -> None:
         contract, views, evolution = self.contract, self.views, self.target.evolution
-        assert evolution is not None
         if contract.target.strategy == "append":
             return
         typed = (
             f"{sql} AS {identifier(n)}" for n, sql in evolution.expressions.items() if find(n, good.columns)
         )
         runs = self.rows.selectExpr(
-            f"{ROW_ID} AS {ROW}", f"{RUN_ID} <=> {literal(latest)} AS {replay_keys.IS_LATEST}"
+            f"{ROW_ID} AS {ROW}", f"{RUN_ID} <=> {literal(latest)} AS {clashes.IS_LATEST}"
         )
         batch = views.add_input("batch", good.selectExpr(*typed, ROW).join(runs, ROW))
-        stored = rewritten = views.add_input("stored", self.target.table.read(self.target.history[0].version))
-        if version_before is not None and replay_keys.is_unordered(contract, stored.columns):
+        stored = rewritten = views.add_input(
+            "stored", self.target.table.read(self.target.snapshot.history[0].version)
+        )
+        if version_before is not None and clashes.is_unordered(contract, stored.columns):
             with suppress(*SPARK_ERRORS):  # After a VACUUM, every stored row counts as rewritten.
                 rewritten = self._changed_since(stored, version_before)
-        if queries := replay_keys.clashes(contract, batch, stored, rewritten):
+        if queries := clashes.clashes(contract, batch, stored, rewritten):
             self.verdicts.append(
                 self.staging.materialize(_verdict(views.spark.sql(" UNION ALL ".join(queries))))
             )
 
     def _changed_since(self, stored: Relation, version: int) -> Relation:
         before = self.views.add_input("before", self.target.table.read(version))
-        changed = self.views.spark.sql(replay_keys.changed_since(stored, before))
+        changed = self.views.spark.sql(clashes.changed_since(stored, before))
         keys = changed.select(*map(identifier, self.contract.target.key))
         return self.views.add_input("rewritten", self.staging.materialize(keys))
 
@@ -204,8 +243,8 @@ class ReplayEvaluator:
             Views(self.rows.sparkSession, hide_values_in_errors=bool(self.contract.masked))
         )
 
-    def _facts(self, views: Views) -> RunConstants:
-        return inputs.facts(views, self.contract, self.report.run_id, self.report.started_at, "")
+    def _constants(self, views: Views) -> RunConstants:
+        return run_constants(views, self.contract, self.report.run_id, self.report.started_at, "")
 
 
 def _union(one: DataFrame, other: DataFrame) -> DataFrame:

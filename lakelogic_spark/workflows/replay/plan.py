@@ -13,13 +13,13 @@ from lakelogic_spark.compiler import output, quarantine
 from lakelogic_spark.compiler.casts.convert import Cast, from_text
 from lakelogic_spark.compiler.checks.groups import Check, Conversion
 from lakelogic_spark.compiler.checks.row_rules import names_in
-from lakelogic_spark.compiler.contract import ContractPlan, Planner
+from lakelogic_spark.compiler.contract import Planner
 from lakelogic_spark.compiler.effects import effect_of, fingerprint
 from lakelogic_spark.compiler.flow import Flow
 from lakelogic_spark.compiler.links import define_links
+from lakelogic_spark.compiler.plan import Compiled, RunConstants
 from lakelogic_spark.compiler.quarantine import QuarantineOwner, quarantine_view, stored_name
 from lakelogic_spark.compiler.relation import Catalog, Relation
-from lakelogic_spark.compiler.scope import RunConstants
 from lakelogic_spark.compiler.writes import keys
 from lakelogic_spark.errors import SpecError
 from lakelogic_spark.spec.contract import Contract
@@ -97,12 +97,12 @@ def resume(
     entry: ReplayRecord,
     links: Mapping[str, Relation],
     run: RunConstants,
-) -> ContractPlan:
+) -> Compiled:
     """The steps and rules that the rows still have to meet. `good` is not yet ready for the target."""
     return _Resumed(contract, Flow(catalog, texts, utc=run.utc), run, entry).build(links)
 
 
-def finish(contract: Contract, catalog: Catalog, rows: Relation, run: RunConstants) -> ContractPlan:
+def finish(contract: Contract, catalog: Catalog, rows: Relation, run: RunConstants) -> Compiled:
     """The good rows of all entries, as the target gets them, and `ROW`."""
     flow = Flow(catalog, rows, utc=run.utc)
     # Without an order, picking by content could pick the older of two runs' rows.
@@ -117,13 +117,13 @@ def finish(contract: Contract, catalog: Catalog, rows: Relation, run: RunConstan
     parted = flow.rows.expressions({ROW: row_id(hidden.FILE)}) | {hidden.FILE: source}
     flow.query(parted, f"FROM {flow.rows.sql}", carried=())
     output.project_output(scope, planner.effects)
-    return _planned(flow, contract, run)
+    return _compiled(flow, contract, run)
 
 
-def _planned(flow: Flow, contract: Contract, run: RunConstants) -> ContractPlan:
+def _compiled(flow: Flow, contract: Contract, run: RunConstants) -> Compiled:
     good = flow.rows
-    return ContractPlan(
-        flow.plan, good, quarantine_view(flow, QuarantineOwner(contract.name, contract.title), run), ()
+    return Compiled(
+        flow.plan, good, quarantine_view(flow, QuarantineOwner(contract.name, contract.title), run), run
     )
 
 
@@ -136,7 +136,7 @@ class _Resumed(Planner):
         flow.aliases = contract.aliases
         self.source_names = [name.lower() for name in flow.aliases]
 
-    def build(self, links: Mapping[str, Relation]) -> ContractPlan:
+    def build(self, links: Mapping[str, Relation]) -> Compiled:
         flow = self.flow
         self.require_sound_steps()
         self.restore_types()
@@ -167,7 +167,7 @@ class _Resumed(Planner):
             self.apply(step)
         self.check_phase("post", created)
         flow.count_and_split()
-        return _planned(flow, self.contract, self.run)
+        return _compiled(flow, self.contract, self.run)
 
     def is_as_before(self, columns: set[str] | frozenset[str]) -> bool:
         return self.effects.untouched(columns, self.done_post)

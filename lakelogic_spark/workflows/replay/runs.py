@@ -5,17 +5,16 @@ from __future__ import annotations
 import datetime
 from collections.abc import Sequence
 
-from lakelogic_spark.delta.marks import BatchId, commits_not_rolled_back
-from lakelogic_spark.delta.table import Commit
+from lakelogic_spark.delta.marks import BatchId, Commit, marked_commits
 
 
 class Runs:
-    """`history` is the target's, newest first. With `overwrites`, each run replaces the table."""
+    """The runs in a target's `history`, newest first. With `overwrites`, each replaces the table."""
 
     def __init__(self, history: Sequence[Commit], *, overwrites: bool) -> None:
         self.history, self.overwrites = history, overwrites
-        self.marked = [commit for commit in commits_not_rolled_back(history) if "run_id" in commit.note]
-        self.commits = [commit for commit in self.marked if not commit.note.get("replay")]
+        self.marked = [commit for commit, _ in marked_commits(history)]
+        self.commits = [commit for commit in self.marked if commit.mark and not commit.mark.replay]
 
     def reason_to_hold(
         self, batch: BatchId, started: datetime.datetime | None, *, is_named: bool
@@ -35,10 +34,10 @@ class Runs:
 
     def latest(self, name: str) -> tuple[str | None, int | None]:
         """The last run's id, if it is of this contract, and the target's version before that run."""
-        if not self.commits or self.commits[0].note.get("contract") != name:
+        last = next(iter(self.commits), None)
+        if not last or not last.mark or last.mark.contract != name:
             return None, None
-        last = self.commits[0]
-        return last.note["run_id"], next((c.version for c in self.marked if c.version < last.version), None)
+        return last.mark.run_id, next((c.version for c in self.marked if c.version < last.version), None)
 
     def _may_have_forgotten(self, started: datetime.datetime | None) -> bool:
         if not self.history or self.history[-1].version == 0:
@@ -48,4 +47,4 @@ class Runs:
     def _replaces_table(self, commit: Commit) -> bool:
         replaced = commit.parameters.get("mode") == "Overwrite" or "REPLACE TABLE" in commit.operation
         emptied = replaced and commit.metrics.get("numRemovedFiles") != "0"
-        return self.overwrites or emptied or bool(commit.note.get("afresh"))
+        return self.overwrites or emptied or bool(commit.mark and commit.mark.afresh)

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
-from lakelogic_spark.engine import evaluate as judgement
-from lakelogic_spark.engine import inputs
-from lakelogic_spark.reports.run import now
+from lakelogic_spark.engine.evaluate import evaluate
+from lakelogic_spark.engine.inputs import compile_over, open_links, run_constants
+from lakelogic_spark.reports.model import now
+from lakelogic_spark.sources.dataframe import DataFrameSource
+from lakelogic_spark.sources.registry import Data
 from lakelogic_spark.spark.errors import quiet_query_logs
 from lakelogic_spark.spark.views import Views
 from lakelogic_spark.spec.contract import Contract
@@ -18,16 +20,14 @@ from lakelogic_spark.spec.contract import Contract
 
 @dataclass(frozen=True)
 class Split:
-    """`good` is what the target would get, and `bad` what the quarantine would."""
+    """What `apply_contract` returns: the rows that the target would get, and those for the quarantine."""
 
     good: DataFrame
     bad: DataFrame
     warnings: tuple[str, ...] = ()
 
 
-def apply_contract(
-    contract: Contract, df: DataFrame, *, links: Mapping[str, inputs.Data] | None = None
-) -> Split:
+def apply_contract(contract: Contract, df: DataFrame, *, links: Mapping[str, Data] | None = None) -> Split:
     """Split `df` into good and bad rows. Dataset rules and gates belong to `run_contract`.
 
     Both DataFrames are lazy, and each evaluates `df` and the contract anew. They are sure to be
@@ -35,17 +35,14 @@ def apply_contract(
     """
     spark = df.sparkSession
     with quiet_query_logs(), Views(spark, hide_values_in_errors=bool(contract.masked)) as views:
-        opened = inputs.open_links(spark, contract, links or {})
-        run = inputs.facts(views, contract, str(uuid.uuid4()), now(), "DataFrame")
-        planned = inputs.plan(views, contract, inputs.given(df), opened, run)
-        judgement.check_links(views, planned.plan)
-        warnings = [
-            *contract.warnings,
-            *planned.plan.warnings,
-            *(w for link in opened.values() for w in link.warnings),
-        ]
+        opened = open_links(spark, contract, links or {})
+        run = run_constants(views, contract, str(uuid.uuid4()), now(), "DataFrame")
+        compiled = compile_over(views, contract, DataFrameSource(df).read(), opened, run)
+        evaluate(views, compiled, None)
+        read = (problem for link in opened.values() for problem in link.warnings)
+        warnings = [*contract.warnings, *compiled.plan.warnings, *read]
         return Split(
-            views.detached(planned.good.view),
-            views.detached(planned.bad.view),
+            views.detached(compiled.good.view),
+            views.detached(compiled.bad.view),
             tuple(dict.fromkeys(w.brief() for w in warnings)),
         )

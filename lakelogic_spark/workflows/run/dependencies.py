@@ -15,7 +15,7 @@ from lakelogic_spark.sql.types import find
 
 
 def dependencies(contracts: Sequence[Contract]) -> dict[int, set[int]]:
-    """For each contract, by position and in running order, those that it reads or `depends_on`."""
+    """For each contract, by position, those that it reads or `depends_on`."""
     problems: list[Problem] = []
     writers = _writers(contracts, problems)
     known: dict[str, set[int]] = {}
@@ -50,7 +50,7 @@ def dependencies(contracts: Sequence[Contract]) -> dict[int, set[int]]:
         for other in sorted(writers_of(_tables(contract, certain=False))):
             if not _cycle(needs | {position: needs[position] | {other}}):
                 needs[position].add(other)
-    return {position: needs[position] for position in graphlib.TopologicalSorter(needs).static_order()}
+    return needs
 
 
 def _cycle(needs: Mapping[int, set[int]]) -> list[int]:

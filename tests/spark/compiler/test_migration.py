@@ -11,7 +11,7 @@ from lakelogic_spark import SpecError, load_migration
 from lakelogic_spark.reports.migration import MigrationReport
 from lakelogic_spark.spark.views import Views
 from lakelogic_spark.sql.hidden import REASON
-from lakelogic_spark.workflows.migrate import inputs as migrate_inputs
+from lakelogic_spark.workflows.migrate.inputs import compile_over_sources, open_sources
 
 REJECTED = object()
 
@@ -25,8 +25,8 @@ def mapped(spark, tmp_path):
                 document if isinstance(document, str) else yaml.safe_dump(document)
             )
             migration = load_migration(tmp_path / "m.yaml")
-            places = migrate_inputs.source_places(migration, {})
-            planned, _ = migrate_inputs.plan(views, migration, places, MigrationReport("m", None, "test"))
+            sources = open_sources(spark, migration, {})
+            planned, _ = compile_over_sources(views, migration, sources, MigrationReport("m", run_id="test"))
             return views.frame(planned.expected.view)
 
         yield expected_rows

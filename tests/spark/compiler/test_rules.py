@@ -3,6 +3,13 @@
 import pytest
 
 from lakelogic_spark import DataError, SpecError, apply_contract, run_contract
+from lakelogic_spark.errors import FilePosition
+from lakelogic_spark.spec.contract import Contract
+from lakelogic_spark.spec.model import Field
+from lakelogic_spark.spec.rules import Rule
+from lakelogic_spark.spec.settings import Settings
+from lakelogic_spark.spec.steps import Step
+from lakelogic_spark.sql.types import INT
 from tests.helpers import assert_rows, contract_from, failures, frame, ledger, values
 
 
@@ -338,3 +345,25 @@ def test_a_rule_may_guard_its_own_operands_among_many_rules(spark, tmp_path):
     definition = {"quality": {"row_rules": [{"name": f"r{n}", "sql": sql} for n, sql in enumerate(rules)]}}
     result = apply_contract(contract_from(tmp_path, definition), spark.read.parquet(str(tmp_path / "in")))
     assert (values(result.good, "b"), failures(result.bad, "b")) == ([(2,)], [("0", "r1")])
+
+
+def test_a_contract_that_no_yaml_gave_is_compiled_alike(spark):
+    where = FilePosition("another format")
+
+    def rule(kind, **settings):
+        return Rule(kind, kind, kind, Settings.of(settings, where), ("qty",), "validity", where)
+
+    contract = Contract(
+        "orders",
+        where,
+        fields=(Field("qty", INT, where),),
+        steps=(
+            Step("map_values", Settings.of({"field": "qty", "mapping": {"one": 1}}, where), "pre", 1, where),
+        ),
+        row_rules=(rule("range", min=1), rule("accepted_values", values=[0, 1])),
+    )
+    split = apply_contract(contract, frame(spark, "qty string", [("one",), ("0",), ("2",)]))
+    assert (values(split.good), failures(split.bad, "qty")) == (
+        [(1,)],
+        [("0", "range"), ("2", "accepted_values")],
+    )

@@ -11,7 +11,7 @@ from tests.helpers import contract_from, failures, ledger, values
 
 @pytest.mark.usefixtures("interpreted")
 def test_jobs_and_scans_do_not_grow_with_the_rules(spark, tmp_path, monkeypatch):
-    monkeypatch.setattr("lakelogic_spark.workflows.run.contract._SMALL_BATCH", 0)
+    monkeypatch.setattr("lakelogic_spark.engine.evaluate._SMALL_BATCH", 0)
     spark.range(0, 600, 1, 1).write.parquet(str(tmp_path / "in"))
     context, executions = spark.sparkContext, spark._jsparkSession.sharedState().statusStore()
 

@@ -1,4 +1,4 @@
-"""A run that stops between any two writes, or meets another run, loses and doubles nothing."""
+"""The conformance test of `load`: whatever stops between two writes, or meets a rival, loses and doubles nothing."""
 
 import shutil
 import threading
@@ -6,9 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from lakelogic_spark import RunError, run_contract
+from lakelogic_spark import RunError, load_migration, run_contract, run_migration
 from lakelogic_spark.delta.table import Table
-from lakelogic_spark.targets import strategies as publish
+from lakelogic_spark.targets.delta import DeltaTarget
+from lakelogic_spark.targets.keyed import MergeTarget
+from lakelogic_spark.workflows.replay.workflow import replay_contract
 from tests.helpers import contract_from, delta, values, write
 
 pytestmark = pytest.mark.usefixtures("interpreted")
@@ -21,6 +23,10 @@ LOADS = {
     "scd2": "primary_key: id\nmaterialization: {strategy: scd2, scd2: {timestamp_field: day}}",
     "incremental": "source: {load_mode: incremental}",
 }
+MIGRATION = (
+    "sources: [{name: s, path: in}]\nfields: [{name: id, target_type: int}, {name: day, target_type: date}]"
+)
+MIGRATIONS = {"migration append": "append", "migration overwrite": "overwrite"}
 
 
 class Killed(BaseException):
@@ -28,6 +34,11 @@ class Killed(BaseException):
 
 
 def runner(spark, tmp_path, load, folder):
+    if load in MIGRATIONS:
+        migration = load_migration(write(tmp_path / "orders.yaml", MIGRATION))
+        return lambda run_id: run_migration(
+            migration, spark, target=folder / "t", mode=MIGRATIONS[load], run_id=run_id
+        )
     contract = contract_from(tmp_path, MODEL + LOADS[load].replace("ROOT", str(folder)))
     return lambda run_id: run_contract(
         contract, spark, source=tmp_path / "in", target=folder / "t", run_id=run_id
@@ -45,6 +56,7 @@ def contents(spark, folder):
     found = {
         "t": values(delta(spark, folder / "t")),
         "quarantine": values(delta(spark, folder / "t_quarantine"), "id", "day"),
+        "states": values(delta(spark, folder / "t_quarantine"), "id", "quarantine_state"),
     }
     if (folder / "log").exists():
         found["log"] = values(delta(spark, folder / "log"), "run_id", "status", "rows_read", "rows_accepted")
@@ -70,7 +82,7 @@ def stop_after(monkeypatch, limit):
     return done
 
 
-@pytest.mark.parametrize("load", LOADS)
+@pytest.mark.parametrize("load", [*LOADS, *MIGRATIONS])
 def test_a_retry_after_any_write_gives_the_tables_of_an_undisturbed_run(spark, tmp_path, monkeypatch, load):
     land(spark, tmp_path, "('1', '2024-01-01'), ('2', '2024-01-01'), ('x', '2024-01-01')")
     runner(spark, tmp_path, load, tmp_path / "start")("first")
@@ -84,7 +96,14 @@ def test_a_retry_after_any_write_gives_the_tables_of_an_undisturbed_run(spark, t
         from_the_start("calm")("second")
     expected = contents(spark, tmp_path / "calm")
     assert expected["quarantine"] == [("x", "2024-01-01"), ("y", "2024-01-02")]
-    assert len(expected["t"]) == {"overwrite": 2, "merge": 3}.get(load, 4) and len(writes) >= 2
+    assert (
+        len(expected["t"]) == {"overwrite": 2, "migration overwrite": 2, "merge": 3}.get(load, 4)
+        and len(writes) >= 2
+    )
+    assert expected["states"] == [
+        ("x", "superseded" if load == "migration overwrite" else "active"),
+        ("y", "active"),
+    ]
 
     for boundary in range(1, len(writes) + 1):
         run = from_the_start(f"stop{boundary}")
@@ -96,6 +115,22 @@ def test_a_retry_after_any_write_gives_the_tables_of_an_undisturbed_run(spark, t
         assert contents(spark, tmp_path / f"stop{boundary}") == expected, f"after write {boundary}"
 
 
+def test_a_replay_that_stops_after_any_write_is_finished_by_the_next(spark, tmp_path, monkeypatch):
+    land(spark, tmp_path, "('1', '2024-01-01'), ('2', '2024-01-01'), ('x', '2024-01-01')")
+    strict = contract_from(tmp_path, MODEL + "quality: {row_rules: [{name: one, sql: id = 1}]}")
+    run_contract(strict, spark, source=tmp_path / "in", target=tmp_path / "start/t")
+    relaxed = contract_from(tmp_path, MODEL)
+    for boundary in (1, 2, 3):  # The claim, the commit, and the claim's end.
+        folder = shutil.copytree(tmp_path / "start", tmp_path / f"stop{boundary}")
+        with monkeypatch.context() as patches, pytest.raises(Killed):
+            stop_after(patches, boundary)
+            replay_contract(relaxed, spark, target=folder / "t")
+        replay_contract(relaxed, spark, target=folder / "t")
+        found = contents(spark, folder)
+        assert [row[0] for row in found["t"]] == [1, 2], f"after write {boundary}"
+        assert found["states"] == [("2", "replayed"), ("x", "active")], f"after write {boundary}"
+
+
 def test_a_first_run_that_stops_after_creating_its_tables(spark, tmp_path, monkeypatch):
     land(spark, tmp_path, "('1', '2024-01-01'), ('x', '2024-01-01')")
     run = runner(spark, tmp_path, "merge", tmp_path)
@@ -104,7 +139,10 @@ def test_a_first_run_that_stops_after_creating_its_tables(spark, tmp_path, monke
             stop_after(patches, boundary)
             run("only")
     run("only")
-    assert {name: len(rows) for name, rows in contents(spark, tmp_path).items()} == {"t": 1, "quarantine": 1}
+    assert {name: len(contents(spark, tmp_path)[name]) for name in ("t", "quarantine")} == {
+        "t": 1,
+        "quarantine": 1,
+    }
 
 
 @pytest.mark.parametrize("load", ["append", "merge", "incremental"])
@@ -113,7 +151,8 @@ def test_two_runs_at_once_both_finish_or_one_fails_and_can_be_retried(spark, tmp
     run = runner(spark, tmp_path, load, tmp_path)
     run("first")
     land(spark, tmp_path, "('2', '2024-01-02'), ('y', '2024-01-02')")
-    together, original = threading.Barrier(2, timeout=120), publish.publish
+    kind = MergeTarget if load == "merge" else DeltaTarget
+    together, original = threading.Barrier(2, timeout=120), kind.commit
 
     def publish_together(*arguments, **options):
         together.wait()
@@ -127,7 +166,7 @@ def test_two_runs_at_once_both_finish_or_one_fails_and_can_be_retried(spark, tmp
             return "failed"
 
     with monkeypatch.context() as patches, ThreadPoolExecutor(2) as pool:
-        patches.setattr(publish, "publish", publish_together)
+        patches.setattr(kind, "commit", publish_together)
         outcomes = dict(zip("ab", pool.map(attempt, "ab"), strict=True))
     assert "succeeded" in outcomes.values()
     for run_id in (run_id for run_id, outcome in outcomes.items() if outcome == "failed"):

@@ -2,7 +2,9 @@
 
 from collections import Counter
 
-from lakelogic_spark.sources.files import reader as readers
+from lakelogic_spark.sources.files.listing import Listing
+from lakelogic_spark.sources.files.source import FileSource
+from lakelogic_spark.sources.registry import open_source
 from lakelogic_spark.spec.location import Location
 from lakelogic_spark.spec.source import SourceSpec
 from lakelogic_spark.sql import hidden
@@ -22,8 +24,12 @@ class Result:
     def __init__(self, spark, path, *, expected=(), options=None, files=None, **settings):
         types = expected if isinstance(expected, dict) else dict.fromkeys(expected, "string")
         wanted = {name: parse_type(kind) for name, kind in types.items()}
-        self.input = SourceSpec(Location(str(path)), options=options or {}, **settings)
-        self.source = readers.read(spark, self.input, expected=wanted, files=files)
+        spec = SourceSpec(Location(str(path)), options=options or {}, **settings)
+        self.source = (
+            open_source(spark, spec, expected=wanted).read()
+            if files is None
+            else FileSource(Listing.of(spark, spec), spec, wanted).read(files)
+        )
         self.detected = self.source.detected
         self.warnings = "\n".join(problem.brief() for problem in self.source.warnings)
         frame = self.source.frame

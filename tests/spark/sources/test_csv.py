@@ -9,8 +9,8 @@ from collections import Counter
 import pytest
 
 from lakelogic_spark.errors import RunError
-from lakelogic_spark.sources.files import reader as readers
 from lakelogic_spark.sources.files import sampling as lines
+from lakelogic_spark.sources.registry import open_source
 from lakelogic_spark.spec.location import Location
 from lakelogic_spark.spec.source import SourceSpec
 from lakelogic_spark.sql import hidden
@@ -230,7 +230,8 @@ def test_files_that_cannot_be_read_are_refused(spark, tmp_path, content, message
 def test_jobs_do_not_grow_with_the_number_of_files(spark, tmp_path):
     write(tmp_path, {f"{n}.csv": f"Report {n}\nid,name\n{n},x\n" for n in range(120)})
     assert (
-        jobs_started(spark, lambda: readers.read(spark, SourceSpec(Location(str(tmp_path / "1.csv"))))) == 1
+        jobs_started(spark, lambda: open_source(spark, SourceSpec(Location(str(tmp_path / "1.csv")))).read())
+        == 1
     )
     found = []
     assert jobs_started(spark, lambda: found.append(Result(spark, tmp_path))) <= 8

@@ -4,7 +4,9 @@ from collections import Counter
 import pytest
 
 from lakelogic_spark.errors import RunError, SpecError
-from lakelogic_spark.sources.files import reader as readers
+from lakelogic_spark.sources.base import MissingInput
+from lakelogic_spark.sources.files.listing import Listing
+from lakelogic_spark.sources.registry import open_source
 from lakelogic_spark.spec.location import Location
 from lakelogic_spark.spec.source import SourceSpec
 from lakelogic_spark.sql import hidden
@@ -12,7 +14,7 @@ from tests.spark.sources.reading import Result, write
 
 
 def listed(spark, path, **settings):
-    files = readers.list_files(spark, SourceSpec(Location(str(path)), **settings))
+    files = Listing.of(spark, SourceSpec(Location(str(path)), **settings)).files()
     return [file.path.rpartition("/")[2] for file in files]
 
 
@@ -44,7 +46,7 @@ def test_files_that_are_not_read_are_reported(spark, tmp_path):
 
 def test_absent_and_empty_locations(spark, tmp_path):
     for absent in (tmp_path / "no", tmp_path / "no.csv", tmp_path / "*.csv", "table:no_such_table"):
-        with pytest.raises(readers.MissingInput):
+        with pytest.raises(MissingInput):
             Result(spark, absent)
     assert listed(spark, tmp_path) == []
     assert Result(spark, tmp_path, expected={"a": "int"}, format="parquet").types == {"a": "int"}
@@ -68,18 +70,18 @@ def test_an_unclear_format_is_refused(spark, tmp_path, names, settings, message)
 
 def test_a_subset_is_read_and_verified(spark, tmp_path):
     write(tmp_path, {"day=01/a b.csv": "a\n1\n", "day=02/é.csv": "a\n2\n", "day=03/c+.csv": "a\n3\n"})
-    files = readers.list_files(spark, SourceSpec(Location(str(tmp_path))))
+    files = Listing.of(spark, SourceSpec(Location(str(tmp_path)))).files()
     found = Result(spark, tmp_path, files=files[1:])
     assert found.rows == Counter([("2", "02"), ("3", "03")])
     assert {row[0] for row in found.source.frame.select(hidden.FILE).collect()} == {f.path for f in files[1:]}
     write(tmp_path, {"day=01/a b.csv": "a\n11\n", "new.csv": "a\n4\n"})
-    found.source.verify(spark)
+    found.source.verify()
     write(tmp_path, {"day=02/é.csv": "a\n22\n"})
     with pytest.raises(RunError, match="é.csv changed"):
-        found.source.verify(spark)
+        found.source.verify()
     (tmp_path / "day=02/é.csv").unlink()
     with pytest.raises(RunError, match="é.csv was removed"):
-        found.source.verify(spark)
+        found.source.verify()
 
 
 @pytest.mark.main_path
@@ -107,7 +109,7 @@ def test_columnar_folders_keep_every_column(spark, tmp_path, format):
 def test_delta_is_pinned_and_a_view_is_not(spark, tmp_path):
     path = str(tmp_path / "t")
     spark.range(1).write.format("delta").save(path)
-    source = readers.read(spark, SourceSpec(Location(path)))
+    source = open_source(spark, SourceSpec(Location(path))).read()
     spark.range(1).write.format("delta").mode("append").save(path)
     assert (source.format, source.version, source.pinned, source.frame.count()) == ("delta", 0, True, 1)
     with pytest.raises(SpecError, match="is a Delta table"):

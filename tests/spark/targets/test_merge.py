@@ -127,3 +127,17 @@ lineage: {enabled: true}"""
         (3, "back", False, None, None),
     ]
     assert values(table, "id", "_lakelogic_created_at") == created
+
+
+@pytest.mark.parametrize(
+    "derive", ["sql: 'stack(2, value, upper(value))'", "sql_spark: 'explode(array(value, upper(value)))'"]
+)
+def test_keys_are_checked_after_a_step_that_adds_rows(spark, tmp_path, derive):
+    steps = f"[{{deduplicate: {{on: id, sort_by: seq}}}}, {{derive: {{field: value, {derive}}}}}]"
+    load = loader(spark, tmp_path, f"materialization: {{strategy: merge}}\ntransformations: {steps}")
+    load([(1, "a", 1), (2, "B", 1)])
+    assert_rows(delta(spark, tmp_path / "t"), ROWS, [(2, "B", 1)])
+    assert failures(delta(spark, tmp_path / "t_quarantine"), "value") == [
+        ("A", "id_conflict"),
+        ("a", "id_conflict"),
+    ]

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from lakelogic_spark import RunError, run_project
 from lakelogic_spark.cli import main
-from tests.helpers import delta, values, write
+from tests.helpers import delta, ledger, values, write
 
 pytestmark = pytest.mark.usefixtures("interpreted")
 
@@ -67,3 +68,31 @@ def test_a_failure_skips_its_dependents_and_the_run_resumes(spark, tmp_path, war
     status, report = run(folder, "--run-id", "night")
     assert (status, [c["status"] for c in report["contracts"]]) == (0, ["succeeded", "skipped", "succeeded"])
     assert values(delta(spark, warehouse / "total")) == [("1",), ("2",)]
+
+
+def test_run_project_runs_all_that_it_can_and_then_raises(spark, tmp_path, warehouse):
+    folder = tmp_path / "contracts"
+    joined = "SELECT n, rate FROM source, rates_{year}"
+    write(
+        folder / "a.yaml",
+        f"{{info: {{table_name: priced}}, links: [{{name: l}}], source: {{path: one.csv}}, transformations: [{{sql: '{joined}'}}]}}",
+    )
+    write(folder / "b.yaml", "{info: {table_name: 'rates_{year}'}, source: {path: rates.csv}}")
+    write(folder / "c.yaml", "{info: {table_name: alone}, source: {path: one.csv}}")
+    write(folder / "one.csv", "n\n1\n")
+    arguments = {"variables": {"year": 2024}, "links": {"l": spark.range(1)}, "run_id": "night"}
+
+    with pytest.raises(RunError, match="rates.csv does not exist") as caught:
+        run_project(folder, spark, **arguments)
+    report = caught.value.report
+    assert [(c.contract, c.status) for c in report.contracts] == [
+        ("b", "failed"),
+        ("c", "succeeded"),
+        ("a", "skipped"),
+    ]
+    assert (report.status, report.contracts[2].error) == ("failed", "b failed")
+
+    write(folder / "rates.csv", "rate\n7\n")
+    report = run_project(folder, spark, **arguments)
+    assert (report.status, report.error, ledger(report)) == ("succeeded", None, (3, 0, 0, 0, 3))
+    assert values(delta(spark, warehouse / "priced")) == [("1", "7")]

@@ -7,7 +7,7 @@ import pytest
 
 from lakelogic_spark import DataError, RunError, run_contract
 from lakelogic_spark.delta.marks import BatchId
-from lakelogic_spark.targets import strategies as publish
+from lakelogic_spark.targets.delta import DeltaTarget
 from lakelogic_spark.workflows.replay.claims import Claims
 from lakelogic_spark.workflows.replay.workflow import replay_contract
 from tests.helpers import contract_from, delta, failures, frame, ledger, values, write
@@ -51,7 +51,7 @@ def held(report):
 
 
 @pytest.mark.main_path
-def test_repaired_rows_of_several_gates_return_once(tables):
+def test_repaired_rows_of_several_checks_return_once(tables):
     definition = """
         model:
           fields:
@@ -116,24 +116,24 @@ def test_repaired_rows_of_several_gates_return_once(tables):
 
 def test_a_replay_that_dies_or_is_overtaken_publishes_each_row_once(spark, tables, monkeypatch):
     tables.run({"quality": POSITIVE}, frame(spark, "id int, amount int", [(1, 1), (2, -2)]), run_id="day1")
-    real_publish, rival = publish.publish, Claims.recover
+    real_publish, rival = DeltaTarget.commit, Claims.recover
 
     def overtaken(target, *arguments, **options):
         """A second replay finds the claim while the first is about to commit."""
         claims = Claims(replace(target.table, path=str(tables.quarantine)), target.table, "orders")
-        assert not rival(claims, target.batch.run_id)
+        assert not rival(claims, target.batch_id.run_id)
         return real_publish(target, *arguments, **options)
 
     def dying(*arguments):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(RunError, match="another replay took over"):
-        patch.setattr(publish, "publish", overtaken)
+        patch.setattr(DeltaTarget, "commit", overtaken)
         tables.replay({})
     assert (tables.good("id"), tables.bad("quarantine_state")) == ([(1,)], [("active",)])
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Claims, "settle", dying)
+        patch.setattr(Claims, "complete", dying)
         tables.replay({})
     assert tables.bad("quarantine_state") == [("replaying",)]
 
@@ -192,7 +192,7 @@ def test_an_overwritten_table_gets_no_repeated_key_and_survives_a_race(spark, ta
     take = Claims.take
 
     def after_a_run(*arguments):
-        mark = BatchId("orders", "newer").mark()
+        mark = BatchId("orders", "newer").mark.to_json()
         writer = frame(spark, "id int, amount int", [(9, 9)]).write.format("delta").mode("overwrite")
         writer.option("userMetadata", mark).save(str(tables.target))
         take(*arguments)

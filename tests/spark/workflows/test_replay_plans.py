@@ -7,7 +7,7 @@ import pytest
 from pyspark.sql import functions as F
 
 from lakelogic_spark import apply_contract
-from lakelogic_spark.compiler.scope import RunConstants
+from lakelogic_spark.compiler.plan import RunConstants
 from lakelogic_spark.spark.views import Views
 from lakelogic_spark.workflows.replay.clashes import clashes
 from lakelogic_spark.workflows.replay.plan import ROW, NotReplayable, ReplayRecord, resume, row_id

@@ -7,7 +7,7 @@ import pytest
 
 from lakelogic_spark import DataError, RunError, SpecError, apply_contract, run_contract
 from lakelogic_spark.cli import main
-from lakelogic_spark.engine import evaluate as judgement
+from lakelogic_spark.engine.evaluate import Evaluation
 from tests.helpers import (
     assert_rows,
     contract_from,
@@ -92,13 +92,13 @@ def test_a_callers_cache_survives(spark, tmp_path):
 
 def test_each_row_is_in_one_table_under_random_rules_and_a_late_file(spark, tmp_path, target, monkeypatch):
     spark.range(200).write.parquet(str(tmp_path / "in"))
-    count = judgement.count
+    count = Evaluation.measure
 
     def count_then_land_a_file(*arguments):
         spark.range(200, 210).write.mode("append").parquet(str(tmp_path / "in"))
         return count(*arguments)
 
-    monkeypatch.setattr(judgement, "count", count_then_land_a_file)
+    monkeypatch.setattr(Evaluation, "measure", count_then_land_a_file)
     rules = "[{name: coin, sql: rand() < 0.5}, {name: clock, sql: unix_micros(current_timestamp()) % 200 > id - 100}]"
     report = run_contract(
         contract_from(tmp_path, f"quality: {{row_rules: {rules}}}"),

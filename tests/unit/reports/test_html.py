@@ -6,10 +6,16 @@ import pytest
 
 from lakelogic_spark import errors
 from lakelogic_spark.reports.diff import Change, DiffReport
-from lakelogic_spark.reports.evidence import Details, Statement
 from lakelogic_spark.reports.html.pages import render
 from lakelogic_spark.reports.migration import MigrationReport
-from lakelogic_spark.reports.model import DatasetRuleResult, Ledger, RowRuleResult, StepCount
+from lakelogic_spark.reports.model import (
+    DatasetRuleResult,
+    Details,
+    Ledger,
+    RowRuleResult,
+    Statement,
+    StepCount,
+)
 from lakelogic_spark.reports.project import ProjectReport
 from lakelogic_spark.reports.replay import Held, ReplayReport
 from lakelogic_spark.reports.run import RunReport
@@ -39,7 +45,7 @@ def run_report(kind=RunReport, **more):
     evidence = Details([Statement(*[TEXT] * 4)], {TEXT: TEXT}, [TEXT], {TEXT: [[TEXT]]})
     places = {name: {"location": TEXT} for name in ("source", "target", "quarantine")}
     return kind(
-        TEXT, TEXT, **places, rows=Ledger(1000, 90, 0, 30, 880), steps=[StepCount(TEXT, "pre", 990, 900)],
+        TEXT, run_id=TEXT, **places, rows=Ledger(1000, 90, 0, 30, 880), steps=[StepCount(TEXT, "pre", 990, 900)],
         row_rules=[RowRuleResult(TEXT, "pre", "error", 30)], warnings=[TEXT], error=TEXT,
         dataset_rules=[DatasetRuleResult(TEXT, TEXT, False, TEXT)], _details=evidence, **more,
     )  # fmt: skip
@@ -68,7 +74,7 @@ def migration_report():
         examples,
         (),
     )
-    return MigrationReport(TEXT, TEXT, TEXT, validation=result)
+    return MigrationReport(TEXT, TEXT, run_id=TEXT, validation=result)
 
 
 @pytest.mark.parametrize(
@@ -76,8 +82,8 @@ def migration_report():
     [
         run_report(),
         run_report(ReplayReport, held=[Held(TEXT, 1)]),
-        RunReport(TEXT, TEXT, error=TEXT),
-        ProjectReport(TEXT, [run_report()]),
+        RunReport(TEXT, run_id=TEXT, error=TEXT),
+        ProjectReport([run_report()], run_id=TEXT),
         migration_report(),
         DiffReport(TEXT, TEXT, [Change("rule", TEXT, "added", TEXT, True)]),
     ],
@@ -106,5 +112,5 @@ def test_a_validation_maps_its_buckets_and_sets_values_side_by_side():
 
 def test_secrets_and_samples_stay_out(monkeypatch):
     monkeypatch.setattr(errors, "_secrets", {"p<ss"})
-    assert "password=***" in Page(RunReport("orders", "1", error="password=p<ss")).texts
+    assert "password=***" in Page(RunReport("orders", run_id="1", error="password=p<ss")).texts
     assert "_details" not in run_report().to_dict() | migration_report().to_dict()

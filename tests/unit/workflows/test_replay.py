@@ -6,10 +6,9 @@ import json
 import pytest
 
 from lakelogic_spark.compiler.effects import fingerprint
+from lakelogic_spark.compiler.plan import RunConstants
 from lakelogic_spark.compiler.relation import OfflineCatalog, Relation
-from lakelogic_spark.compiler.scope import RunConstants
-from lakelogic_spark.delta.marks import BatchId
-from lakelogic_spark.delta.table import Commit
+from lakelogic_spark.delta.marks import BatchId, Commit, Mark
 from lakelogic_spark.sql.types import STRING
 from lakelogic_spark.workflows.replay.plan import NotReplayable, ReplayRecord, needs_batch, resume
 from lakelogic_spark.workflows.replay.runs import Runs
@@ -80,7 +79,7 @@ def test_masked_values_missing_columns_and_a_damaged_record_hold_rows():
 
 
 def commit(version, run_id=None, operation="WRITE", parameters=None, **note):
-    mark = {"contract": "orders", "run_id": run_id, **note} if run_id else {}
+    mark = Mark("orders", run_id, "attempt", **note) if run_id else None
     return Commit(version, operation, parameters or {}, {}, mark, "2024-03-10 00:00:00.000")
 
 

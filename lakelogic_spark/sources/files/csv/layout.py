@@ -21,7 +21,7 @@ class AmbiguousLayout(Exception):
 
 
 @dataclass(frozen=True)
-class Dialect:
+class CsvDialect:
     """`quote` is empty where nothing is quoted, and `escape` where a quote is only ever doubled."""
 
     delimiter: str = ","
@@ -37,7 +37,7 @@ class Layout:
     `skipped` counts the lines before the first row, the header among them.
     """
 
-    dialect: Dialect
+    dialect: CsvDialect
     names: tuple[str | None, ...]
     skipped: int
     header: tuple[str, ...] = ()
@@ -122,7 +122,7 @@ def sniff(lines: Sequence[str], options: ReadOptions, expected: Sequence[str] = 
 
 
 @cache
-def _field(dialect: Dialect) -> re.Pattern[str]:
+def _field(dialect: CsvDialect) -> re.Pattern[str]:
     """One field and what ends it. Groups: the text inside quotes, the text without, and the delimiter."""
     delimiter, quote, escape = map(re.escape, (dialect.delimiter, dialect.quote, dialect.escape))
     pad = "" if " " in dialect.delimiter else " *"
@@ -133,7 +133,7 @@ def _field(dialect: Dialect) -> re.Pattern[str]:
     return re.compile(rf"(?:{quoted}|{bare})(?:({delimiter})|\n)", re.DOTALL)
 
 
-def _rows(lines: Sequence[str], start: int, dialect: Dialect) -> list[_Row]:
+def _rows(lines: Sequence[str], start: int, dialect: CsvDialect) -> list[_Row]:
     """The first rows that hold something."""
     text, field = "\n".join(lines[start:]) + "\n", _field(dialect)
     rows: list[_Row] = []
@@ -155,10 +155,10 @@ def _rows(lines: Sequence[str], start: int, dialect: Dialect) -> list[_Row]:
 
 def _quoting(
     lines: Sequence[str], start: int, delimiter: str, options: ReadOptions
-) -> tuple[Dialect, list[_Row]]:
+) -> tuple[CsvDialect, list[_Row]]:
     quote = '"' if options.quote_char is None else options.quote_char
     escape = options.escape_char if quote and options.escape_char not in (None, quote) else ""
-    dialect = Dialect(delimiter, quote, escape or "", options.comment_prefix or "")
+    dialect = CsvDialect(delimiter, quote, escape or "", options.comment_prefix or "")
     rows = _rows(lines, start, dialect)
     top = rows[0].filled if rows and '"' not in lines[rows[0].start] else []
     if options.quote_char is None and top and all(re.fullmatch("'.*'", cell) for cell in top):
@@ -228,7 +228,7 @@ def _score(rows: Sequence[_Row], first: int, wanted: set[str]) -> tuple[int, boo
     return _matches(rows[first], wanted), several, several and fitting > 0.6, not first, fitting, width
 
 
-def _with_header(dialect: Dialect, header: _Row, body: Sequence[_Row], lines: Sequence[str]) -> Layout:
+def _with_header(dialect: CsvDialect, header: _Row, body: Sequence[_Row], lines: Sequence[str]) -> Layout:
     if header.cells is None:
         raise AmbiguousLayout(
             f"the header on line {header.start + 1} has an unclosed or misplaced quote",
@@ -257,13 +257,13 @@ def _with_header(dialect: Dialect, header: _Row, body: Sequence[_Row], lines: Se
     return Layout(dialect, names, header.end, tuple(lines[header.start : header.end]), trim_left)
 
 
-def _is_spaced(text: str, dialect: Dialect) -> bool:
+def _is_spaced(text: str, dialect: CsvDialect) -> bool:
     """Whether a space follows each delimiter, as in `a, b`."""
     outside_quotes = "x".join(text.split(dialect.quote)[::2]) if dialect.quote else text
     return not re.search(f"{re.escape(dialect.delimiter)}(?! |$)", outside_quotes)
 
 
-def is_whole(line: str, dialect: Dialect) -> bool:
+def is_whole(line: str, dialect: CsvDialect) -> bool:
     """Whether every quote in this one line is closed, and in its place."""
     if not dialect.quote or dialect.quote not in line:
         return True

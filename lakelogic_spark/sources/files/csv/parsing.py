@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from lakelogic_spark.sources.files.csv.layout import Dialect, Layout
+from lakelogic_spark.sources.files.csv.layout import CsvDialect, Layout
 from lakelogic_spark.sources.files.encodings import Encoding, bad_bytes, repaired
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import all_of, any_of, identifier, literal, literals
@@ -26,7 +26,7 @@ def _exactly(text: str) -> str:
 class Grammar:
     """A dialect as Java regular expressions. All loops are possessive, so no line is too long for them."""
 
-    def __init__(self, dialect: Dialect) -> None:
+    def __init__(self, dialect: CsvDialect) -> None:
         self.dialect = dialect
         self.delimiter, self.quote, self.escape = map(
             _exactly, (dialect.delimiter, dialect.quote, dialect.escape)

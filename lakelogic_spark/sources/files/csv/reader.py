@@ -9,7 +9,6 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from lakelogic_spark.errors import RunError
-from lakelogic_spark.sources.base import File, ReadNotes
 from lakelogic_spark.sources.files import encodings
 from lakelogic_spark.sources.files.csv import parsing as csv_sql
 from lakelogic_spark.sources.files.csv.layout import (
@@ -21,7 +20,9 @@ from lakelogic_spark.sources.files.csv.layout import (
     split_lines,
 )
 from lakelogic_spark.sources.files.encodings import Encoding
+from lakelogic_spark.sources.files.notes import ReadNotes
 from lakelogic_spark.sources.files.sampling import Head, Sampler, path_column, read_lines
+from lakelogic_spark.spark.files import File
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import any_of, literals
 

@@ -11,11 +11,12 @@ from pyspark.sql import functions as F
 from lakelogic_spark.compiler.casts import json_sql
 from lakelogic_spark.compiler.casts.json_shape import MAX_KEYS, Shape, TooManyKeys, is_document, records_in
 from lakelogic_spark.errors import FilePosition, RunError
-from lakelogic_spark.sources.base import File, ReadNotes
 from lakelogic_spark.sources.files import encodings
 from lakelogic_spark.sources.files.csv.layout import split_lines
 from lakelogic_spark.sources.files.encodings import Encoding
+from lakelogic_spark.sources.files.notes import ReadNotes
 from lakelogic_spark.sources.files.sampling import Head, Sampler, compression, path_column, read_lines
+from lakelogic_spark.spark.files import File
 from lakelogic_spark.spark.session import setting
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier, literal

@@ -30,7 +30,7 @@ def read_contract(
 
     `phases` has each transform's name, with its default phase.
     """
-    document = yaml.load(path)
+    document = yaml.read_yaml(path)
     project = load_project(path, variables, env)
     problems = [*project.warnings, *apply_project(document, project, named_environment=bool(env))]
     problems += schema.check(document, "contract")

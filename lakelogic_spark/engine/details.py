@@ -8,9 +8,9 @@ from contextvars import ContextVar
 
 from pyspark.sql import DataFrame
 
-from lakelogic_spark.compiler.flow import Plan
+from lakelogic_spark.compiler.plan import Plan
 from lakelogic_spark.compiler.quarantine import FAILED_RULES, OWN_COLUMNS, RAW
-from lakelogic_spark.reports.evidence import Details, Statement
+from lakelogic_spark.reports.model import Details, Statement
 from lakelogic_spark.spark.views import Views
 from lakelogic_spark.sql.quoting import identifier
 
@@ -18,12 +18,12 @@ ROWS_PER_RULE = 5
 MAX_ROWS = 500
 MAX_CHARACTERS = 200
 
-_wanted = ContextVar("evidence", default=False)
+_wanted = ContextVar("details", default=False)
 
 
 @contextmanager
-def wanted(is_wanted: bool = True) -> Iterator[None]:
-    """Have the runs in this block gather evidence."""
+def details_wanted(is_wanted: bool = True) -> Iterator[None]:
+    """Have the runs in this block gather details."""
     token = _wanted.set(is_wanted)
     try:
         yield
@@ -31,23 +31,23 @@ def wanted(is_wanted: bool = True) -> Iterator[None]:
         _wanted.reset(token)
 
 
-def note_plan(evidence: Details, views: Views, plan: Plan) -> None:
+def note_plan(details: Details, views: Views, plan: Plan) -> None:
     if not _wanted.get():
         return
-    evidence.statements += [
+    details.statements += [
         Statement(
             view.name.removeprefix(views.prefix), view.phase, view.label, view.sql.replace(views.prefix, "")
         )
         for view in plan.views
     ]
     for check in plan.checks.values():
-        evidence.messages.setdefault(check.rule, check.message)
-        evidence.about[check.rule] = set(check.needs) or {check.rule.lower().removesuffix("_type")}
+        details.messages.setdefault(check.rule, check.message)
+        details.about[check.rule] = set(check.needs) or {check.rule.lower().removesuffix("_type")}
 
 
-def note_rows(evidence: Details, rejected: DataFrame | None) -> None:
+def note_rows(details: Details, rejected: DataFrame) -> None:
     """`rejected` has the quarantine's shape, so its masked values are already masked."""
-    if rejected is None or not _wanted.get():
+    if not _wanted.get():
         return
     columns = [*(name for name in rejected.columns if name not in OWN_COLUMNS), RAW]
     cut = (
@@ -60,6 +60,6 @@ def note_rows(evidence: Details, rejected: DataFrame | None) -> None:
         .where(f"place <= {ROWS_PER_RULE}")
         .orderBy("place", "rule")
     )
-    evidence.columns = [*columns[:-1], "unreadable line"]
+    details.columns = [*columns[:-1], "unreadable line"]
     for rule, cells, _ in first.limit(MAX_ROWS).collect():
-        evidence.samples.setdefault(rule, []).append(list(cells))
+        details.samples.setdefault(rule, []).append(list(cells))

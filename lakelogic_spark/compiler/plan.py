@@ -1,0 +1,89 @@
+"""What the compiler hands to the engine: views, and what a run must stage, count and check."""
+
+import datetime
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from lakelogic_spark.compiler.checks.groups import Check, CheckGroup
+from lakelogic_spark.compiler.relation import Relation, View
+from lakelogic_spark.errors import Problem
+from lakelogic_spark.spec.rules import Rule
+
+
+@dataclass(frozen=True)
+class Count:
+    """A view whose rows the ledger counts: the rows read, or those that came out of `step`.
+
+    Where no view has those rows, `query` gives their number.
+    """
+
+    view: str
+    step: str | None = None
+    phase: str = "pre"
+    query: str = ""
+
+
+@dataclass(frozen=True)
+class LinkCheck:
+    """A query for faults in a link: any row of `view` fails the run, with a `problem` made of its values."""
+
+    view: str
+    problem: Callable[[list[str]], Problem]
+
+
+@dataclass
+class Plan:
+    """The views of a contract or a migration, and what a run must do with them.
+
+    `staged` maps each view that must be written out before it is used to the reason.
+
+    `counts` lists the ledger's counts and the check groups in the order that rows meet them.
+    `rejected` and `warned` are the views that hold flagged rows.
+    """
+
+    views: list[View] = field(default_factory=list)
+    staged: dict[str, str] = field(default_factory=dict)
+    counts: list[Count | CheckGroup] = field(default_factory=list)
+    rejected: list[str] = field(default_factory=list)
+    warned: list[str] = field(default_factory=list)
+    link_checks: list[LinkCheck] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
+
+    @property
+    def groups(self) -> list[CheckGroup]:
+        return [entry for entry in self.counts if isinstance(entry, CheckGroup)]
+
+    @property
+    def checks(self) -> dict[int, Check]:
+        return {number: check for group in self.groups for number, check in group.checks.items()}
+
+
+@dataclass(frozen=True)
+class DatasetQuery:
+    """A dataset rule's query: the first cell of `view` is its result."""
+
+    rule: Rule
+    view: str
+
+
+@dataclass(frozen=True)
+class RunConstants:
+    """What is fixed once per run. `salt` is a SQL expression, so that no view's text holds the secret."""
+
+    run_id: str = "<run id>"
+    time: datetime.datetime = datetime.datetime(2000, 1, 1, tzinfo=datetime.timezone.utc)
+    source: str = "<source>"
+    user: str = "<user>"
+    utc: bool = True
+    salt: str = "''"
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """A compiled contract or migration: `good` is for the target, and `bad` for the quarantine."""
+
+    plan: Plan
+    good: Relation
+    bad: Relation
+    run: RunConstants
+    dataset_queries: tuple[DatasetQuery, ...] = ()

@@ -1,0 +1,132 @@
+"""The load protocol, by which a retry loses and doubles nothing. Contracts, migrations and replays use it.
+
+The target's commit, which carries the batch's mark, is the one commit point. What is written before it
+(the cursor's record, the quarantine) is replaced by a retry; what is written after it is caught up on.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+from pyspark.sql import DataFrame
+
+from lakelogic_spark.compiler.plan import RunConstants
+from lakelogic_spark.delta.cursor import Cursor
+from lakelogic_spark.delta.marks import Mark
+from lakelogic_spark.engine.details import note_rows
+from lakelogic_spark.engine.events import Committed, Evaluated, Job, emit, stage
+from lakelogic_spark.errors import CommitConflict, Problem, RunError
+from lakelogic_spark.reports.model import Ledger, Results
+from lakelogic_spark.sources.base import Batch
+from lakelogic_spark.spark.views import Views
+from lakelogic_spark.targets.base import Receipt, Target, Write
+
+
+class Loadable(Protocol):
+    """What `load` needs of an evaluation."""
+
+    @property
+    def views(self) -> Views: ...
+    @property
+    def batches(self) -> Sequence[Batch]: ...
+    @property
+    def good(self) -> DataFrame: ...
+    @property
+    def run(self) -> RunConstants: ...
+    def measure(self) -> None: ...
+
+
+E = TypeVar("E", bound=Loadable, contravariant=True)
+
+
+class Rejects(Protocol[E]):
+    """What becomes of the rows that the target does not get."""
+
+    def write(self, evaluation: E) -> tuple[Results, DataFrame]:
+        """Store them so that a retry replaces them. Return the results, and the rows that failed a rule."""
+
+    def confirm(self) -> None:
+        """Finish, once the target has the batch. A retry may call this again."""
+        return
+
+    def undo(self) -> None:
+        """Take `write` back, since this attempt will not commit."""
+        return
+
+
+@dataclass(frozen=True)
+class Destination(Generic[E]):
+    """Everything that a load writes to. `stages` name its two writes in progress and timings."""
+
+    target: Target
+    rejects: Rejects[E]
+    cursor: Cursor = Cursor()
+    stages: tuple[str, str] = ("quarantining", "publishing")
+
+
+def find_loaded(destination: Destination[Any]) -> Receipt | None:
+    """Finish what an earlier run left undone after its commit, and return this batch's, if it has one."""
+    destination.cursor.catch_up()
+    if (receipt := destination.target.find()) and receipt.is_latest:
+        destination.rejects.confirm()
+    return receipt
+
+
+def load(
+    job: Job,
+    evaluation: E,
+    destination: Destination[E],
+    *,
+    mark: Callable[[Ledger], Mark],
+    gates: Callable[[Results], Iterable[Problem]] = lambda results: (),
+    commit_if: Callable[[Ledger], bool] = lambda rows: True,
+) -> Receipt:
+    """Write the quarantine, apply the gates, and commit a batch for which the target has been prepared.
+
+    `gates` yields warnings, and raises to stop the batch. `mark` makes the commit's mark from the ledger.
+    """
+    views, report, rejects, cursor = evaluation.views, job.report, destination.rejects, destination.cursor
+    evaluation.measure()
+    for source in evaluation.batches[:1]:
+        # Files are told apart by name. Of two reads of anything else, the later one covers the earlier.
+        cursor.begin(
+            {} if source.files else {**source.position, "at": source.read_at.isoformat()}, source.files
+        )
+    with stage(destination.stages[0]), views.explain_errors("write the quarantine"):
+        results, failed = rejects.write(evaluation)
+        report.record(results)
+        note_rows(report._details, failed)
+    emit(Evaluated(job, results))
+    for problem in gates(results):
+        report.warn([problem])
+
+    receipt, rows = Receipt(), results.rows
+    if commit_if(rows):
+        for batch in evaluation.batches:
+            batch.verify()
+        marked = cursor.annotate(mark(rows))
+        write = Write(evaluation.good, rows.accepted, marked, cursor.write_key, views, evaluation.run)
+        try:
+            with stage(destination.stages[1]), views.explain_errors("write the target"):
+                receipt = destination.target.commit(write)
+        except CommitConflict:
+            if cursor.is_incremental:  # The next run has another id, so it would not replace these rows.
+                with views.explain_errors("write the quarantine"):
+                    rejects.undo()
+            raise
+        if receipt.repeated:
+            rejects.undo()
+            if cursor.is_incremental:
+                raise RunError(
+                    "another run loaded this increment first",
+                    hint="Run again, to load whatever is still new.",
+                )
+            return receipt
+        if receipt.commit:
+            report.target |= {"version": receipt.commit.version, **receipt.counts}
+        if not report.dry_run:
+            emit(Committed(job, report.target.get("version")))
+    if receipt.commit:
+        cursor.confirm(receipt.commit)
+    rejects.confirm()
+    return receipt

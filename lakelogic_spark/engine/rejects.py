@@ -1,0 +1,53 @@
+"""What a contract or a migration does with its bad rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pyspark.sql import DataFrame
+
+from lakelogic_spark.delta.cursor import ReadOnlyCursor
+from lakelogic_spark.delta.quarantine import Quarantine
+from lakelogic_spark.engine.evaluate import Evaluation
+from lakelogic_spark.engine.load import Destination, Rejects
+from lakelogic_spark.reports.model import Results
+from lakelogic_spark.targets.dry_run import DryRunTarget
+
+
+class CountedRejects(Rejects[Evaluation]):
+    """For a dry run: they are counted, and not stored."""
+
+    def write(self, evaluation: Evaluation) -> tuple[Results, DataFrame]:
+        return evaluation.results(evaluation.bad), evaluation.bad
+
+
+@dataclass
+class QuarantinedRejects(Rejects[Evaluation]):
+    """They replace the batch's rows in the quarantine. With `supersede`, older ones are retired."""
+
+    quarantine: Quarantine
+    supersede: bool = False
+
+    def write(self, evaluation: Evaluation) -> tuple[Results, DataFrame]:
+        bad, quarantine = evaluation.bad, self.quarantine
+        if evaluation.compiled.plan.rejected and not evaluation.is_small:
+            stored = quarantine.write(bad)  # Counting a large batch's rows there saves a scan.
+            return evaluation.results(stored), stored
+        results = evaluation.results(bad)
+        if results.rows.quarantined:
+            quarantine.put(bad)
+        else:
+            quarantine.clear()
+        return results, bad if results.rows.quarantined else bad.limit(0)
+
+    def confirm(self) -> None:
+        if self.supersede:
+            self.quarantine.supersede_all_but(self.quarantine.batch_id.run_id)
+
+    def undo(self) -> None:
+        self.quarantine.undo()
+
+
+def dry_run_of(destination: Destination[Any]) -> Destination[Any]:
+    """The same checks, with nothing written."""
+    target, cursor = DryRunTarget(destination.target), ReadOnlyCursor(destination.cursor)
+    return Destination(target, CountedRejects(), cursor, (destination.stages[0], "trying the output"))

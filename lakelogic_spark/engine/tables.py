@@ -1,0 +1,64 @@
+"""Which tables a contract writes."""
+
+import os
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+from pyspark.sql import SparkSession
+
+from lakelogic_spark.delta.table import Snapshot, Table
+from lakelogic_spark.errors import SpecError
+from lakelogic_spark.spec.contract import Contract
+from lakelogic_spark.spec.location import Location
+
+LocationArgument = str | os.PathLike[str] | None
+"""A caller's LOCATION; None keeps the configured one."""
+
+
+@dataclass(frozen=True)
+class ContractTables:
+    """A contract's target and quarantine, and its `state` table if it is incremental."""
+
+    target: Table
+    quarantine: Table
+    state: Table | None
+
+
+def override(configured: Location | None, given: LocationArgument) -> Location | None:
+    return configured if given is None else Location(os.fspath(given))
+
+
+def contract_tables(
+    spark: SparkSession, contract: Contract, target: LocationArgument, quarantine: LocationArgument
+) -> ContractTables:
+    """`target` and `quarantine` replace the contract's own. No table may lie inside another."""
+    if not (location := override(contract.target.location, target)):
+        hint = "Set info.table_name or materialization.target_path, or pass --target."
+        raise SpecError("the contract names no target", contract.where, hint)
+    location = location.resolved()
+    state = contract.state or location.with_suffix("_state")
+    locations = {
+        "target": location,
+        "quarantine": override(contract.quarantine.location, quarantine)
+        or location.with_suffix("_quarantine"),
+        "state table": None if contract.selection.load_mode == "full" else state,
+        "run log": contract.run_log,
+    }
+    tables = {role: Table.at(spark, location) for role, location in locations.items() if location}
+    for (one, first), (other, second) in combinations(tables.items(), 2):
+        outer, inner = sorted(f"{table.identity}/" for table in (first, second))
+        if inner.startswith(outer):
+            hint = "Give each a place of its own, neither inside the other."
+            raise SpecError(
+                f"the {one} ({first}) and the {other} ({second}) overlap", second.location.where, hint
+            )
+    return ContractTables(tables["target"], tables["quarantine"], tables.get("state table"))
+
+
+def with_stored_partitions(contract: Contract, target: Snapshot) -> Contract:
+    """Partitions turn empty text into NULL, so a contract must know the table's even if it names none."""
+    if not target.exists or contract.target.partition_by:
+        return contract
+    return replace(
+        contract, target=replace(contract.target, partition_by=tuple(target.table.partition_columns()))
+    )

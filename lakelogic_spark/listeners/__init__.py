@@ -1,0 +1,1 @@
+"""What listens to the events of `engine.events`. `registry` lists them."""

@@ -1,0 +1,47 @@
+"""Run a folder of contracts from Python."""
+
+import os
+from collections.abc import Mapping
+from contextlib import nullcontext
+from functools import partial
+
+from pyspark.sql import SparkSession
+
+from lakelogic_spark.delta.marks import BatchId
+from lakelogic_spark.engine.inputs import own_links
+from lakelogic_spark.reports.project import ProjectReport
+from lakelogic_spark.sources.registry import Data
+from lakelogic_spark.spark.session import spark_session
+from lakelogic_spark.workflows.run.contract import run_contract
+from lakelogic_spark.workflows.run.folder import Project
+
+
+def run_project(
+    folder: str | os.PathLike[str],
+    spark: SparkSession | None = None,
+    *,
+    variables: Mapping[str, object] | None = None,
+    env: str | None = None,
+    links: Mapping[str, Data] | None = None,
+    run_id: str | None = None,
+    dry_run: bool = False,
+    full_refresh: bool = False,
+) -> ProjectReport:
+    """Check every contract in a folder, then run them in dependency order, under one run id.
+
+    A failure holds back only the contracts that wait for it. When the others have run, an error of the
+    first failure's kind is raised, with the problems of all and the whole report as `.report`.
+    """
+
+    project, run_id = (
+        Project.load(os.fspath(folder), variables, env, links or {}),
+        BatchId.of("", run_id).run_id,
+    )
+    with nullcontext(spark) if spark else spark_session() as session:
+        run = partial(run_contract, spark=session, run_id=run_id, dry_run=dry_run, full_refresh=full_refresh)
+        report, errors = project.run(run_id, lambda c: run(c, links=own_links(c, links or {})))
+    if errors:
+        failure = type(errors[0])(problem for error in errors for problem in error.problems)
+        failure.report = report
+        raise failure from errors[0]
+    return report
