@@ -3,8 +3,6 @@
 The names in `__all__`, and `cli.main`, are the public API. Importing this package needs no Spark.
 """
 
-from __future__ import annotations
-
 import importlib
 from typing import TYPE_CHECKING, Any
 

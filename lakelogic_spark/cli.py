@@ -1,7 +1,5 @@
 """The command line: arguments in, an exit code out."""
 
-from __future__ import annotations
-
 import argparse
 import importlib
 import logging
@@ -20,7 +18,7 @@ COMMANDS = {
     "compile": "Print the SQL of each view, by phase.",
     "migrate": "Load a migration's target, then validate it.",
     "validate": "Validate a migration's target, whoever loaded it.",
-    "replay": "Judge quarantined rows again, and publish those that now pass.",
+    "replay": "Evaluate quarantined rows again, and publish those that now pass.",
     "diff": "Show what a change to a contract does.",
     "test": "Run given/expect tests of contracts.",
     "init": "Print a first contract for a file or a table.",

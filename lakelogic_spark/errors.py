@@ -1,7 +1,5 @@
 """What went wrong, where, and what to do about it."""
 
-from __future__ import annotations
-
 import difflib
 import re
 from collections.abc import Iterable

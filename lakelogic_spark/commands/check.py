@@ -1,11 +1,8 @@
 """`check`: find every problem that can be found without Spark."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 from collections.abc import Sequence
-from typing import Any
 
 from lakelogic_spark.commands import common
 from lakelogic_spark.compiler.migration import compile_offline
@@ -17,9 +14,9 @@ from lakelogic_spark.spec.formats.migration import load_migration
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="*", metavar="FILE|FOLDER")
-    named: dict[str, Any] = {"dest": "named_files", "action": "append", "default": [], "metavar": "FILE"}
-    parser.add_argument("--contract", "--migration", help=common.NAMED_HELP, **named)
-    common.add_variables(parser)
+    named = common.repeatable("FILE", common.NAMED_HELP)
+    parser.add_argument("--contract", "--migration", dest="named_files", **named)
+    common.add_flags(parser, "--var --env")
 
 
 def execute(arguments: argparse.Namespace) -> int:

@@ -30,6 +30,57 @@ class Printable(Protocol):
     def to_dict(self) -> dict[str, Any]: ...
 
 
+def _pair(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not name or not equals:
+        raise argparse.ArgumentTypeError("write a name, '=' and a value")
+    return name, value
+
+
+def _run_id(text: str) -> str:
+    if not text.strip() or "{{" in text:
+        raise argparse.ArgumentTypeError(
+            f"'{text}' is empty or an unfilled template, which would name every batch alike"
+        )
+    return text
+
+
+def repeatable(metavar: str, about: str) -> dict[str, Any]:
+    """The settings of a flag that gives a list; for NAME=VALUE, one of pairs."""
+    kind = _pair if "=" in metavar else str
+    return {
+        "type": kind,
+        "action": "append",
+        "default": [],
+        "metavar": metavar,
+        "help": f"{about}; repeatable",
+    }
+
+
+_FLAGS: dict[str, dict[str, Any]] = {
+    "--link": repeatable("NAME=LOCATION", "read this instead of a link"),
+    "--target": {"metavar": "LOCATION", "help": "the table of good rows: a path, a URI or table:NAME"},
+    "--quarantine": {"metavar": "LOCATION", "help": "the table of bad rows"},
+    "--var": repeatable("NAME=VALUE", "a value for {NAME}"),
+    "--env": {"metavar": "NAME", "help": "the environment"},
+    "--run-id": {"type": _run_id, "metavar": "ID", "help": "names the batch; a retry never doubles a row"},
+    "--report": repeatable("FILE", "write the report: JSON, or HTML for *.html"),
+    "--dry-run": {"action": "store_true", "help": "evaluate and report, but change no table"},
+    "--warehouse": {"metavar": "DIR", "help": "where table names live if we start Spark (./lakehouse)"},
+}
+
+
+def add_flags(parser: argparse.ArgumentParser, flags: str) -> None:
+    """Add flags that mean the same to every command."""
+    for flag in flags.split():
+        parser.add_argument(flag, **_FLAGS[flag])
+
+
+def options(arguments: argparse.Namespace, names: str) -> dict[str, Any]:
+    """The arguments that a workflow takes under their own names."""
+    return {name: getattr(arguments, name) for name in names.split()}
+
+
 def add_file(parser: argparse.ArgumentParser, metavar: str, *flags: str) -> None:
     """The file, by position or after one of `flags`."""
     parser.add_argument("file", nargs="?", metavar=metavar)
@@ -40,54 +91,6 @@ def the_file(arguments: argparse.Namespace) -> str:
     if bool(arguments.file) == bool(arguments.named_file):
         raise SpecError("give the YAML file exactly once", hint="See --help.")
     return str(arguments.file or arguments.named_file)
-
-
-def add_variables(parser: argparse.ArgumentParser) -> None:
-    add_pairs(parser, "--var", "NAME=VALUE", "a value for {NAME}")
-    parser.add_argument("--env", metavar="NAME", help="the environment")
-
-
-def add_pairs(parser: argparse.ArgumentParser, flag: str, metavar: str, about: str) -> None:
-    """A repeatable NAME=VALUE flag; `dict()` of its value is the mapping."""
-
-    def pair(text: str) -> tuple[str, str]:
-        name, equals, value = text.partition("=")
-        if not name or not equals:
-            raise argparse.ArgumentTypeError(f"write it as {metavar}")
-        return name, value
-
-    parser.add_argument(
-        flag, type=pair, action="append", default=[], metavar=metavar, help=f"{about}; repeatable"
-    )
-
-
-def add_warehouse(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--warehouse", metavar="DIR", help="where table names live if we start Spark (./lakehouse)"
-    )
-
-
-def add_reports(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--report",
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="write the report: JSON, or HTML for *.html; repeatable",
-    )
-
-
-def add_run_id(parser: argparse.ArgumentParser) -> None:
-    def run_id(text: str) -> str:
-        if not text.strip() or "{{" in text:
-            raise argparse.ArgumentTypeError(
-                f"'{text}' is empty or an unfilled template, which would name every batch alike"
-            )
-        return text
-
-    parser.add_argument(
-        "--run-id", type=run_id, metavar="ID", help="names the batch; running it again never doubles a row"
-    )
 
 
 @contextmanager
@@ -137,9 +140,8 @@ def write_text(name: str, text: str) -> None:
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text, encoding="utf-8")
     except OSError as error:
-        raise RunError(
-            f"cannot write the report {name}: {error.strerror}", hint="Name a file in a writable folder."
-        ) from error
+        message = f"cannot write the report {name}: {error.strerror}"
+        raise RunError(message, hint="Name a file in a writable folder.") from error
 
 
 def require_writable(files: Iterable[str]) -> None:
@@ -147,9 +149,8 @@ def require_writable(files: Iterable[str]) -> None:
     for name in files:
         folder = next(parent for parent in Path(name).absolute().parents if parent.exists())
         if Path(name).is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK) or "://" in name:
-            raise SpecError(
-                f"cannot write the report {name}", hint="Give --report a local file in a writable folder."
-            )
+            message = f"cannot write the report {name}"
+            raise SpecError(message, hint="Give --report a local file in a writable folder.")
 
 
 def show(report: Printable) -> None:
@@ -161,7 +162,6 @@ def show(report: Printable) -> None:
 
 def contract_at(path: str, arguments: argparse.Namespace) -> Contract:
     if kind_of(path) != "contract":
-        raise SpecError(
-            f"{path} is not a contract", hint="Use 'migrate' for a migration, and 'test' for tests."
-        )
+        message = f"{path} is not a contract"
+        raise SpecError(message, hint="Use 'migrate' for a migration, and 'test' for tests.")
     return load_contract(path, variables=dict(arguments.var), env=arguments.env)

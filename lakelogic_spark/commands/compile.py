@@ -1,7 +1,5 @@
 """`compile`: print the SQL, without Spark."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 
@@ -20,7 +18,7 @@ _APPROXIMATE = """\
 
 def configure(parser: argparse.ArgumentParser) -> None:
     common.add_file(parser, "FILE", "--contract", "--migration")
-    common.add_variables(parser)
+    common.add_flags(parser, "--var --env")
 
 
 def execute(arguments: argparse.Namespace) -> int:

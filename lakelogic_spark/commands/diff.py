@@ -1,7 +1,5 @@
 """`diff`: what a change to a contract does, read from the files and, if asked, measured on data."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 
@@ -14,19 +12,12 @@ from lakelogic_spark.workflows.diff.changes import changes
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("old", metavar="OLD")
     parser.add_argument("new", metavar="NEW")
-    parser.add_argument(
-        "--data", action="store_true", help="also run both on their source; no table is written"
-    )
+    parser.add_argument("--data", action="store_true", help="also run both on their source, writing no table")
     parser.add_argument("--source", metavar="LOCATION", help="also run both on this data")
-    common.add_pairs(parser, "--link", "NAME=LOCATION", "read this instead of a link")
-    parser.add_argument(
-        "--key", action="append", default=[], metavar="COLUMN", help="pair accepted rows by this; repeatable"
-    )
+    parser.add_argument("--key", **common.repeatable("COLUMN", "pair accepted rows by this"))
     parser.add_argument("--markdown", action="store_true", help="print Markdown, for a pull request")
     parser.add_argument("--fail-on-breaking", action="store_true", help="exit with 1 if a change is breaking")
-    common.add_variables(parser)
-    common.add_reports(parser)
-    common.add_warehouse(parser)
+    common.add_flags(parser, "--link --var --env --report --warehouse")
 
 
 def execute(arguments: argparse.Namespace) -> int:

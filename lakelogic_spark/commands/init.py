@@ -1,7 +1,5 @@
 """`init`: print a first contract for a file or a table."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 
@@ -13,7 +11,7 @@ from lakelogic_spark.workflows.init.draft import draft
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("location", metavar="LOCATION", help="a path, a URI or table:NAME")
     parser.add_argument("--rows", type=int, metavar="N", help="look at the first N rows only")
-    common.add_warehouse(parser)
+    common.add_flags(parser, "--warehouse")
 
 
 def execute(arguments: argparse.Namespace) -> int:

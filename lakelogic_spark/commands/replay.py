@@ -1,7 +1,5 @@
 """`replay`: judge quarantined rows again, and publish those that now pass."""
 
-from __future__ import annotations
-
 import argparse
 
 from lakelogic_spark.commands import common
@@ -11,20 +9,9 @@ from lakelogic_spark.reports.replay import ReplayReport
 
 def configure(parser: argparse.ArgumentParser) -> None:
     common.add_file(parser, "CONTRACT", "--contract")
-    for flag, metavar, about in (
-        ("--run-id", "ID", "of this run"),
-        ("--rule", "NAME", "that failed this rule"),
-    ):
-        parser.add_argument(
-            flag, action="append", default=[], metavar=metavar, help=f"only rows {about}; repeatable"
-        )
-    common.add_pairs(parser, "--link", "NAME=LOCATION", "read this instead of a link")
-    parser.add_argument("--target", metavar="LOCATION", help="the target that the runs were given")
-    parser.add_argument("--quarantine", metavar="LOCATION", help="the quarantine that the runs were given")
-    common.add_variables(parser)
-    common.add_reports(parser)
-    parser.add_argument("--dry-run", action="store_true", help="judge and report, but change no table")
-    common.add_warehouse(parser)
+    parser.add_argument("--run-id", dest="run_ids", **common.repeatable("ID", "only rows of this run"))
+    parser.add_argument("--rule", dest="rules", **common.repeatable("NAME", "only rows that failed this"))
+    common.add_flags(parser, "--link --target --quarantine --var --env --report --dry-run --warehouse")
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -34,16 +21,8 @@ def execute(arguments: argparse.Namespace) -> int:
         with common.spark_for(arguments) as spark:
             from lakelogic_spark.workflows.replay.workflow import replay_contract
 
-            report = replay_contract(
-                contract,
-                spark,
-                links=dict(arguments.link),
-                target=arguments.target,
-                quarantine=arguments.quarantine,
-                run_ids=arguments.run_id,
-                rules=arguments.rule,
-                dry_run=arguments.dry_run,
-            )
+            options = common.options(arguments, "target quarantine run_ids rules dry_run")
+            report = replay_contract(contract, spark, links=dict(arguments.link), **options)
     common.show(report)
     common.write_reports(report, arguments.report)
     return 0

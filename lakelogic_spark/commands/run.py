@@ -23,26 +23,11 @@ if TYPE_CHECKING:
 def configure(parser: argparse.ArgumentParser) -> None:
     common.add_file(parser, "CONTRACT|FOLDER", "--contract")
     parser.add_argument("--source", metavar="LOCATION", help="read this instead of the contract's source")
-    common.add_pairs(parser, "--link", "NAME=LOCATION", "read this instead of a link")
-    parser.add_argument("--target", metavar="LOCATION", help="write good rows here")
-    parser.add_argument("--quarantine", metavar="LOCATION", help="write bad rows here")
-    common.add_variables(parser)
-    common.add_run_id(parser)
-    common.add_reports(parser)
-    parser.add_argument("--dry-run", action="store_true", help="judge and report, but change no table")
-    parser.add_argument(
-        "--full-refresh", action="store_true", help="load an incremental source again from its start"
-    )
-    parser.add_argument(
-        "--show",
-        type=int,
-        nargs="?",
-        const=20,
-        default=0,
-        metavar="ROWS",
-        help="print the first rows of both tables",
-    )
-    common.add_warehouse(parser)
+    common.add_flags(parser, "--link --target --quarantine --var --env --run-id --report --dry-run")
+    parser.add_argument("--full-refresh", action="store_true", help="load an incremental source anew")
+    about = "print the first rows of both tables"
+    parser.add_argument("--show", type=int, nargs="?", const=20, default=0, metavar="ROWS", help=about)
+    common.add_flags(parser, "--warehouse")
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -73,17 +58,8 @@ def _run(
     from lakelogic_spark.workflows.run.contract import run_contract
     from lakelogic_spark.workflows.run.preview import preview
 
-    report = run_contract(
-        contract,
-        spark,
-        source=arguments.source,
-        links=links,
-        target=arguments.target,
-        quarantine=arguments.quarantine,
-        run_id=run_id,
-        dry_run=arguments.dry_run,
-        full_refresh=arguments.full_refresh,
-    )
+    options = common.options(arguments, "source target quarantine dry_run full_refresh")
+    report = run_contract(contract, spark, links=links, run_id=run_id, **options)
     common.show(report)
     if arguments.show > 0 and not arguments.dry_run:
         print(preview(spark, contract, arguments.target, arguments.quarantine, arguments.show))

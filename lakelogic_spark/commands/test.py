@@ -1,7 +1,5 @@
 """`test`: run given/expect tests of contracts, in one Spark session."""
 
-from __future__ import annotations
-
 import argparse
 import time
 from functools import partial
@@ -15,8 +13,7 @@ from lakelogic_spark.reports.suite import CaseResult, junit, summary
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE|FOLDER")
     parser.add_argument("--junit", metavar="FILE", help="write the results as JUnit XML")
-    common.add_variables(parser)
-    common.add_warehouse(parser)
+    common.add_flags(parser, "--var --env --warehouse")
 
 
 def execute(arguments: argparse.Namespace) -> int:

@@ -1,11 +1,7 @@
 """`validate`: compare a migration's target with its sources."""
 
-from __future__ import annotations
-
 import argparse
-from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from lakelogic_spark.commands import common
 from lakelogic_spark.databases.registry import driver_packages
@@ -14,48 +10,30 @@ from lakelogic_spark.reports.migration import MigrationReport
 from lakelogic_spark.spec.formats.migration import load_migration
 from lakelogic_spark.spec.migration import Migration, source_named
 
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
     common.add_file(parser, "MIGRATION", "--migration")
-    common.add_pairs(parser, "--source", "NAME=LOCATION", "read this source from elsewhere")
-    parser.add_argument("--target", metavar="LOCATION", help="a path, a URI or table:NAME")
+    parser.add_argument("--source", **common.repeatable("NAME=LOCATION", "read this source from elsewhere"))
     parser.add_argument("--differences", metavar="LOCATION", help="write every differing row to Delta")
-    common.add_pairs(parser, "--var", "NAME=VALUE", "a value for {NAME}")
-    common.add_run_id(parser)
-    common.add_reports(parser)
-    common.add_warehouse(parser)
+    common.add_flags(parser, "--target --var --run-id --report --warehouse")
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    def validate(migration: Migration, spark: SparkSession) -> MigrationReport:
-        from lakelogic_spark.workflows.migrate.workflow import validate_migration
-
-        return validate_migration(
-            migration,
-            spark,
-            sources=dict(arguments.source),
-            target=arguments.target,
-            differences=arguments.differences,
-            run_id=arguments.run_id,
-        )
-
-    return reported(arguments, validate)
+    return call(arguments, "validate_migration", "target differences run_id")
 
 
-def reported(
-    arguments: argparse.Namespace, work: Callable[[Migration, SparkSession], MigrationReport]
-) -> int:
-    """Load the file, do the work, and write the reports however it ends."""
+def call(arguments: argparse.Namespace, function: str, options: str) -> int:
+    """Load the file, call a `function` of the migration workflow, and write the reports however it ends."""
     path = common.the_file(arguments)
     report = MigrationReport(path, run_id=arguments.run_id or "")
     with common.reporting(arguments, lambda error: replace(report, error=error)):
         migration = load_migration(path, dict(arguments.var))
         report.name, report.version = migration.name, migration.version
         with common.spark_for(arguments, _packages(migration, arguments)) as spark:
-            report = work(migration, spark)
+            from lakelogic_spark.workflows.migrate import workflow
+
+            given = common.options(arguments, options)
+            report = getattr(workflow, function)(migration, spark, sources=dict(arguments.source), **given)
     common.show(report)
     common.write_reports(report, arguments.report)
     return DataError.exit_code if report.status == "failed" else 0

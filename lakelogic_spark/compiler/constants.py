@@ -61,11 +61,8 @@ class Constant:
         sql = self.as_type(kind)
         if sql is None:
             example = " like 2024-01-31" if kind.is_temporal else ""
-            raise SpecError(
-                f"'{self.text}' cannot be compared with {column}, which is {kind}",
-                self.where,
-                f"Write a {kind} value{example}.",
-            )
+            message = f"'{self.text}' cannot be compared with {column}, which is {kind}"
+            raise SpecError(message, self.where, f"Write a {kind} value{example}.")
         return sql
 
 

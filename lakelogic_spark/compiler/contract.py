@@ -1,10 +1,9 @@
 """A contract as a plan: read, pre steps, types, pre rules, split, post steps, post rules."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from lakelogic_spark.compiler import output
 from lakelogic_spark.compiler.casts.convert import Cast
@@ -21,11 +20,8 @@ from lakelogic_spark.compiler.scope import Scope
 from lakelogic_spark.compiler.transforms.registry import TRANSFORMS
 from lakelogic_spark.compiler.writes import keys
 from lakelogic_spark.errors import DataError, FilePosition, Problem, SpecError, nearest, warning
-from lakelogic_spark.spec.contract import Contract
-from lakelogic_spark.spec.model import Field
-from lakelogic_spark.spec.rules import Rule
+from lakelogic_spark.spec.contract import Contract, Field, Rule, Step
 from lakelogic_spark.spec.settings import Settings
-from lakelogic_spark.spec.steps import Step
 from lakelogic_spark.sql.determinism import sees_other_rows
 from lakelogic_spark.sql.quoting import identifier
 from lakelogic_spark.sql.types import STRING, find
@@ -91,13 +87,8 @@ class Planner:
             output.project_output(self.scope(), self.effects)
         if self.problems:
             raise SpecError(dict.fromkeys(self.problems))
-        return Compiled(
-            flow.plan,
-            flow.rows,
-            quarantine_view(flow, self.quarantine_owner(), self.run),
-            self.run,
-            tuple(self.dataset_queries),
-        )
+        good, bad = flow.rows, quarantine_view(flow, self.quarantine_owner(), self.run)
+        return Compiled(flow.plan, good, bad, self.run, tuple(self.dataset_queries))
 
     def is_skipped(self, rule: Rule) -> bool:
         """Rules run before we add our columns, so one about those cannot be evaluated."""
@@ -107,16 +98,12 @@ class Planner:
         ours = [] if uses_link else sorted(named & self.generated)
         if ours and not rule.from_model:
             message = f"{rule.label} is skipped, as '{ours[0]}' is added after the rules have run"
-            self.flow.plan.warnings.append(warning(message, rule.where, "Check it in a later contract."))
+            self.flow.warn(message, rule.where, "Check it in a later contract.")
         return bool(ours)
 
     def scope(self, flow: Flow | None = None, later: Sequence[Step] = ()) -> Scope:
-        return Scope(
-            flow or self.flow,
-            self.contract,
-            self.run,
-            final_name=lambda name: self.effects.final_name(name, later),
-        )
+        final_name = partial(self.effects.final_name, later=later)
+        return Scope(flow or self.flow, self.contract, self.run, final_name=final_name)
 
     @contextmanager
     def collecting(self) -> Iterator[None]:
@@ -140,13 +127,8 @@ class Planner:
         scope.flow.applied += (step.number,)
 
     def has_rule_against_null(self, column: str) -> bool:
-        return any(
-            rule.kind == "not_null"
-            and rule.severity == "error"
-            and not rule.allow_null
-            and find(column, rule.columns)
-            for rule in self.rules
-        )
+        strict = (r for r in self.rules if (r.kind, r.severity, r.allow_null) == ("not_null", "error", False))
+        return any(find(column, rule.columns) for rule in strict)
 
     def add_rule(
         self,
@@ -220,16 +202,9 @@ class Planner:
             ) or name not in rows.columns:
                 found.append(Conversion(name, cast, kind, field.where))
         if self.contract.as_text:
-            others = (
-                name
-                for name, kind in rows.columns.items()
-                if kind != STRING and not self.contract.field(name)
-            )
-            found += [
-                Conversion(name, scope.cast(name, STRING, None), STRING)
-                for name in others
-                if not name.startswith("_lakelogic_")
-            ]
+            typed = (name for name, kind in rows.columns.items() if kind != STRING)
+            others = (n for n in typed if not self.contract.field(n) and not n.startswith("_lakelogic_"))
+            found += [Conversion(name, scope.cast(name, STRING, None), STRING) for name in others]
         return found
 
     def check_phase(self, phase: str, created: set[str]) -> None:
@@ -239,17 +214,9 @@ class Planner:
         reshaped = any(effect.opaque for effect in self.effects.of(self.post))
         columns = {name.lower() for name in flow.rows.columns}
         if phase == "pre":
-            fields = [
-                field
-                for field in self.fields
-                if field.name.lower() in columns or field.name.lower() not in created
-            ]
+            fields = [f for f in self.fields if f.name.lower() not in created - columns]
         else:
-            fields = [
-                f
-                for f in self.fields
-                if reshaped or f.name.lower() in created or f.name.lower() not in columns
-            ]
+            fields = [f for f in self.fields if reshaped or f.name.lower() not in columns - created]
 
         def belongs(rule: Rule) -> bool:
             own = rule.phase or ("post" if names_in(rule) & created else "pre")
@@ -262,12 +229,9 @@ class Planner:
             flow.drop_rejected()
         self.report_missing([field for field in fields if field.name.lower() not in columns])
         with self.collecting():
-            flow.add_checks(
-                phase,
-                self.conversions(scope, fields),
-                self.checks(rules),
-                first=self.unknown_fields() if phase == "pre" else (),
-            )
+            conversions = self.conversions(scope, fields)
+            unknown = self.unknown_fields() if phase == "pre" else ()
+            flow.add_checks(phase, conversions, self.checks(rules), first=unknown)
 
     def checks(self, rules: Sequence[Rule]) -> Callable[[Relation], list[Check]]:
         def build(rows: Relation) -> list[Check]:
@@ -291,11 +255,8 @@ class Planner:
         rows, found = self.flow.rows, []
         for field in () if rows.open else fields:
             near = nearest(field.name, output.unknown_columns(self.contract, rows.columns))
-            hint = (
-                f"The nearest column is '{near}'; add a rename step."
-                if near
-                else "Supply it, or remove it from the model."
-            )
+            rename = f"The nearest column is '{near}'; add a rename step."
+            hint = rename if near else "Supply it, or remove it from the model."
             found.append((field, hint))
         if found and self.contract.target.evolution == "strict" and self.flow.catalog.online:
             raise DataError(
@@ -310,17 +271,14 @@ class Planner:
         columns = {
             self.effects.final_name(name, self.post): kind for name, kind in self.flow.rows.columns.items()
         }
-        unknown = [
-            name
-            for name in output.unknown_columns(self.contract, columns)
-            if all(effect.keeps(name.lower()) for effect in self.effects.of(self.post))
-        ]
+        later, unlisted = self.effects.of(self.post), output.unknown_columns(self.contract, columns)
+        unknown = [name for name in unlisted if all(effect.keeps(name.lower()) for effect in later)]
         if self.contract.unknown_fields != "quarantine" or not unknown:
             return []
         message = f"Unknown fields present: {', '.join(unknown)}"
         if self.contract.target.scd2 or any(effect.uses_unlisted for effect in self.effects.of(self.post)):
             hint = "'unknown_fields: quarantine' does not apply with scd2, or where a post step may use them."
-            self.flow.plan.warnings.append(warning(message, self.contract.policy_at, hint))
+            self.flow.warn(message, self.contract.policy_at, hint)
             return []
         return [Check("unknown_fields", "FALSE", message)]
 

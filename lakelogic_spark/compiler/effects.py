@@ -8,9 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from lakelogic_spark.compiler.checks.groups import CheckGroup
 from lakelogic_spark.compiler.transforms.registry import TRANSFORMS, Effect
 from lakelogic_spark.errors import SpecError
-from lakelogic_spark.spec.contract import Contract
-from lakelogic_spark.spec.model import Field
-from lakelogic_spark.spec.steps import Step
+from lakelogic_spark.spec.contract import Contract, Field, Step
 from lakelogic_spark.sql.analysis import column_origins
 
 
@@ -57,13 +55,9 @@ class Effects:
 
     def untouched(self, columns: Iterable[str], later: Iterable[Step]) -> bool:
         """Whether these columns, and each row's values in them, surely outlast the `later` steps."""
-        names = {column.lower() for column in columns}
-        return all(
-            not effect.opaque
-            and all(map(effect.keeps, names))
-            and not names & {*effect.writes, *effect.renames}
-            for effect in self.of(later)
-        )
+        names, effects = {column.lower() for column in columns}, self.of(later)
+        kept = all(effect.keeps(name) for effect in effects for name in names)
+        return kept and not any(e.opaque or names & {*e.writes, *e.renames} for e in effects)
 
     def unique_keys(self) -> Iterator[tuple[str, ...]]:
         """The keys that a step makes unique, and that no later step can change or repeat."""

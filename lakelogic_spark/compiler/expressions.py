@@ -128,11 +128,8 @@ def _is_plain_operand(tokens: Sequence[Token], position: int) -> bool:
         or after not in ("", ")", ",", *_ARITHMETIC)
     ):
         return False
-    return (
-        len(solid) == 1
-        or bool({before, after} & set(_ARITHMETIC))
-        or (before == "(" and called in _CONVERSIONS)
-    )
+    is_converted = before == "(" and called in _CONVERSIONS
+    return len(solid) == 1 or bool({before, after} & set(_ARITHMETIC)) or is_converted
 
 
 def _parse(
@@ -214,9 +211,8 @@ class _Compiler:
         solid = set(places)
         sql = "".join(piece if n in solid else " " for n, piece in enumerate(pieces)).strip()
         if len(sql) > MAX_LENGTH:
-            raise SpecError(
-                f"the expression grows past {MAX_LENGTH:,} characters", self.where, "Nest fewer calls."
-            )
+            message = f"the expression grows past {MAX_LENGTH:,} characters"
+            raise SpecError(message, self.where, "Nest fewer calls.")
         return sql
 
     def case(self, nodes: _Nodes, reached: tuple[str, ...]) -> str:

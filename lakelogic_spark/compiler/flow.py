@@ -12,11 +12,11 @@ from lakelogic_spark.compiler.checks.failure_bits import Bit, FailureBits, none_
 from lakelogic_spark.compiler.checks.groups import Check, CheckGroup, Conversion
 from lakelogic_spark.compiler.plan import Count, Plan
 from lakelogic_spark.compiler.relation import Catalog, Fragment, Relation, View, select_list
-from lakelogic_spark.errors import FilePosition, SpecError
+from lakelogic_spark.errors import FilePosition, SpecError, warning
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.codegen import FUSED_COLUMNS
 from lakelogic_spark.sql.determinism import nondeterminism, sees_other_rows, short_circuits
-from lakelogic_spark.sql.quoting import all_of, identifier, identifiers
+from lakelogic_spark.sql.quoting import all_of, identifier
 from lakelogic_spark.sql.scanning import mentions
 from lakelogic_spark.sql.types import STRING, Columns, DataType, find
 
@@ -43,6 +43,9 @@ class Flow:
     def at(self, phase: str, label: str, where: FilePosition | None) -> None:
         """Say which part of the YAML the next views come from."""
         self.phase, self.label, self.where = phase, label, where
+
+    def warn(self, message: str, where: FilePosition | None, hint: str) -> None:
+        self.plan.warnings.append(warning(message, where, hint))
 
     def probe(self) -> Flow:
         """A flow from the same rows whose views belong to no plan, to learn what steps would give."""
@@ -71,12 +74,10 @@ class Flow:
         self.plan.views.append(view)
         like, found = like or self.rows, self.catalog.define(view)
         columns = found if found is not None else guess or {}
+        data = {column: kind for column, kind in columns.items() if not hidden.is_hidden(column)}
+        is_open = found is None and (guess is None or like.open)
         relation = Relation(
-            name,
-            {name: kind for name, kind in columns.items() if not hidden.is_hidden(name)},
-            tuple(filter(hidden.is_hidden, columns)),
-            like.staging_reason,
-            found is None and (guess is None or like.open),
+            name, data, tuple(filter(hidden.is_hidden, columns)), like.staging_reason, is_open
         )
         return self.cast_void_to_string(relation)
 
@@ -115,9 +116,8 @@ class Flow:
         seen: set[str] = set()
         for name in expressions:
             if name.lower() in seen:
-                raise SpecError(
-                    f"{self.label} gives two columns named '{name}'", self.where, "Rename or drop one."
-                )
+                message = f"{self.label} gives two columns named '{name}'"
+                raise SpecError(message, self.where, "Rename or drop one.")
             seen.add(name.lower())
         guess = {
             name: rows.columns.get(name, STRING) if sql == identifier(name) else STRING
@@ -140,12 +140,8 @@ class Flow:
     def bindings(self, user_sql: Iterable[str], *, whole_query: bool = False) -> str:
         """A WITH clause that defines the names which this SQL may use as tables."""
         used = {name for sql in user_sql if whole_query or sees_other_rows(sql) for name in mentions(sql)}
-        bound = [
-            f"{identifier(name)} "
-            f"AS (SELECT {'*' if rows.open else identifiers(rows.columns)} FROM {rows.sql})"
-            for name, rows in (self.names | dict.fromkeys(self.aliases, self.rows)).items()
-            if name.lower() in used
-        ]
+        tables = self.names | dict.fromkeys(self.aliases, self.rows)
+        bound = [f"{identifier(n)} AS ({rows.data_query})" for n, rows in tables.items() if n.lower() in used]
         return f"WITH {', '.join(bound)}\n" if bound else ""
 
     def alias(self, user_sql: Iterable[str]) -> str:
@@ -246,27 +242,18 @@ class Flow:
                 c.column: replace(c.type, precision=0) if c.type.kind == "string" else c.type
                 for c in conversions
             }
+            originals = {name: identifier(column) for column, name in was.items()}
+            expressions = before.expressions(changes) | originals | bitmasks.take()
             self.query(
-                before.expressions(changes)
-                | {name: identifier(column) for column, name in was.items()}
-                | bitmasks.take(),
-                f"FROM (SELECT *,\n  {values}\nFROM {before.sql})",
-                types=types,
-                role="typed",
+                expressions, f"FROM (SELECT *,\n  {values}\nFROM {before.sql})", types=types, role="typed"
             )
         rest = checks(self.rows) if callable(checks) else checks
         bits = self._evaluate([*first, *rest], converted, bitmasks) if first or rest else []
         bits[len(first) : len(first)] = itertools.chain(*own)
         listed = [*first, *(check for conversion in conversions for check in conversion.checks()), *rest]
-        group = CheckGroup(
-            len(self.plan.groups),
-            name,
-            self.phase,
-            before.columns,
-            dict(enumerate(listed, start)),
-            self.applied,
-            dict(enumerate(bits, start)),
-        )
+        numbered, bit_of = dict(enumerate(listed, start)), dict(enumerate(bits, start))
+        number = len(self.plan.groups)
+        group = CheckGroup(number, name, self.phase, before.columns, numbered, self.applied, bit_of)
         if not listed:
             self.rows = replace(self.rows, hidden=before.hidden)
             return
@@ -307,11 +294,6 @@ class Flow:
                 f"(SELECT *, 0 AS {hidden.PREFIX}zero FROM {rows.sql})", f"{hidden.PREFIX}zero"
             )
             source = f"FROM (SELECT * FROM {shielded}) AS {alias}"
-        self.query(
-            rows.expressions() | bitmasks.take(),
-            "\n".join([source, *joins]),
-            user_sql=written,
-            role="checked",
-            parts=parts,
-        )
+        expressions = rows.expressions() | bitmasks.take()
+        self.query(expressions, "\n".join([source, *joins]), user_sql=written, role="checked", parts=parts)
         return bits

@@ -1,7 +1,5 @@
 """Links as views, and how their keys meet ours."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -31,13 +29,9 @@ def define_links(flow: Flow, links: tuple[Link, ...], inputs: Mapping[str, Relat
                 f"SELECT concat({hidden.FILE}, ': ', {hidden.CAUSE}) "
                 f"AS line FROM {rows.sql} WHERE {hidden.RAW} IS NOT NULL"
             )
-            flow.plan.link_checks.append(
-                LinkCheck(
-                    flow.view(lines, role="lines", like=rows).view,
-                    partial(_unparsed, link),
-                )
-            )
-        own = f"SELECT {'*' if rows.open else identifiers(rows.columns)} FROM {rows.sql}"
+            view = flow.view(lines, role="lines", like=rows).view
+            flow.plan.link_checks.append(LinkCheck(view, partial(_unparsed, link)))
+        own = rows.data_query
         if "query" in settings:
             query = checked_sql(
                 settings["query"].replace("{link}", identifier(link.name)), settings.at("query"), query=True
@@ -56,21 +50,14 @@ def define_links(flow: Flow, links: tuple[Link, ...], inputs: Mapping[str, Relat
                 rows.resolve(name, columns.at(n), f"link '{link.name}'") for n, name in enumerate(columns)
             ]
             guess = {name: rows.type_of(name) for name in names}
-            rows = flow.view(
-                f"SELECT {identifiers(guess)} FROM {rows.sql}",
-                guess,
-                role="columns",
-                like=replace(rows, open=False),
-            )
+            query = f"SELECT {identifiers(guess)} FROM {rows.sql}"
+            rows = flow.view(query, guess, role="columns", like=replace(rows, open=False))
         flow.names[link.name] = flow.require_staging(rows)
 
 
 def _unparsed(link: Link, found: list[str]) -> Problem:
-    return Problem(
-        f"link '{link.name}' has a line that cannot be read, in {found[0]}",
-        link.settings.where,
-        "Repair the file: a link has no quarantine.",
-    )
+    message = f"link '{link.name}' has a line that cannot be read, in {found[0]}"
+    return Problem(message, link.settings.where, "Repair the file: a link has no quarantine.")
 
 
 def key_pair(scope: Scope, column: str, link: Relation, spec: Settings, key: str) -> tuple[str, str]:
@@ -89,11 +76,8 @@ def key_pair(scope: Scope, column: str, link: Relation, spec: Settings, key: str
     try:
         return ours, theirs if exact else cast(theirs, their_type, our_type, utc=scope.run.utc).value
     except NoCast:
-        raise SpecError(
-            f"'{column}' is {our_type} and the link's '{name}' is {their_type}",
-            spec.at(key),
-            "Cast one of them.",
-        ) from None
+        message = f"'{column}' is {our_type} and the link's '{name}' is {their_type}"
+        raise SpecError(message, spec.at(key), "Cast one of them.") from None
 
 
 def broadcast_hint(scope: Scope, spec: Settings) -> str:

@@ -1,10 +1,8 @@
 """Hiding the values of masked fields."""
 
-from __future__ import annotations
-
 import re
 
-from lakelogic_spark.spec.model import Field
+from lakelogic_spark.spec.contract import Field
 from lakelogic_spark.sql.quoting import literal
 from lakelogic_spark.sql.text import as_text
 from lakelogic_spark.sql.types import DataType

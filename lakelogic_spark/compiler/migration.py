@@ -1,7 +1,5 @@
 """A migration as views: sources, joins, filter and fields in one, then the checks of its conversions."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Mapping
@@ -213,12 +211,8 @@ class _Planner:
         fields = self.migration.fields
         named = {name for field in fields for name in mentions(field.expression)}
         listed = {self.referenced(r).sql for field in fields for r in field.sources}
-        used = [
-            (alias, name)
-            for alias, rows in self.sources.items()
-            for name in rows.columns
-            if name.lower() in named or self.column(alias, name).sql in listed
-        ]
+        every = ((alias, name) for alias, rows in self.sources.items() for name in rows.columns)
+        used = [(a, name) for a, name in every if name.lower() in named or self.column(a, name).sql in listed]
         counts = Counter(name.lower() for _, name in used)
         return {n if counts[n.lower()] == 1 else f"{a}.{n}": self.column(a, n).sql for a, n in used}
 

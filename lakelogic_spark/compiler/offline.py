@@ -1,7 +1,5 @@
 """Compile a contract with no Spark at hand, for `check` and `compile`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 from lakelogic_spark.compiler.contract import compile_contract, step_scope
@@ -23,11 +21,7 @@ def expected_columns(contract: Contract) -> Columns:
     for effect in reversed(effects.of(contract.steps)):
         before = {new.lower(): old for old, new in effect.renames.items()}
         created = effect.writes - effect.reads - set(before)
-        columns = {
-            before.get(name.lower(), name): kind
-            for name, kind in columns.items()
-            if name.lower() not in created
-        }
+        columns = {before.get(n.lower(), n): kind for n, kind in columns.items() if n.lower() not in created}
     return columns
 
 

@@ -1,13 +1,11 @@
 """The last projection: the model's order, masks and lineage."""
 
-from __future__ import annotations
-
 from lakelogic_spark.compiler.checks.groups import CheckGroup
 from lakelogic_spark.compiler.effects import Effects
 from lakelogic_spark.compiler.masking import masked
 from lakelogic_spark.compiler.scope import Scope
 from lakelogic_spark.compiler.writes.merge import soft_delete_values
-from lakelogic_spark.errors import SpecError, suggest, warning
+from lakelogic_spark.errors import SpecError, suggest
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier, literal
@@ -30,11 +28,8 @@ def unknown_columns(contract: Contract, columns: Columns) -> list[str]:
     known |= {name.lower() for name in contract.lineage.preserved.values()}
     if contract.target.deletes:
         known.add(contract.target.deletes.op_field.lower())
-    listed = (
-        name
-        for name in columns
-        if name.lower() not in known and not name.startswith(("_lakelogic_", "_upstream_lakelogic_"))
-    )
+    ours = ("_lakelogic_", "_upstream_lakelogic_")
+    listed = (name for name in columns if name.lower() not in known and not name.startswith(ours))
     return sorted(listed, key=str.lower) if contract.fields else []
 
 
@@ -51,15 +46,10 @@ def preserve_upstream(scope: Scope) -> None:
             renamed[found] = new
         elif not rows.open:
             where = scope.contract.lineage.where
-            scope.flow.plan.warnings.append(
-                warning(f"the source has no column '{old}' to preserve", where, suggest(old, rows.columns))
-            )
+            message = f"the source has no column '{old}' to preserve"
+            scope.flow.warn(message, where, suggest(old, rows.columns))
     if renamed:
-        kept = {
-            renamed.get(name, name): identifier(name)
-            for name in rows.columns
-            if not find(name, renamed.values())
-        }
+        kept = {renamed.get(n, n): identifier(n) for n in rows.columns if not find(n, renamed.values())}
         scope.flow.query(kept, f"FROM {rows.sql}", role="upstream")
 
 
@@ -78,7 +68,7 @@ def project_output(scope: Scope, effects: Effects) -> None:
     for name in rows.columns:
         if name.lower() in generated and not name.startswith("_lakelogic_") and not rows.open:
             message = f"column '{name}' is replaced by the generated column of that name"
-            flow.plan.warnings.append(warning(message, contract.target.where, "To keep it, rename it."))
+            flow.warn(message, contract.target.where, "To keep it, rename it.")
     _require_target_columns(scope, outputs, generated)
     if surrogate := contract.target.surrogate_key:
         keys = [find(name, outputs) or name for name in contract.target.key]
@@ -100,12 +90,8 @@ def project_output(scope: Scope, effects: Effects) -> None:
         "created_by": literal(lineage.created_by or run.user),
     }
     outputs |= {column: facts[fact] for fact, column in lineage.columns.items()}
-    flow.query(
-        outputs,
-        f"FROM {rows.sql}",
-        carried=(),
-        closed=bool(contract.fields) and contract.unknown_fields == "drop",
-    )
+    closed = bool(contract.fields) and contract.unknown_fields == "drop"
+    flow.query(outputs, f"FROM {rows.sql}", carried=(), closed=closed)
 
 
 def _masked_origins(scope: Scope, effects: Effects, kept: list[str]) -> dict[str, str]:
@@ -116,7 +102,7 @@ def _masked_origins(scope: Scope, effects: Effects, kept: list[str]) -> dict[str
     origins = effects.masks(CheckGroup(0, "output", "post", columns, applied=tuple(effects.by_number)))
     for name, field in origins.items() if not rows.open else ():
         message = f"column '{name}' is masked too, as '{field.name}' is made from it"
-        scope.flow.plan.warnings.append(warning(message, field.where, "Drop it, or list it in the model."))
+        scope.flow.warn(message, field.where, "Drop it, or list it in the model.")
     return {name: masked(*scope.operand(name), field, scope.run.salt) for name, field in origins.items()}
 
 
@@ -138,15 +124,10 @@ def _require_target_columns(scope: Scope, outputs: dict[str, str], generated: se
             and field.masking
             and (name in ordering or (name in identifying and field.masking != "hash"))
         ):
-            raise SpecError(
-                f"{target.strategy} needs the values of '{name}', which masking would erase",
-                field.where,
-                "Mask a key with 'hash', and leave the ordering column unmasked.",
-            )
+            message = f"{target.strategy} needs the values of '{name}', which masking would erase"
+            hint = "Mask a key with 'hash', and leave the ordering column unmasked."
+            raise SpecError(message, field.where, hint)
         dropped = bool(contract.fields) and contract.unknown_fields == "drop"
         if not find(name, outputs) and name.lower() not in generated and (dropped or not scope.rows.open):
-            raise SpecError(
-                f"the output has no column '{name}'",
-                target.where,
-                f"{suggest(name, outputs)} Or list it in the model.",
-            )
+            message = f"the output has no column '{name}'"
+            raise SpecError(message, target.where, f"{suggest(name, outputs)} Or list it in the model.")

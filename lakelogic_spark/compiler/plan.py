@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from lakelogic_spark.compiler.checks.groups import Check, CheckGroup
 from lakelogic_spark.compiler.relation import Relation, View
 from lakelogic_spark.errors import Problem
-from lakelogic_spark.spec.rules import Rule
+from lakelogic_spark.spec.contract import Rule
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """The rejected rows of all check groups, as the quarantine table holds them."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -11,7 +9,7 @@ from lakelogic_spark.compiler.flow import Flow
 from lakelogic_spark.compiler.masking import REDACTED, masked
 from lakelogic_spark.compiler.plan import RunConstants
 from lakelogic_spark.compiler.relation import Relation, select_list
-from lakelogic_spark.spec.model import Field
+from lakelogic_spark.spec.contract import Field
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier, literal, literals
 from lakelogic_spark.sql.types import STRING, Columns

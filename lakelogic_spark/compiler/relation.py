@@ -1,13 +1,11 @@
 """Views, and what the compiler knows about the rows in one."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
 from lakelogic_spark.errors import FilePosition, SpecError, suggest
-from lakelogic_spark.sql.quoting import identifier
+from lakelogic_spark.sql.quoting import identifier, identifiers
 from lakelogic_spark.sql.types import STRING, Columns, DataType, find
 
 
@@ -70,6 +68,11 @@ class Relation:
     @property
     def sql(self) -> str:
         return identifier(self.view)
+
+    @property
+    def data_query(self) -> str:
+        """A query for the rows without their hidden columns."""
+        return f"SELECT {'*' if self.open else identifiers(self.columns)} FROM {self.sql}"
 
     def resolve(self, name: str, where: FilePosition | None, owner: str = "") -> str:
         """The column's name as the data spells it."""

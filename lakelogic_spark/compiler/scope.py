@@ -1,7 +1,5 @@
 """What the compiler of one step or rule can see and use."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -11,8 +9,7 @@ from lakelogic_spark.compiler.flow import Flow
 from lakelogic_spark.compiler.plan import RunConstants
 from lakelogic_spark.compiler.relation import Relation
 from lakelogic_spark.errors import FilePosition, SpecError, suggest
-from lakelogic_spark.spec.contract import Contract
-from lakelogic_spark.spec.model import Field
+from lakelogic_spark.spec.contract import Contract, Field
 from lakelogic_spark.sql.quoting import identifier
 from lakelogic_spark.sql.scanning import embed, fault, mentions
 from lakelogic_spark.sql.types import DataType, find, parse_type
@@ -68,9 +65,8 @@ class Scope:
                 sql, source, target, declared.values if declared else self.contract.values, utc=self.run.utc
             )
         except NoCast as error:
-            raise SpecError(
-                f"column '{column}': {error}", where, "Change the type, or convert it in a derive step."
-            ) from None
+            message = f"column '{column}': {error}"
+            raise SpecError(message, where, "Change the type, or convert it in a derive step.") from None
 
     def type(self, parent: Any, key: str) -> DataType:
         try:
@@ -102,7 +98,6 @@ class Scope:
 
 def checked_sql(sql: str, where: FilePosition | None, *, query: bool) -> str:
     if reason := fault(sql, query=query):
-        raise SpecError(
-            f"this SQL {reason}", where, f"Write exactly one {'query' if query else 'expression'}."
-        )
+        message = f"this SQL {reason}"
+        raise SpecError(message, where, f"Write exactly one {'query' if query else 'expression'}.")
     return embed(sql)

@@ -1,7 +1,5 @@
 """Read a database table or query: streamed, in parallel ranges if asked, its password kept secret."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from pyspark.sql import DataFrame, SparkSession
@@ -10,8 +8,7 @@ from lakelogic_spark.databases.registry import dialect_of
 from lakelogic_spark.errors import Problem, RunError, SpecError, suggest, warning
 from lakelogic_spark.spark.errors import SPARK_ERRORS, summary
 from lakelogic_spark.spark.tables import columns_of
-from lakelogic_spark.spec.connection import Connection
-from lakelogic_spark.spec.source import SourceSpec
+from lakelogic_spark.spec.source import Connection, SourceSpec
 from lakelogic_spark.spec.variables import expand_environment
 from lakelogic_spark.sql.quoting import name_parts
 from lakelogic_spark.sql.types import find
@@ -64,17 +61,15 @@ class _Database:
         if "ClassNotFoundException" in text or "No suitable driver" in text or "CLASS_NOT_FOUND" in text:
             package = self.dialect.package or "GROUP:ARTIFACT:VERSION"
             hint = f"Install it on the cluster, or add to spark-submit: --packages {package}"
-            return RunError(
-                f"Spark has no JDBC driver for {self.connection.subprotocol()}", self.connection.where, hint
-            )
+            message = f"Spark has no JDBC driver for {self.connection.subprotocol()}"
+            return RunError(message, self.connection.where, hint)
         if self.spec.sql and any(
             sign in text for sign in ("syntax error", "ERROR: column", "ERROR: function")
         ):
             return SpecError(said, self.spec.where, "The query runs in the database, in its dialect.")
         if "ERROR: relation" in text:
-            return RunError(
-                said, self.spec.where, "A table's name is quoted, so its case must be the database's."
-            )
+            hint = "A table's name is quoted, so its case must be the database's."
+            return RunError(said, self.spec.where, hint)
         return RunError(said, self.connection.where, "Check the url, the user, the password and the table.")
 
 

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 
 from lakelogic_spark.databases.dialect import Dialect
 from lakelogic_spark.databases.postgres import Postgres
-from lakelogic_spark.spec.connection import Connection
-from lakelogic_spark.spec.source import SourceSpec
+from lakelogic_spark.spec.source import Connection, SourceSpec
 
 DIALECTS = {
     "postgresql": Postgres(),

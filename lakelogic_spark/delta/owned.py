@@ -1,7 +1,5 @@
 """Delta tables whose layout is ours: the quarantine, the run log and the state of increments."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 

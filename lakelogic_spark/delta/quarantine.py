@@ -1,7 +1,5 @@
 """The quarantine table, batch by batch."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from pyspark.sql import DataFrame

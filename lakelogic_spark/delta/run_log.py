@@ -1,7 +1,5 @@
 """The optional Delta table with one row per run."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from typing import Any

@@ -5,8 +5,6 @@ marked with the same attempt, so the cursor and the data cannot part. A second r
 for when that commit has left the target's history.
 """
 
-from __future__ import annotations
-
 import datetime
 import json
 from collections.abc import Sequence
@@ -114,11 +112,8 @@ class State(Cursor):
         seen = chain.join(attempts.select("attempt"), "attempt").selectExpr("inline(files)")
         listed = self.spark.range(1).select(F.inline(_file_array(files)))
         same = (listed["size"] == seen["size"]) & (listed["modified"] == seen["modified"])
-        verdicts = (
-            listed.join(seen, listed["path"] == seen["path"], "left")
-            .groupBy(listed["path"])
-            .agg(F.max(same).alias("same"))
-        )
+        joined = listed.join(seen, listed["path"] == seen["path"], "left")
+        verdicts = joined.groupBy(listed["path"]).agg(F.max(same).alias("same"))
         pending = {row[0]: row[1] for row in verdicts.where("same IS NOT TRUE").collect()}
         new = [file for file in files if pending.get(file.path, True) is None]
         return new, [file for file in files if pending.get(file.path) is False]
@@ -148,11 +143,7 @@ class State(Cursor):
 
     def _finish(self, record: Attempt, commit: Commit, unpublished: Sequence[Attempt]) -> None:
         """Runs that failed or died left quarantined rows, which this batch has now evaluated again."""
-        repeated = [
-            other.run_id
-            for other in unpublished
-            if other.run_id != record.run_id and self._covers(record, other)
-        ]
+        repeated = [r.run_id for r in unpublished if r.run_id != record.run_id and self._covers(record, r)]
         if self.keyed and commit.version > record.base_version + 1:
             # Two MERGEs of the same rows can both commit; one set of quarantined rows is enough.
             between = (
@@ -186,11 +177,8 @@ class State(Cursor):
         """The recent attempts, newest first."""
         if not self.owned.exists():
             return []
-        attempts = (
-            self._own()
-            .groupBy("attempt", "run_id", "epoch", "sequence", "position", "base_version")
-            .agg(F.max("target_version"), F.min("recorded_at").alias("at"))
-        )
+        grouped = self._own().groupBy("attempt", "run_id", "epoch", "sequence", "position", "base_version")
+        attempts = grouped.agg(F.max("target_version"), F.min("recorded_at").alias("at"))
         rows = attempts.orderBy(F.desc("at")).limit(_RECENT).collect()
         return [Attempt(row[0], row[1], row[2], row[3], json.loads(row[4]), row[5], row[6]) for row in rows]
 

@@ -1,7 +1,5 @@
 """A Delta table by path or by name: its rows, its history, and the writes to it."""
 
-from __future__ import annotations
-
 import itertools
 import re
 import threading
@@ -27,14 +25,7 @@ from lakelogic_spark.sql.types import Columns
 FORMAT_VERSION = "lakelogic.format_version"
 """The table property that says which layout one of our own tables has."""
 
-_ABSENT = (
-    "DELTA_MISSING_DELTA_TABLE",
-    "DELTA_PATH_DOES_NOT_EXIST",
-    "DELTA_TABLE_NOT_FOUND",
-    "PATH_NOT_FOUND",
-    "TABLE_OR_VIEW_NOT_FOUND",
-    "SCHEMA_NOT_FOUND",
-)
+_ABSENT = ("DELTA_", "PATH_NOT_FOUND", "TABLE_OR_VIEW_NOT_FOUND", "SCHEMA_NOT_FOUND")
 _USER_METADATA = "spark.databricks.delta.commitInfo.userMetadata"
 # A statement takes its user metadata from a setting that all threads of a session share. So every commit
 # that brings no metadata of its own holds this lock, and cannot inherit the mark of another thread's MERGE.
@@ -62,11 +53,9 @@ class Table(TableRef):
         try:
             return bool(self.spark.read.format("delta").load(self.path).columns)
         except SPARK_ERRORS as error:
-            if condition(error).startswith("DATA_SOURCE_NOT_FOUND"):
+            if (name := condition(error)).startswith("DATA_SOURCE_NOT_FOUND"):
                 raise missing_delta(self.spark.version) from error
-            if isinstance(error, AnalysisException) and (
-                condition(error).startswith(("DELTA_", *_ABSENT)) and "VERSION" not in condition(error)
-            ):
+            if isinstance(error, AnalysisException) and name.startswith(_ABSENT) and "VERSION" not in name:
                 return False
             raise RunError(f"could not open {self}: {summary(error)}", self.location.where) from error
 
@@ -150,20 +139,15 @@ class Table(TableRef):
         """Refuse a table that is not one of our `what` tables, or that a later release wrote."""
         kind, _, version = self.properties().get(FORMAT_VERSION, "").rpartition("/")
         if kind != what:
-            raise RunError(
-                f"{self} exists and is not a {what} table", self.location.where, "Name another location."
-            )
+            message = f"{self} exists and is not a {what} table"
+            raise RunError(message, self.location.where, "Name another location.")
         if not version.isdecimal() or int(version) > newest:
-            raise RunError(
-                f"{self} has {what} format {version}, and this release knows formats up to {newest}",
-                self.location.where,
-                "Upgrade lakelogic-spark.",
-            )
+            message = f"{self} has {what} format {version}, and this release knows formats up to {newest}"
+            raise RunError(message, self.location.where, "Upgrade lakelogic-spark.")
 
     def create(
         self,
         columns: Columns,
-        *,
         partition_by: Sequence[str] = (),
         cluster_by: Sequence[str] = (),
         properties: Mapping[str, str] | None = None,

@@ -1,7 +1,5 @@
 """Gather sample rows and SQL for an HTML report. A run that writes none pays nothing."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -34,12 +32,9 @@ def details_wanted(is_wanted: bool = True) -> Iterator[None]:
 def note_plan(details: Details, views: Views, plan: Plan) -> None:
     if not _wanted.get():
         return
-    details.statements += [
-        Statement(
-            view.name.removeprefix(views.prefix), view.phase, view.label, view.sql.replace(views.prefix, "")
-        )
-        for view in plan.views
-    ]
+    for view in plan.views:
+        name, sql = (text.replace(views.prefix, "") for text in (view.name, view.sql))
+        details.statements.append(Statement(name, view.phase, view.label, sql))
     for check in plan.checks.values():
         details.messages.setdefault(check.rule, check.message)
         details.about[check.rule] = set(check.needs) or {check.rule.lower().removesuffix("_type")}

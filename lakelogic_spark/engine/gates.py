@@ -21,9 +21,8 @@ def contract_gates(
     if rows.quarantined and settings.refused_by:
         problems.append(Problem(f"{bad}, and {settings.refused_by}", settings.where, see))
     if settings.max_ratio is not None and evaluated and rows.quarantined / evaluated > settings.max_ratio:
-        problems.append(
-            Problem(f"{bad}, above quarantine.max_ratio {settings.max_ratio}", settings.where, see)
-        )
+        message = f"{bad}, above quarantine.max_ratio {settings.max_ratio}"
+        problems.append(Problem(message, settings.where, see))
     if (overwrites or full_refresh) and rows.quarantined and not rows.accepted:
         message = "every row was quarantined, so the overwrite would empty the target"
         problems.append(Problem(message, contract.target.where, see))

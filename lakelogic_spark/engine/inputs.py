@@ -56,9 +56,8 @@ def contract_source(spark: SparkSession, contract: Contract, override: Data | No
 
 def require_source(contract: Contract, source: Source) -> None:
     if not source.name:
-        raise SpecError(
-            "the contract names no source", contract.selection.where, "Set source.path, or pass --source."
-        )
+        message = "the contract names no source"
+        raise SpecError(message, contract.selection.where, "Set source.path, or pass --source.")
 
 
 def compile_over(

@@ -117,10 +117,8 @@ def load(
         if receipt.repeated:
             rejects.undo()
             if cursor.is_incremental:
-                raise RunError(
-                    "another run loaded this increment first",
-                    hint="Run again, to load whatever is still new.",
-                )
+                message = "another run loaded this increment first"
+                raise RunError(message, hint="Run again, to load whatever is still new.")
             return receipt
         if receipt.commit:
             report.target |= {"version": receipt.commit.version, **receipt.counts}

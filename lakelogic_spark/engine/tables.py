@@ -49,9 +49,8 @@ def contract_tables(
         outer, inner = sorted(f"{table.identity}/" for table in (first, second))
         if inner.startswith(outer):
             hint = "Give each a place of its own, neither inside the other."
-            raise SpecError(
-                f"the {one} ({first}) and the {other} ({second}) overlap", second.location.where, hint
-            )
+            message = f"the {one} ({first}) and the {other} ({second}) overlap"
+            raise SpecError(message, second.location.where, hint)
     return ContractTables(tables["target"], tables["quarantine"], tables.get("state table"))
 
 

@@ -5,8 +5,6 @@ all of a bucket's differences lie in one part, the weighted sums differ by exact
 times the plain ones. So a few thousand sums narrow the second scan to one of 16 million slices.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Pair the columns of two tables by name, and apply the rules that say what counts as equal."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from decimal import Decimal
 

@@ -1,7 +1,5 @@
 """Compare two DataFrames in two scans of each, without views, caches or writes."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -109,10 +107,8 @@ def reconcile(
     counts, examples = _tally(judged.selectExpr(*plan.tallied()))
     unexplained = survey.differing and not any(counts[kind] for kind in (*KINDS, "tolerated"))
     if unexplained or counts["missing"] - counts["extra"] != source_rows - target_rows:
-        raise RunError(
-            "could not compare the rows: they changed between the two scans",
-            hint="Compare tables that are not being written to, without random values or the current time.",
-        )
+        hint = "Compare tables that are not being written to, without random values or the current time."
+        raise RunError("could not compare the rows: they changed between the two scans", hint=hint)
 
     def differences() -> DataFrame:
         return _project((judged if keep else judge(suspects)).where(_DIFFERS), plan.differences())
@@ -199,14 +195,9 @@ def _collapsed(rows: DataFrame) -> DataFrame:
         F.expr(f"max(IF({name} > 0, notes, NULL))").alias(f"{name}_notes") for name in ("sources", "targets")
     ]
     distinct = rows.groupBy("key_hash", "key", "value").agg(*copies, *notes)
-    blanked = distinct.selectExpr(
-        "key_hash",
-        "key",
-        "IF(sources = targets, NULL, value) AS value",
-        "IF(sources = targets, NULL, IF(sources > targets, sources_notes, targets_notes)) AS notes",
-        "sources",
-        "targets",
-    )
+    value = "IF(sources = targets, NULL, value) AS value"
+    note = "IF(sources = targets, NULL, IF(sources > targets, sources_notes, targets_notes)) AS notes"
+    blanked = distinct.selectExpr("key_hash", "key", value, note, "sources", "targets")
     return blanked.groupBy("key_hash", "key", "value", "notes").agg(*copies)
 
 
@@ -222,13 +213,8 @@ def _tally(rows: DataFrame) -> tuple[Counter[str], dict[str, list[Row]]]:
     )
     amount = "CASE name WHEN 'sample rows' THEN sources WHEN 'repeated' THEN found ELSE copies END"
     examples = f"slice(sort_array(collect_list(IF(name = kind, example, NULL))), 1, {MAX_EXAMPLES})"
-    totals = (
-        groups.selectExpr("*", f"explode({names}) AS name")
-        .where("name != ''")
-        .groupBy("name")
-        .agg(F.expr(f"sum({amount})"), F.expr(examples))
-        .collect()
-    )
+    named = groups.selectExpr("*", f"explode({names}) AS name").where("name != ''")
+    totals = named.groupBy("name").agg(F.expr(f"sum({amount})"), F.expr(examples)).collect()
     return Counter({name: total for name, total, _ in totals}), {name: found for name, _, found in totals}
 
 

@@ -3,8 +3,6 @@
 A form can be hashed, sorted and compared with `<=>`, and both sides' forms have the same type.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ They are lists of expressions rather than queries, because a comparison makes no
 in one window per key, not in a join, which a repeated key would multiply.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -86,20 +84,11 @@ class Reconciliation:
             "WHEN opens_key OR NOT value <=> previous_value THEN IF(surplus > 0, 'missing', 'extra') END"
         )
         carried = ["key", "value", "previous_value", *(["notes", "previous_notes"] if noted else [])]
-        facts = [
-            *carried,
-            f"{kind} AS kind",
-            "surplus",
-            "sources",
-            f"{sampled} AS sampled",
-            "opens_key AND greatest(key_sources, key_targets) > 1 AS repeated",
-        ]
+        repeated = "opens_key AND greatest(key_sources, key_targets) > 1 AS repeated"
+        facts = [*carried, f"{kind} AS kind", "surplus", "sources", f"{sampled} AS sampled", repeated]
         changed = ", ".join(f"IF({self._differs(n)}, '{n}', NULL)" for n in self.values) or "''"
-        steps = [
-            neighbours,
-            facts,
-            ["*", f"IF(kind = 'changed', concat_ws(',', {changed}), NULL) AS changed"],
-        ]
+        listed = ["*", f"IF(kind = 'changed', concat_ws(',', {changed}), NULL) AS changed"]
+        steps = [neighbours, facts, listed]
         settled = "IF(changed = '', 'tolerated', kind) AS kind"
         return [*steps, [*carried, settled, "surplus", "sources", "sampled", "repeated", "changed"]]
 
@@ -181,12 +170,8 @@ class Reconciliation:
 
 def _hash(columns: list[str], last: str | None) -> str:
     """xxhash64 skips NULLs, so a mask of them is hashed too: (NULL, 1) must differ from (1, NULL)."""
-    masks = [
-        " | ".join(
-            f"IF({name} IS NULL, {1 << bit}, 0)" for bit, name in enumerate(columns[start : start + 31])
-        )
-        for start in range(0, len(columns), 31)
-    ]
+    bits = [f"IF({name} IS NULL, {1 << position % 31}, 0)" for position, name in enumerate(columns)]
+    masks = [" | ".join(bits[start : start + 31]) for start in range(0, len(bits), 31)]
     return f"xxhash64({', '.join([*masks, *columns, *([last] if last else [])]) or '0'})"
 
 

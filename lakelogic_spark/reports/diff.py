@@ -1,7 +1,5 @@
 """What a change to a contract does, as data, as text and as Markdown."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -119,11 +117,8 @@ class DiffReport:
         blocks = [f"### {_escaped(self.new)}: {self.headline}"]
         for section in self.sections():
             rule = ["--:" if isinstance(cell, int) else "---" for cell in section.rows[0]]
-            rows = [
-                section.header,
-                rule,
-                *([_escaped(cell_text(cell)) for cell in row] for row in section.rows),
-            ]
+            body = ([_escaped(cell_text(cell)) for cell in row] for row in section.rows)
+            rows = [section.header, rule, *body]
             blocks += [f"**{_escaped(section.title)}**", "\n".join(f"| {' | '.join(row)} |" for row in rows)]
         return scrub("\n\n".join(blocks))
 

@@ -1,7 +1,5 @@
 """What every report is made of: the ledger, the results of rules, and the base report."""
 
-from __future__ import annotations
-
 import datetime
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, is_dataclass

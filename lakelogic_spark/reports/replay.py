@@ -1,7 +1,5 @@
 """The report of a replay."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from lakelogic_spark.errors import scrub

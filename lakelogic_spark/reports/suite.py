@@ -1,7 +1,5 @@
 """The results of contract tests, as text and as JUnit XML."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass

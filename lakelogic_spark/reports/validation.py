@@ -1,7 +1,5 @@
 """What a validation found, as data and as text."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field

@@ -1,7 +1,5 @@
 """A table as a source: all of it, the rows above a watermark, or those added since a Delta version."""
 
-from __future__ import annotations
-
 import posixpath
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,8 +7,7 @@ from dataclasses import replace
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from lakelogic_spark.compiler.casts.convert import from_text
-from lakelogic_spark.compiler.casts.ordering import sort_key
+from lakelogic_spark.compiler.casts.convert import from_text, sort_key
 from lakelogic_spark.delta.cursor import Cursor, Position
 from lakelogic_spark.delta.marks import Commit
 from lakelogic_spark.delta.state import START_AGAIN
@@ -30,14 +27,8 @@ from lakelogic_spark.sql.types import STRING, DataType, find
 
 _LINEAGE_TIME = "_lakelogic_processed_at"
 _KEEP_ROWS = (
-    "OPTIMIZE",
-    "VACUUM",
-    "SET TBLPROPERTIES",
-    "UNSET TBLPROPERTIES",
-    "ADD COLUMNS",
-    "CLUSTER BY",
-    "UPGRADE",
-)
+    "OPTIMIZE", "VACUUM", "SET TBLPROPERTIES", "UNSET TBLPROPERTIES", "ADD COLUMNS", "CLUSTER BY", "UPGRADE",
+)  # fmt: skip
 _SIGN = hidden.PREFIX + "sign"
 
 
@@ -88,11 +79,10 @@ class TableSource(Source):
             raise RunError(message, where, START_AGAIN)
         hint = f"If VACUUM has removed its old versions: {START_AGAIN}"
         with wrap_spark_errors(f"find the new rows of {self.name}", where, hint):
-            found = (
-                self._by_version(whole, before, appends=not contract.target.is_keyed)
-                if by_version
-                else _by_watermark(contract, whole, before)
-            )
+            if by_version:
+                found = self._by_version(whole, before, appends=not contract.target.is_keyed)
+            else:
+                found = _by_watermark(contract, whole, before)
         return replace(found, position={**found.position, "way": way}) if isinstance(found, Batch) else found
 
     def _with_rows(self, batch: Batch) -> Batch:
@@ -157,18 +147,12 @@ def _by_watermark(contract: Contract, whole: Batch, before: Position | None) -> 
     wanted = spec.watermark_field or _LINEAGE_TIME
     name = find(wanted, columns)
     if name is None:
-        raise SpecError(
-            f"the source has no watermark column '{wanted}'",
-            spec.where,
-            f"Set watermark_field. {suggest(wanted, [c for c in columns if not hidden.is_hidden(c)])}",
-        )
+        hint = f"Set watermark_field. {suggest(wanted, [c for c in columns if not hidden.is_hidden(c)])}"
+        raise SpecError(f"the source has no watermark column '{wanted}'", spec.where, hint)
     declared = contract.field(name)
     if declared and declared.masking:
-        raise SpecError(
-            f"the watermark '{name}' is masked",
-            declared.where,
-            "Use a column that may be stored as it is.",
-        )
+        message = f"the watermark '{name}' is masked"
+        raise SpecError(message, declared.where, "Use a column that may be stored as it is.")
     kind = declared.type if declared and columns[name] == STRING else columns[name]
     value = sort_key(identifier(name), columns[name], declared)
 
@@ -178,20 +162,16 @@ def _by_watermark(contract: Contract, whole: Batch, before: Position | None) -> 
     old = (
         f"{value} <= {stored(before['watermark'])}" if before and before["watermark"] is not None else "FALSE"
     )
-    highest, counted, passed, blank = whole.frame.selectExpr(
-        as_text(f"max({value})", kind, utc=False),
-        f"count({value})",
-        f"count_if({old})",
-        f"count_if({value} IS NULL)",
-    ).collect()[0]
+    counts = f"count({value})", f"count_if({old})", f"count_if({value} IS NULL)"
+    figures = whole.frame.selectExpr(as_text(f"max({value})", kind, utc=False), *counts)
+    highest, counted, passed, blank = figures.collect()[0]
     notes = []
     if before and (late := passed + blank - before["rows"]) > 0:
+        message = (
+            f"rows whose '{name}' is NULL or not above the watermark arrived, and are not read: {late:,}"
+        )
         notes.append(
-            warning(
-                f"rows whose '{name}' is NULL or not above the watermark arrived, and are not read: {late:,}",
-                spec.where,
-                f"Use 'watermark_strategy: delta_version'. Or: {START_AGAIN}",
-            )
+            warning(message, spec.where, f"Use 'watermark_strategy: delta_version'. Or: {START_AGAIN}")
         )
     if before and counted == passed:
         return NothingNew(tuple(notes))

@@ -1,7 +1,5 @@
 """Run small, independent queries side by side. Each spends most of its time waiting for Spark."""
 
-from __future__ import annotations
-
 import contextvars
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor

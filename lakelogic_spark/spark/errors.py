@@ -1,7 +1,5 @@
 """Spark's exceptions, reduced to one sentence and sorted by whose fault they are."""
 
-from __future__ import annotations
-
 import logging
 import re
 from collections.abc import Iterator

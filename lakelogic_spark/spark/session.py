@@ -1,7 +1,5 @@
 """Find the caller's Spark session, or start one with Delta Lake."""
 
-from __future__ import annotations
-
 import glob
 import importlib.metadata
 import os
@@ -73,10 +71,8 @@ def delta_package(spark_version: str) -> str:
 
 
 def missing_delta(spark_version: str) -> RunError:
-    return RunError(
-        f"Spark {spark_version} was started without Delta Lake",
-        hint=f"Add to spark-submit: --packages {delta_package(spark_version)}",
-    )
+    message = f"Spark {spark_version} was started without Delta Lake"
+    return RunError(message, hint=f"Add to spark-submit: --packages {delta_package(spark_version)}")
 
 
 @contextmanager
@@ -139,11 +135,8 @@ def start(
             _use_utc(SparkContext._jvm)
         if not _delta_is_loadable(SparkContext._jvm):
             raise missing_delta(__version__)
-        return (
-            SparkSession.builder.appName("lakelogic-spark")
-            .config(map={**options, **(settings or {})})
-            .getOrCreate()
-        )
+        builder = SparkSession.builder.appName("lakelogic-spark")
+        return builder.config(map={**options, **(settings or {})}).getOrCreate()
 
 
 def _use_utc(jvm: Any) -> None:
@@ -165,11 +158,8 @@ def _has_jar(prefix: str) -> bool:
 def _require_java() -> None:
     home = os.environ.get("JAVA_HOME")
     if not shutil.which("java", path=os.path.join(home, "bin") if home else None):
-        install = (
-            "brew install openjdk@17"
-            if sys.platform == "darwin"
-            else "sudo apt-get install -y default-jre-headless"
-        )
+        on_linux = "sudo apt-get install -y default-jre-headless"
+        install = "brew install openjdk@17" if sys.platform == "darwin" else on_linux
         where = f"JAVA_HOME ({home}) holds no bin/java" if home else "none was found"
         raise RunError(f"Spark needs Java 17 or 21, and {where}", hint=f"Install it: {install}")
 
@@ -192,10 +182,8 @@ def _jvm_output(*, hidden: bool) -> Iterator[None]:
             log.seek(0)
             lines = log.read().decode(errors="replace").splitlines()
             cause = next((line for line in lines if "Exception" in line or "Error" in line), str(error))
-            raise RunError(
-                f"Spark did not start: {cause.strip()}",
-                hint="It needs Java 17 or 21, and Maven Central on the first run. Try --verbose.",
-            ) from error
+            hint = "It needs Java 17 or 21, and Maven Central on the first run. Try --verbose."
+            raise RunError(f"Spark did not start: {cause.strip()}", hint=hint) from error
         finally:
             for descriptor, original in saved.items():
                 os.dup2(original, descriptor)

@@ -65,11 +65,8 @@ class Staging:
             if self._count:
                 self._remove_own_and_leftovers()
         except SPARK_ERRORS as failure:
-            self.warnings.append(
-                warning(
-                    f"could not remove {self.name}: {summary(failure)}", hint="A later run will try again."
-                )
-            )
+            message = f"could not remove {self.name}: {summary(failure)}"
+            self.warnings.append(warning(message, hint="A later run will try again."))
 
     def materialize(self, rows: DataFrame) -> DataFrame:
         """The same rows, evaluated once."""
@@ -80,11 +77,8 @@ class Staging:
         if self._stem:
             path = f"{self._stem}{self.name}/{self._count}"
             numbered.write.options(**_READ_ONCE).parquet(path)
-            stored = (
-                self.spark.read.schema(numbered.schema)
-                .option("ignoreMissingFiles", "false")
-                .parquet(escape_glob(path))
-            )
+            reader = self.spark.read.schema(numbered.schema).option("ignoreMissingFiles", "false")
+            stored = reader.parquet(escape_glob(path))
         else:
             if self.target and self.target.parts:
                 self.target.create_schema()

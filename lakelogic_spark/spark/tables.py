@@ -1,7 +1,5 @@
 """Where a table is: at a path, or under a name in the catalog."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from typing import TypeVar
@@ -41,9 +39,8 @@ class TableRef:
             return cls(spark, location, path=location.text)
         parts = name_parts(location.name)
         if len(parts) > 3:
-            raise SpecError(
-                f"'{location.name}' has more than three parts", location.where, "Use catalog.schema.table."
-            )
+            message = f"'{location.name}' has more than three parts"
+            raise SpecError(message, location.where, "Use catalog.schema.table.")
         folder = _warehouse_folder(spark, parts)
         if folder and (len(parts) == 3 or not spark.catalog.tableExists(".".join(map(identifier, parts)))):
             return cls(spark, location, path=folder)
@@ -77,9 +74,8 @@ def _warehouse_folder(spark: SparkSession, parts: tuple[str, ...]) -> str | None
     if not warehouse or (catalog and setting(spark, f"spark.sql.catalog.{parts[0]}")):
         return None
     if any(not re.fullmatch(r"\w[\w .$-]*", part) for part in parts):
-        raise SpecError(
-            f"'{'.'.join(parts)}' cannot name a table in the warehouse", hint="Use letters, digits and '_'."
-        )
+        message = f"'{'.'.join(parts)}' cannot name a table in the warehouse"
+        raise SpecError(message, hint="Use letters, digits and '_'.")
     return "/".join(
         [warehouse.rstrip("/"), *catalog, *([] if schema == "default" else [f"{schema}.db"]), name]
     )

@@ -21,22 +21,8 @@ from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier
 from lakelogic_spark.sql.types import Columns
 
-_OUR_OWN_SQL = (
-    "_typed",
-    "_judged",
-    "_good",
-    "_bad",
-    "_lines",
-    "_nulls",
-    "_conflicts",
-    "_quarantine",
-    "_target",
-)
-_BAD_PATTERN = (
-    "INVALID_PARAMETER_VALUE.PATTERN",
-    "INVALID_PARAMETER_VALUE.REGEX",
-    "INVALID_DATETIME_PATTERN",
-)
+_OUR_OWN_SQL = re.compile("_(typed|judged|good|bad|lines|nulls|conflicts|quarantine|target)$|_probe_")
+_BAD_PATTERN = re.compile(r"INVALID_PARAMETER_VALUE\.(PATTERN|REGEX)|INVALID_DATETIME_PATTERN")
 
 
 class Views:
@@ -71,10 +57,8 @@ class Views:
             # Besides, dropping a view of the caller's very DataFrame would take it out of their cache.
             frame = frame.withColumn(hidden.FILE, F.lit(None).cast("string"))
         if repeated := _repeated(frame.columns):
-            raise SpecError(
-                f"the {role} has two columns named '{repeated}'",
-                hint="Rename one; case does not tell them apart.",
-            )
+            message = f"the {role} has two columns named '{repeated}'"
+            raise SpecError(message, hint="Rename one; case does not tell them apart.")
         name = f"{self.prefix}{re.sub('[^a-z0-9]+', '_', role.lower())}_{len(self._frames)}"
         self._register(name, frame)
         columns = columns_of(frame)
@@ -90,11 +74,8 @@ class Views:
         except SPARK_ERRORS as error:
             raise RunError(f"Spark could not plan {view.label}: {summary(error)}", view.where) from error
         if repeated := _repeated(names):
-            raise SpecError(
-                f"{view.label} gives two columns named '{repeated}'",
-                view.where,
-                "List the columns, or use * EXCEPT (name).",
-            )
+            message = f"{view.label} gives two columns named '{repeated}'"
+            raise SpecError(message, view.where, "List the columns, or use * EXCEPT (name).")
         self._views[view.name] = view
         self._register(view.name, frame)
         return columns_of(frame)
@@ -162,11 +143,9 @@ class Views:
     def _failure(self, doing: str, error: BaseException) -> LakelogicError:
         name, remedy = condition(error), safe_form(error)
         if name.startswith("DELTA_") and ("CONCURRENT" in name or "CHANGED" in name):
-            return CommitConflict(
-                f"could not {doing}: another run changed the table at the same time [{name}]",
-                hint="Run again, with the same --run-id.",
-            )
-        bad_pattern = name.startswith(_BAD_PATTERN)
+            message = f"could not {doing}: another run changed the table at the same time [{name}]"
+            return CommitConflict(message, hint="Run again, with the same --run-id.")
+        bad_pattern = _BAD_PATTERN.match(name)
         culprit = self._culprit(name) if remedy or bad_pattern else None
         said = (
             f"[{name or 'no detail'}] (Spark's message is withheld, as it may quote a masked value)"
@@ -176,18 +155,14 @@ class Views:
         if culprit is None:
             return RunError(f"could not {doing}: {said}")
         if bad_pattern:
-            return SpecError(
-                f"{culprit.label} has a pattern that Spark refuses: {said}", culprit.where, "Correct it."
-            )
+            message = f"{culprit.label} has a pattern that Spark refuses: {said}"
+            return SpecError(message, culprit.where, "Correct it.")
         hint = (
             f"Use {remedy}, or keep such rows away with an earlier rule. "
             "Before the pre rules, a text file's columns are text."
         )
-        return DataError(
-            f"{culprit.label} raised on a row: {said}",
-            culprit.where,
-            hint if name.startswith("CAST_") else hint.split(" Before")[0],
-        )
+        hint = hint if name.startswith("CAST_") else hint.split(" Before")[0]
+        return DataError(f"{culprit.label} raised on a row: {said}", culprit.where, hint)
 
     def _culprit(self, name: str) -> View | Fragment | None:
         """Run the views that hold user SQL, in order, to find the first that raises this error."""
@@ -200,11 +175,7 @@ class Views:
             return False
 
         for view in list(self._views.values()):
-            if (
-                not view.name.endswith(_OUR_OWN_SQL)
-                and "_probe_" not in view.name
-                and raises(self.frame(view.name))
-            ):
+            if not _OUR_OWN_SQL.search(view.name) and raises(self.frame(view.name)):
                 return next((part for part in view.parts if raises(self.spark.sql(part.sql))), view)
         return None
 

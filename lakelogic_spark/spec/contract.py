@@ -1,4 +1,4 @@
-"""A contract as one frozen definition, whichever format it was read from."""
+"""A contract, with its fields, steps and rules, as frozen definitions that any format can give."""
 
 import os
 from collections.abc import Mapping
@@ -8,12 +8,68 @@ from typing import Any
 
 from lakelogic_spark.errors import FilePosition, Problem
 from lakelogic_spark.spec.location import Location
-from lakelogic_spark.spec.model import Field
-from lakelogic_spark.spec.rules import Rule
+from lakelogic_spark.spec.settings import Settings
 from lakelogic_spark.spec.source import Link, Selection, SourceSpec
-from lakelogic_spark.spec.steps import Step
 from lakelogic_spark.spec.target import Lineage, QuarantineSpec, TargetSpec
 from lakelogic_spark.spec.values import ValueFormat
+from lakelogic_spark.sql.types import DataType
+
+
+@dataclass(frozen=True)
+class Field:
+    """One column of the model. `options` are its masking and spelling as written, for `diff`."""
+
+    name: str
+    type: DataType
+    where: FilePosition
+    values: ValueFormat = ValueFormat()
+    required: bool = False
+    masking: str | None = None
+    masking_format: str | None = None
+    options: Mapping[str, Any] = dataclass_field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Step:
+    """One use of a transform. `number` counts from 1 as listed; bare SQL is `settings["sql"]`."""
+
+    kind: str
+    settings: Settings
+    phase: str
+    number: int
+    where: FilePosition
+
+    @property
+    def label(self) -> str:
+        return f"step {self.number} ({self.kind})"
+
+
+BOUNDS = ("must_be_between", "must_be_less_than", "must_be_greater_than")
+
+
+@dataclass(frozen=True)
+class Rule:
+    """One rule of a `kind`, such as `range`, with the `settings` that the reference lists for that kind.
+
+    `check` is the generated name and `name` the user's, else the same. `phase` is None if unwritten.
+    `columns` are those that the rule is about; for SQL, only the field it was written on.
+    """
+
+    name: str
+    check: str
+    kind: str
+    settings: Settings
+    columns: tuple[str, ...]
+    category: str
+    where: FilePosition
+    severity: str = "error"
+    phase: str | None = None
+    allow_null: bool = False
+    from_model: bool = False
+
+    @property
+    def label(self) -> str:
+        return f"rule '{self.name}'"
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """A migration as one frozen definition."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from lakelogic_spark.errors import FilePosition, Problem, suggest
@@ -49,7 +47,6 @@ class MappedField:
     expression: str
     target_type: DataType | None
     where: FilePosition
-    type_at: FilePosition
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """The `format` and `options` of a source or link: the contract format's names, and Spark's own."""
 
-from __future__ import annotations
-
 import codecs
 import json
 from collections.abc import Callable, Mapping

@@ -1,7 +1,5 @@
 """Given/expect tests of one contract."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 

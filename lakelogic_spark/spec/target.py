@@ -1,7 +1,5 @@
 """Where a contract's rows go, and how."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any

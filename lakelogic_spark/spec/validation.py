@@ -1,7 +1,5 @@
 """How two tables are to be compared: the `validation` block, or the arguments of `compare`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -48,9 +46,8 @@ class Validation:
         if self.sample is not None and not (_is_number(self.sample) and 0 <= self.sample <= 1):
             raise SpecError(f"sample must be a fraction from 0 to 1, not {self.sample!r}")
         if not (_is_number(self.count_tolerance, int) and self.count_tolerance >= 0):
-            raise SpecError(
-                f"count_tolerance must be a whole number, at least 0, not {self.count_tolerance!r}"
-            )
+            message = f"count_tolerance must be a whole number, at least 0, not {self.count_tolerance!r}"
+            raise SpecError(message)
         keys = [name.lower() for name in self.key_columns]
         if repeated := next((name for name in keys if keys.count(name) > 1), None):
             raise SpecError(f"key_columns names '{repeated}' twice", self.keys_at, "Name it once.")
@@ -59,17 +56,12 @@ class Validation:
             if ruled.count(name.lower()) > 1:
                 raise SpecError(f"column '{name}' has two sets of rules", rule.where, "Put them in one.")
             if name.lower() in keys and (rule.ignore or rule.tolerance is not None):
-                raise SpecError(
-                    f"key column '{name}' cannot be ignored or have a tolerance",
-                    rule.where,
-                    "Rows are paired by their keys; remove the rule or choose other key_columns.",
-                )
+                message = f"key column '{name}' cannot be ignored or have a tolerance"
+                hint = "Rows are paired by their keys; remove the rule or choose other key_columns."
+                raise SpecError(message, rule.where, hint)
             if rule.tolerance is not None and not keys:
-                raise SpecError(
-                    f"the tolerance of '{name}' needs key_columns",
-                    rule.where,
-                    "Without a key, nothing says which two rows to measure against each other.",
-                )
+                hint = "Without a key, nothing says which two rows to measure against each other."
+                raise SpecError(f"the tolerance of '{name}' needs key_columns", rule.where, hint)
 
 
 def column_rule(column: str, written: Any, where: FilePosition | None = None) -> ColumnRule:
@@ -84,11 +76,8 @@ def column_rule(column: str, written: Any, where: FilePosition | None = None) ->
     for name, value in written.items():
         if name == "tolerance":
             if not (_is_number(value) and 0 <= value < 1e18):
-                raise SpecError(
-                    f"the tolerance of '{column}' must be a number from 0 to below 1e18, not {value!r}",
-                    where,
-                    "Write it like {tolerance: 0.01}.",
-                )
+                message = f"the tolerance of '{column}' must be a number from 0 to below 1e18, not {value!r}"
+                raise SpecError(message, where, "Write it like {tolerance: 0.01}.")
         elif name not in _SWITCHES:
             hint = suggest(str(name), [*_SWITCHES, "tolerance"])
             raise SpecError(f"column '{column}' has the unknown rule '{name}'", where, hint)

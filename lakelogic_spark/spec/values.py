@@ -1,7 +1,5 @@
 """How a file spells its numbers, dates and missing values."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """`{name}` placeholders and `${ENV_VAR}` references."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Ways to write SQL that steer the Java code which Spark generates from it. None changes a result."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 FUSED_COLUMNS = 95

@@ -1,7 +1,5 @@
 """Whether user SQL surely gives the same result for the same row."""
 
-from __future__ import annotations
-
 from lakelogic_spark.sql.scanning import calls, mentions
 
 # A list of what is safe, not of what is unsafe: any other function may be the user's own.

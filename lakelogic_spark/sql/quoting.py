@@ -1,7 +1,5 @@
 """The one place where names and values become SQL."""
 
-from __future__ import annotations
-
 import datetime
 import math
 import re

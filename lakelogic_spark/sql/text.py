@@ -1,7 +1,5 @@
 """Any value as text that loses nothing, and what counts as blank."""
 
-from __future__ import annotations
-
 from lakelogic_spark.sql.quoting import literal
 from lakelogic_spark.sql.types import DataType
 
@@ -13,6 +11,7 @@ WHITESPACE = (
     "\u2008\u2009\u200a\u2028\u2029\u202f\u205f\u3000"
 )
 _ESCAPED_WHITESPACE = "'" + "".join(f"\\u{ord(character):04x}" for character in WHITESPACE) + "'"
+_TRIMS = {"both": ("trim", "BOTH"), "left": ("ltrim", "LEADING"), "right": ("rtrim", "TRAILING")}
 _TIME = "yyyy-MM-dd'T'HH:mm:ss.SSSSSS"
 _JSON_OPTIONS = (
     f"map('timestampFormat', {literal(_TIME + 'XXXXX')}, 'timestampNTZFormat', {literal(_TIME)}, "
@@ -22,11 +21,7 @@ _JSON_OPTIONS = (
 
 def trimmed(text: str, side: str = "both") -> str:
     """Text without the whitespace at its ends: tabs, line breaks and Unicode spaces too."""
-    function, keyword = {
-        "both": ("trim", "BOTH"),
-        "left": ("ltrim", "LEADING"),
-        "right": ("rtrim", "TRAILING"),
-    }[side]
+    function, keyword = _TRIMS[side]
     # Trimming by a set of characters is slow, so it is kept for values that plain spaces do not settle.
     quick = f"{function}({text})"
     last = f"substr(CAST({quick} AS BINARY), -1)"

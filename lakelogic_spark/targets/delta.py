@@ -94,18 +94,11 @@ class DeltaTarget(Target):
         """Create the table, or bring its properties, clustering and types in line with the contract."""
         spec, table, columns = self.spec, self.table, self.evolution.columns
         if not self.snapshot.exists:
-            table.create(
-                columns,
-                partition_by=spec.partition_by,
-                cluster_by=spec.cluster_by,
-                properties=spec.properties,
-                storage_path=spec.storage_path,
-            )
+            table.create(columns, spec.partition_by, spec.cluster_by, spec.properties, spec.storage_path)
             return
         if self._was_empty and not table.read().isEmpty():
-            raise RunError(
-                f"another run filled {table} while its schema was being replaced", hint="Run again."
-            )
+            message = f"another run filled {table} while its schema was being replaced"
+            raise RunError(message, hint="Run again.")
         wanted = dict(spec.properties)
         if needs_column_mapping(columns) and (self.evolution.adds_columns or self._replaces_schema):
             wanted.setdefault("delta.columnMapping.mode", "name")
@@ -124,11 +117,10 @@ class DeltaTarget(Target):
     def _require_same_partitions(self) -> None:
         stored = self.table.partition_columns()
         if _folded(stored) != _folded(self.spec.partition_by):
+            theirs, ours = ", ".join(stored), ", ".join(self.spec.partition_by)
+            hint = "To change that, overwrite it with 'schema_policy: {evolution: overwrite}'."
             raise SpecError(
-                f"{self.table} is partitioned by [{', '.join(stored)}], "
-                f"not by [{', '.join(self.spec.partition_by)}]",
-                self.spec.where,
-                "To change that, overwrite it with 'schema_policy: {evolution: overwrite}'.",
+                f"{self.table} is partitioned by [{theirs}], not by [{ours}]", self.spec.where, hint
             )
 
 

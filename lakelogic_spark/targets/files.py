@@ -63,9 +63,8 @@ class FilesTarget(Target):
         if foreign or list_uris(any_files(self.spark), f"{pattern}/{{{','.join(depths)}}}"):
             which = foreign or "one whose name starts with '_' or '.'"
             hint = "Overwriting would delete it. Move it, or give the target a folder of its own."
-            raise SpecError(
-                f"the target {folder} holds a file that Spark did not write: {which}", folder.where, hint
-            )
+            message = f"the target {folder} holds a file that Spark did not write: {which}"
+            raise SpecError(message, folder.where, hint)
         return ()
 
     def commit(self, write: Write) -> Receipt:

@@ -1,7 +1,5 @@
 """Run one given/expect test of a contract."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -131,11 +129,9 @@ def _differences(
 ) -> Iterator[str]:
     chispa = comparer()
     try:
+        names = Row(*(f"c{position}" for position in range(len(columns) + 1)))
         chispa.assert_basic_rows_equality(
-            *(
-                [Row(**{f"c{n}": text for n, text in enumerate((0, *row))}) for row in sorted(rows, key=repr)]
-                for rows in (actual, expected)
-            )
+            *([names(0, *r) for r in sorted(x, key=repr)] for x in (actual, expected))
         )
     except chispa.DataFramesNotEqualError:
         sides = {
@@ -157,11 +153,8 @@ def _counted(trial: Evaluation, case: Case) -> Iterator[str]:
         }
         for name, count in case.warned.items():
             if name not in warned:
-                raise SpecError(
-                    f"no rule that only warns is named '{name}'",
-                    case.warned.key_at(name),
-                    suggest(name, warned),
-                )
+                message = f"no rule that only warns is named '{name}'"
+                raise SpecError(message, case.warned.key_at(name), suggest(name, warned))
             if warned[name] != count:
                 yield f"rule '{name}' warned of {warned[name]:,} rows, and {count:,} were expected"
     failed = {rule.name for rule in trial.dataset_rules if not rule.passed}

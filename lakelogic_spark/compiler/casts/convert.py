@@ -1,15 +1,14 @@
 """Casts that never change a value silently, whatever the session's ANSI setting."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 
 from lakelogic_spark.compiler.casts import dates, json_sql
+from lakelogic_spark.spec.contract import Field
 from lakelogic_spark.spec.values import ValueFormat
 from lakelogic_spark.sql.codegen import let
 from lakelogic_spark.sql.quoting import all_of, identifier, literal, literals
-from lakelogic_spark.sql.text import as_text, ends_in_digit, is_blank, stripped
+from lakelogic_spark.sql.text import as_text, ends_in_digit, is_blank, sortable, stripped
 from lakelogic_spark.sql.types import STRING, DataType, find
 
 PLAIN = ValueFormat()
@@ -116,22 +115,15 @@ class _Caster:
             return self.parse_number(text, target, null_is_valid)
         if target.is_temporal:
             hint = "set date_formats to say which part is the day, such as dd/MM/yyyy"
-            return Cast(
-                dates.parse(text, target, self.values, utc=self.utc),
-                null_is_valid,
-                dates.is_ambiguous(text),
-                hint,
-            )
+            parsed = dates.parse(text, target, self.values, utc=self.utc)
+            return Cast(parsed, null_is_valid, dates.is_ambiguous(text), hint)
         if target.kind == "boolean":
             return Cast(
                 f"coalesce(try_cast({text} AS BOOLEAN), try_cast({stripped(text)} AS BOOLEAN))", null_is_valid
             )
         if target.kind == "binary":
-            return (
-                Cast(f"try_to_binary({text}, 'base64')", null_is_valid)
-                if self.from_json
-                else Cast(f"CAST({text} AS BINARY)")
-            )
+            decoded = Cast(f"try_to_binary({text}, 'base64')", null_is_valid)
+            return decoded if self.from_json else Cast(f"CAST({text} AS BINARY)")
         if target.kind == "variant":
             return Cast(f"try_parse_json({text})", null_is_valid)
         if not target.is_nested:
@@ -158,11 +150,8 @@ class _Caster:
         plain = [f"({text} < ':' OR {text} > '~')"]
         if target.is_float:
             # Java also reads 12d, 0x1p3 and 1e400.
-            plain = [
-                ends_in_digit(text),
-                f"octet_length({text}) < 38",
-                *(f"NOT contains({text}, '{c}')" for c in "eExX"),
-            ]
+            plain = [ends_in_digit(text), f"octet_length({text}) < 38"]
+            plain += [f"NOT contains({text}, '{letter}')" for letter in "eExX"]
         quick = f"CASE WHEN {' AND '.join(plain)} THEN try_cast({text} AS {target.sql}) END"
         dot_is_decimal = not (values.decimal_comma or values.thousands == "." or values.implied_decimals)
         is_number, number = self.plain_number(text, special=target.is_float)
@@ -295,3 +284,10 @@ def _number_to_number(value: str, source: DataType, target: DataType) -> Cast:
     # 2**63 as a double would be clamped to the largest bigint.
     below_limit = f" AND {value} < 9.223372036854775808E18" if source.is_float else ""
     return _where(f"{value} % 1 = 0{below_limit}", converted, value)
+
+
+def sort_key(value: str, kind: DataType, field: Field | None, *, utc: bool = True) -> str:
+    """Return `value` in a form that sorts as its field's type does, even where it is held as text."""
+    if field is None or kind != STRING or field.type.kind == "string" or field.type.is_nested:
+        return sortable(value, kind)
+    return cast(value, kind, field.type, field.values, utc=utc).value

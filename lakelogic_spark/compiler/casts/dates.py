@@ -1,7 +1,5 @@
 """Text to dates and timestamps: ISO first, then stated formats, then spellings with one meaning."""
 
-from __future__ import annotations
-
 from lakelogic_spark.spec.values import DateFormat, ValueFormat
 from lakelogic_spark.sql.codegen import let
 from lakelogic_spark.sql.quoting import literal
@@ -79,22 +77,16 @@ def _by_pattern(text: str, form: DateFormat, target: DataType) -> str:
         return f"CAST(try_to_timestamp({text}, {literal(form.pattern)}) AS {target.sql})"
     # Read as UTC, so that no clock change in the session's zone can shift it unnoticed.
     instant = f"try_to_timestamp(concat({text}, ' Z'), {literal(form.pattern + ' X')})"
-    local = let(
-        f"unix_micros({instant})",
-        lambda micros: (
-            "TIMESTAMP_NTZ '1970-01-01 00:00:00' + "
-            f"make_dt_interval(CAST({micros} div 86400000000 AS INT), 0, "
-            f"0, CAST({micros} % 86400000000 AS DECIMAL(12,0)) / 1000000)"
-        ),
-    )
+    local = let(f"unix_micros({instant})", _since_1970)
     if target.kind != "timestamp":
         return f"CAST({local} AS {target.sql})"
-    return let(
-        local,
-        lambda t: (
-            f"CASE WHEN CAST(CAST({t} AS TIMESTAMP) AS TIMESTAMP_NTZ) = {t} THEN CAST({t} AS TIMESTAMP) END"
-        ),
-    )
+    exists = "CASE WHEN CAST(CAST({0} AS TIMESTAMP) AS TIMESTAMP_NTZ) = {0} THEN CAST({0} AS TIMESTAMP) END"
+    return let(local, exists.format)
+
+
+def _since_1970(micros: str) -> str:
+    days, rest = f"CAST({micros} div 86400000000 AS INT)", f"CAST({micros} % 86400000000 AS DECIMAL(12,0))"
+    return f"TIMESTAMP_NTZ '1970-01-01 00:00:00' + make_dt_interval({days}, 0, 0, {rest} / 1000000)"
 
 
 def _from_iso(text: str, target: DataType, utc: bool) -> str:

@@ -4,8 +4,6 @@ Spark's parser takes a number through a double even on its way to text. So numbe
 integers are first wrapped in strings that start with `_MARK`, and unwrapped afterwards.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from lakelogic_spark.compiler.casts.json_shape import MAX_DEPTH, TEXT, Shape

@@ -1,14 +1,12 @@
 """Dataset rules as one-cell queries, and the verdict on each result."""
 
-from __future__ import annotations
-
 import math
 from decimal import Decimal
 from typing import Any
 
 from lakelogic_spark.compiler.plan import DatasetQuery
 from lakelogic_spark.compiler.scope import Scope, checked_sql
-from lakelogic_spark.spec.rules import BOUNDS, Rule
+from lakelogic_spark.spec.contract import BOUNDS, Rule
 from lakelogic_spark.sql.quoting import all_of, identifier
 from lakelogic_spark.sql.text import sortable
 
@@ -54,8 +52,5 @@ def passes(rule: Rule, value: Any) -> bool:
         return bool(settings.get("min", 0) <= number <= settings.get("max", number))
     lowest, highest = settings.get("must_be_between", (number, number))
     below, above = settings.get("must_be_less_than"), settings.get("must_be_greater_than")
-    return (
-        lowest <= number <= highest
-        and (below is None or number < below)
-        and (above is None or number > above)
-    )
+    is_within = (below is None or number < below) and (above is None or number > above)
+    return is_within and lowest <= number <= highest

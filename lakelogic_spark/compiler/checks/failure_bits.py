@@ -3,8 +3,6 @@
 A column per check would be copied through every projection, and Spark would generate code for each copy.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import NamedTuple
 

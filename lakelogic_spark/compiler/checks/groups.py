@@ -4,8 +4,6 @@ A group does not drop a row. It flags it, and keeps its values as text in hidden
 several groups can share one scan. `Flow.count_and_split` later parts the flagged rows from the good ones.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -63,15 +61,9 @@ class Conversion:
         if not self.cast.ambiguous:
             return [Check(rule, ok, message, severity=self.severity, where=self.where)]
         ambiguous = self.cast.ambiguous
-        return [
-            Check(rule, f"IF({ok}, TRUE, {ambiguous})", message, severity=self.severity, where=self.where),
-            Check(
-                rule,
-                f"IF({ok}, TRUE, NOT {ambiguous})",
-                f"{message}; {self.cast.hint}",
-                severity=self.severity,
-            ),
-        ]
+        plain = Check(rule, f"IF({ok}, TRUE, {ambiguous})", message, severity=self.severity, where=self.where)
+        hinted = f"{message}; {self.cast.hint}"
+        return [plain, Check(rule, f"IF({ok}, TRUE, NOT {ambiguous})", hinted, severity=self.severity)]
 
 
 @dataclass(frozen=True)
@@ -132,11 +124,8 @@ def rejection_sql(
         texts = (
             as_text(identifier(was.get(name, name)), kind, utc=utc) for name, kind in group.columns.items()
         )
-        values = (
-            str(group.number),
-            f"array({', '.join(bitmasks)})",
-            f"array({', '.join(texts) or 'CAST(NULL AS STRING)'})",
-        )
+        kept_values = f"array({', '.join(texts) or 'CAST(NULL AS STRING)'})"
+        values = (str(group.number), f"array({', '.join(bitmasks)})", kept_values)
         for flag, value in zip(REJECTION_COLUMNS, values, strict=True):
             flags[flag] = f"CASE WHEN {rejected} THEN {value}{f' ELSE {flag}' if flag in kept else ''} END"
         if narrow:

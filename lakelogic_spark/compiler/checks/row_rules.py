@@ -1,10 +1,8 @@
 """Row rules as checks."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lakelogic_spark.compiler.casts.convert import cast
 from lakelogic_spark.compiler.checks.groups import Check
@@ -13,7 +11,7 @@ from lakelogic_spark.compiler.links import broadcast_hint, key_pair
 from lakelogic_spark.compiler.scope import Scope
 from lakelogic_spark.compiler.writes.merge import is_delete
 from lakelogic_spark.errors import SpecError
-from lakelogic_spark.spec.rules import Rule
+from lakelogic_spark.spec.contract import Rule
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import all_of, identifier, literal
 from lakelogic_spark.sql.scanning import mentions
@@ -53,17 +51,9 @@ def row_check(rule: Rule, scope: Scope, number: int) -> Check:
             passes = f"coalesce({condition.sql}, {literal(rule.allow_null)} OR {is_delete(target.deletes)})"
         elif not any(find(name, target.key) for name in rule.columns):
             passes = f"({passes} OR {is_delete(target.deletes)})"
-    return Check(
-        rule.name,
-        passes,
-        f"[{scope.flow.phase}] Rule failed: {rule.name} ({condition.shown})",
-        rule.category,
-        rule.severity,
-        rule.where,
-        names_in(rule),
-        condition.join,
-        condition.sql if rule.kind == "sql" else "",
-    )
+    message = f"[{scope.flow.phase}] Rule failed: {rule.name} ({condition.shown})"
+    check = Check(rule.name, passes, message, rule.category, rule.severity, rule.where, names_in(rule))
+    return replace(check, join=condition.join, user_sql=condition.sql if rule.kind == "sql" else "")
 
 
 def _not_null(rule: Rule, scope: Scope, column: str, slot: str) -> _Condition:
@@ -94,11 +84,8 @@ def _accepted_values(rule: Rule, scope: Scope, column: str, slot: str) -> _Condi
 
 def _range(rule: Rule, scope: Scope, column: str, slot: str) -> _Condition:
     settings, equal = rule.settings, "=" if rule.settings.get("inclusive", True) else ""
-    bounds = {
-        f"{sign}{equal}": Constant.at(settings, key)
-        for key, sign in (("min", ">"), ("max", "<"))
-        if settings.get(key) is not None
-    }
+    signs = {key: sign + equal for key, sign in (("min", ">"), ("max", "<")) if settings.get(key) is not None}
+    bounds = {sign: Constant.at(settings, key) for key, sign in signs.items()}
     (sql, kind), conditions = scope.operand(column), []
     if kind == STRING and all(bound.is_number for bound in bounds.values()):
         number = scope.cast(column, DOUBLE, rule.where)
@@ -127,11 +114,9 @@ def _regex_match(rule: Rule, scope: Scope, column: str, slot: str) -> _Condition
         re.compile(re.sub(r"\\Q.*?(\\E|$)|\\[pPx]\{\w+\}|\\.|(?<=\()\?[^)]", "x", pattern))
     except re.error as error:
         if error.msg.startswith(("missing )", "unterminated", "unbalanced")):
-            raise SpecError(
-                f"the pattern is not a regular expression: {error.msg}",
-                rule.settings.at("pattern"),
-                "Escape ( ) [ ] with a backslash.",
-            ) from None
+            message = f"the pattern is not a regular expression: {error.msg}"
+            hint = "Escape ( ) [ ] with a backslash."
+            raise SpecError(message, rule.settings.at("pattern"), hint) from None
     text = as_text(*scope.operand(column), utc=scope.run.utc)
     return _Condition(f"{text} RLIKE {literal(pattern)}", f"{column} RLIKE '{pattern}'")
 

@@ -1,13 +1,11 @@
 """Transforms that name, pick or clean columns."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from lakelogic_spark.compiler.checks.groups import Conversion
 from lakelogic_spark.compiler.scope import Scope
 from lakelogic_spark.compiler.transforms.registry import Effect, computes, named_by, transform
-from lakelogic_spark.errors import SpecError, suggest, warning
+from lakelogic_spark.errors import SpecError, suggest
 from lakelogic_spark.spec.settings import Settings
 from lakelogic_spark.sql.quoting import identifier
 from lakelogic_spark.sql.text import trimmed
@@ -31,18 +29,16 @@ def rename(spec: Settings, scope: Scope) -> None:
     if mappings:
         pairs = {rows.resolve(old, mappings.key_at(old)): new for old, new in mappings.items()}
         if "from" in spec or "to" in spec:
-            scope.flow.plan.warnings.append(
-                warning("'from' and 'to' are not used beside 'mappings'", spec.where, "Move them into it.")
-            )
+            message = "'from' and 'to' are not used beside 'mappings'"
+            scope.flow.warn(message, spec.where, "Move them into it.")
     elif "from" in spec and "to" in spec:
         pairs = {scope.name(spec, "from"): spec["to"]}
     else:
         raise SpecError("rename needs 'from' and 'to', or 'mappings'", spec.where, "Add them.")
     taken = {new.lower() for new in pairs.values()}
     if len(taken) < len(pairs):
-        raise SpecError(
-            "rename gives two columns the same name", spec.at("mappings"), "To combine columns, use coalesce."
-        )
+        message = "rename gives two columns the same name"
+        raise SpecError(message, spec.at("mappings"), "To combine columns, use coalesce.")
     kept = [name for name in {**rows.columns, **pairs} if name in pairs or name.lower() not in taken]
     types = {new: rows.type_of(old) for old, new in pairs.items()}
     scope.flow.query(
@@ -61,11 +57,8 @@ def drop(spec: Settings, scope: Scope) -> None:
     rows, names = scope.rows, spec["columns"]
     for position, name in enumerate(names):
         if not rows.open and not find(name, rows.columns):
-            scope.flow.plan.warnings.append(
-                warning(
-                    f"there is no column '{name}' to drop", names.at(position), suggest(name, rows.columns)
-                )
-            )
+            message = f"there is no column '{name}' to drop"
+            scope.flow.warn(message, names.at(position), suggest(name, rows.columns))
     kept = {name: sql for name, sql in rows.expressions().items() if not find(name, names)}
     if not kept and not rows.open:
         raise SpecError("drop leaves no column", spec.at("columns"), "Keep at least one.")
@@ -107,9 +100,8 @@ def _change_text(spec: Settings, scope: Scope, change: Callable[[str], str]) -> 
         if kind.kind == "array" and kind.children[0][1].kind == "string":
             changes[name] = f"transform({sql}, `an item` -> {change('`an item`')})"
         elif kind.is_nested or kind.kind == "binary":
-            raise SpecError(
-                f"column '{name}' is {kind}, not text", spec.at("fields"), "Use a derive step for its parts."
-            )
+            message = f"column '{name}' is {kind}, not text"
+            raise SpecError(message, spec.at("fields"), "Use a derive step for its parts.")
         elif kind.kind == "string":
             changes[name] = change(sql)
     scope.flow.assign(changes)

@@ -1,7 +1,5 @@
 """Transforms that fetch columns from a link, without multiplying rows by accident."""
 
-from __future__ import annotations
-
 from lakelogic_spark.compiler.constants import Constant, unify
 from lakelogic_spark.compiler.links import broadcast_hint, key_pair
 from lakelogic_spark.compiler.plan import LinkCheck
@@ -42,17 +40,13 @@ def join(spec: Settings, scope: Scope) -> None:
     fields, defaults = spec["fields"], spec.section("defaults")
     for name in defaults:
         if not find(name, fields):
-            raise SpecError(
-                f"'{name}' has a default but is not in 'fields'", defaults.key_at(name), suggest(name, fields)
-            )
+            message = f"'{name}' has a default but is not in 'fields'"
+            raise SpecError(message, defaults.key_at(name), suggest(name, fields))
     wanted = {}
     for position, name in enumerate(fields):
         given = find(name, defaults)
-        wanted[spec.get("prefix", "") + name] = (
-            name,
-            fields.at(position),
-            Constant.at(defaults, given) if given else None,
-        )
+        default = Constant.at(defaults, given) if given else None
+        wanted[spec.get("prefix", "") + name] = (name, fields.at(position), default)
     _fetch(spec, scope, wanted)
 
 
@@ -80,11 +74,8 @@ def _fetch(
         matches += keyless if kind in ("right", "full") else ""
     changes = {}
     for (output, (_, _, default)), name, slot in zip(wanted.items(), sources, slots, strict=True):
-        changes[output] = (
-            f"coalesce({', '.join(unify([(slot, link.type_of(name))], [default], utc=scope.run.utc))})"
-            if default
-            else slot
-        )
+        choices = unify([(slot, link.type_of(name))], [default], utc=scope.run.utc) if default else ()
+        changes[output] = f"coalesce({', '.join(choices)})" if choices else slot
     right = f"(SELECT {broadcast_hint(scope, spec)}* FROM ({matches}) AS matches)"
     flow.query(rows.expressions(changes), f"FROM {rows.sql} {kind.upper()} JOIN {right} ON {ours} = {_KEY}")
     if scope.changes_row_count:
@@ -103,14 +94,8 @@ def _distinct(matches: str, types: Columns) -> str:
 
 
 def _conflict(spec: Settings, keys: list[str], masked: bool) -> Problem:
-    named = (
-        "some keys"
-        if masked
-        else f"{spec['key']} = "
-        + ", ".join(f"'{key}'" for key in keys[:10])
-        + (" and more" if keys[10:] else "")
-    )
+    listed = ", ".join(f"'{key}'" for key in keys[:10]) + (" and more" if keys[10:] else "")
+    named = "some keys" if masked else f"{spec['key']} = {listed}"
     hint = "Leave one row per key with the link's 'filter' or 'query', or use a join with 'many: true'."
-    return Problem(
-        f"link '{spec['reference']}' has rows that disagree for {named}", spec.at("reference"), hint
-    )
+    message = f"link '{spec['reference']}' has rows that disagree for {named}"
+    return Problem(message, spec.at("reference"), hint)

@@ -1,7 +1,5 @@
 """Transforms that change what a row stands for."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -62,11 +60,8 @@ def rollup(spec: Settings, scope: Scope) -> None:
     if "key_expr" in spec:
         key = scope.user_sql(spec, "key_expr")
     elif keys:
-        key = (
-            keys[0][0]
-            if len(keys) == 1
-            else f"concat_ws('||', {', '.join(as_text(*k, utc=scope.run.utc) for k in keys)})"
-        )
+        texts = ", ".join(as_text(*operand, utc=scope.run.utc) for operand in keys)
+        key = keys[0][0] if len(keys) == 1 else f"concat_ws('||', {texts})"
         key = f"CASE WHEN {' OR '.join(f'{sql} IS NOT NULL' for sql, _ in keys)} THEN {key} END"
     secret = next((field for field in scope.contract.masked if field.name.lower() in mentions(key)), None)
     if secret and spec.get("rollup_keys_column", True):
@@ -79,12 +74,8 @@ def rollup(spec: Settings, scope: Scope) -> None:
             (counting or "", f"size({collect}({key}))"),
         ]
     if run_ids := find(spec.get("upstream_run_id_column", "_upstream_lakelogic_run_id") or "", rows.columns):
-        outputs.append(
-            (
-                spec.get("upstream_run_ids_column", "_upstream_lakelogic_run_ids"),
-                f"array_sort({collect}({identifier(run_ids)}))",
-            )
-        )
+        column = spec.get("upstream_run_ids_column", "_upstream_lakelogic_run_ids")
+        outputs.append((column, f"array_sort({collect}({identifier(run_ids)}))"))
     outputs = [(name, sql) for name, sql in outputs if name]
     if not groups and not outputs:
         raise SpecError("rollup has nothing to output", spec.where, "Add 'group_by' or 'aggregations'.")
@@ -147,13 +138,8 @@ def unpivot(spec: Settings, scope: Scope) -> None:
     )
     clauses = f"FROM {rows.sql} LATERAL VIEW inline(array({pairs})) pairs AS {_LABEL}, {_VALUE}"
     outputs = [(spec.get("key_field", "key"), _LABEL), (spec.get("value_field", "value"), _VALUE)]
-    _reshape(
-        scope,
-        "unpivot",
-        ids,
-        outputs,
-        clauses if spec.get("include_nulls") else f"{clauses}\nWHERE {_VALUE} IS NOT NULL",
-    )
+    clauses += "" if spec.get("include_nulls") else f"\nWHERE {_VALUE} IS NOT NULL"
+    _reshape(scope, "unpivot", ids, outputs, clauses)
 
 
 def _reshape(
@@ -163,9 +149,8 @@ def _reshape(
     flow, expressions = scope.flow, {name: identifier(name) for name in kept}
     for name, sql in outputs:
         if find(name, expressions):
-            raise SpecError(
-                f"{step} gives two columns named '{name}'", flow.where, "Give each output its own name."
-            )
+            message = f"{step} gives two columns named '{name}'"
+            raise SpecError(message, flow.where, "Give each output its own name.")
         expressions[name] = sql
     carried = None if step == "unpivot" else ()
     flow.query(expressions, clauses, carried=carried, closed=True, user_sql=user_sql or (), parts=parts or ())
@@ -184,11 +169,8 @@ def _settings_for(spec: Settings, key: str, names: list[str], *, fold: bool = Tr
     for written, value in settings.items():
         name = find(written, names) if fold else written if written in names else None
         if name is None:
-            raise SpecError(
-                f"{key} names '{written}', which this step does not use",
-                settings.key_at(written),
-                suggest(written, names),
-            )
+            message = f"{key} names '{written}', which this step does not use"
+            raise SpecError(message, settings.key_at(written), suggest(written, names))
         found[name] = value
     return found
 
@@ -200,11 +182,8 @@ def _pivot_name(spec: Settings, column: str, label: str) -> str:
 
     def value(match: re.Match[str]) -> str:
         if match[1] not in tokens:
-            raise SpecError(
-                f"name_template has no token '{match[0]}'",
-                spec.at("name_template"),
-                suggest(match[1], tokens),
-            )
+            message = f"name_template has no token '{match[0]}'"
+            raise SpecError(message, spec.at("name_template"), suggest(match[1], tokens))
         return str(tokens[match[1]])
 
     return re.sub(r"\{(\w+)\}", value, template)

@@ -1,17 +1,15 @@
 """Transforms that remove or multiply rows."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from dataclasses import replace
 
+from lakelogic_spark.compiler.casts.convert import sort_key
 from lakelogic_spark.compiler.casts.json_sql import opened
-from lakelogic_spark.compiler.casts.ordering import sort_key
 from lakelogic_spark.compiler.checks.groups import Check, Conversion
 from lakelogic_spark.compiler.scope import Scope
 from lakelogic_spark.compiler.transforms.registry import Effect, computes, named_by, transform
-from lakelogic_spark.errors import SpecError, warning
+from lakelogic_spark.errors import SpecError
 from lakelogic_spark.spec.settings import Settings
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import all_of, identifier, literal
@@ -67,7 +65,7 @@ def deduplicate(spec: Settings, scope: Scope) -> None:
     keys, order = scope.names(spec, "on"), scope.names(spec, "sort_by")
     if not order:
         message = "deduplicate has no sort_by, so the row that stays is chosen by its content"
-        scope.flow.plan.warnings.append(warning(message, spec.where, "Add sort_by to keep the newest."))
+        scope.flow.warn(message, spec.where, "Add sort_by to keep the newest.")
     _keep_first(scope, spec, "deduplicate", keys, order)
 
 
@@ -87,21 +85,15 @@ def _keep_first(scope: Scope, spec: Settings, step: str, keys: list[str], order:
         field = scope.model_field(name)
         if field is None or kind != STRING or field.type.is_nested or scope.contract.as_text:
             return sortable(value, kind), f"{value} IS NULL"
-        cast = scope.cast(
-            name,
-            replace(field.type, precision=0) if field.type.kind == "string" else field.type,
-            field.where,
-        )
+        unlimited = replace(field.type, precision=0) if field.type.kind == "string" else field.type
+        cast = scope.cast(name, unlimited, field.where)
         return cast.value, cast.null_is_valid or f"{cast.value} IS NULL"
 
     for key in keys:
         value, absent = typed(key)
         # A key that does not convert is its own key, and reaches the type check.
-        groups += (
-            [value]
-            if value == identifier(key)
-            else [value, f"CASE WHEN {value} IS NULL THEN {sortable(*scope.operand(key))} END"]
-        )
+        unconverted = f"CASE WHEN {value} IS NULL THEN {sortable(*scope.operand(key))} END"
+        groups += [value] if value == identifier(key) else [value, unconverted]
         present.append(f"NOT ({absent})")
     rule = f"{'__'.join(keys)}_required_for_dedup"
     bypass = spec.get("blank_keys") == "keep" or scope.defer(keys, rule)
@@ -143,11 +135,8 @@ def explode(spec: Settings, scope: Scope) -> None:
     elif kind.kind == "array":
         elements = value
     else:
-        raise SpecError(
-            f"column '{name}' is {kind}, not an array",
-            spec.at("field"),
-            "Explode an array, or JSON array text.",
-        )
+        message = f"column '{name}' is {kind}, not an array"
+        raise SpecError(message, spec.at("field"), "Explode an array, or JSON array text.")
     _one_row_each(scope, "explode", spec.get("output", name), f"explode_outer({elements})")
 
 
@@ -155,9 +144,8 @@ def explode(spec: Settings, scope: Scope) -> None:
 def date_range_explode(spec: Settings, scope: Scope) -> None:
     interval = re.fullmatch(r"\s*([1-9]\d{0,4})\s*([a-z]+?)s?\s*", spec.get("interval", "1d").lower())
     if not interval or interval[2] not in _UNITS:
-        raise SpecError(
-            f"'{spec['interval']}' is not an interval", spec.at("interval"), "Write it like 1d, 2w or 1mo."
-        )
+        hint = "Write it like 1d, 2w or 1mo."
+        raise SpecError(f"'{spec['interval']}' is not an interval", spec.at("interval"), hint)
     names = [scope.name(spec, key) for key in ("start_col", "end_col") if key in spec]
     conversions = [Conversion(name, scope.cast(name, DATE, spec.where), DATE, spec.where) for name in names]
     start, *given_end = (conversion.cast.value for conversion in conversions)
@@ -170,13 +158,8 @@ def date_range_explode(spec: Settings, scope: Scope) -> None:
         f"[{scope.flow.phase}] Rule failed: "
         f"{rule} ({names[0]} is not NULL or after {' or '.join([*names[1:], 'today'])})"
     )
-    ordered = Check(
-        rule,
-        f"(coalesce({start} <= {end}, FALSE) OR NOT {readable})",
-        message,
-        "validity",
-        where=spec.where,
-    )
+    passes = f"(coalesce({start} <= {end}, FALSE) OR NOT {readable})"
+    ordered = Check(rule, passes, message, "validity", where=spec.where)
     scope.flow.add_checks(
         scope.label, checks=[*(check for c in conversions for check in c.checks()), ordered]
     )

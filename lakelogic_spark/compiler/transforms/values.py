@@ -1,7 +1,5 @@
 """Transforms that compute one column from others."""
 
-from __future__ import annotations
-
 import re
 
 from lakelogic_spark.compiler.casts.convert import Cast
@@ -10,7 +8,7 @@ from lakelogic_spark.compiler.checks.groups import Conversion
 from lakelogic_spark.compiler.constants import Constant, unify
 from lakelogic_spark.compiler.scope import Scope
 from lakelogic_spark.compiler.transforms.registry import Effect, computes, named_by, transform
-from lakelogic_spark.errors import SpecError, warning
+from lakelogic_spark.errors import SpecError
 from lakelogic_spark.spec.settings import Settings
 from lakelogic_spark.sql.quoting import all_of, literal
 from lakelogic_spark.sql.scanning import calls, mentions
@@ -48,11 +46,8 @@ def derive(spec: Settings, scope: Scope) -> None:
         raise SpecError("derive needs 'sql'", spec.where, "Add the expression for the column.")
     rows = scope.flow.count_and_split() if scope.changes_row_count else scope.flow.drop_rejected()
     sql = scope.user_sql(spec, key)
-    scope.flow.query(
-        rows.expressions({spec["field"]: sql}),
-        f"FROM {rows.sql} AS {scope.flow.alias([sql])}",
-        user_sql=[sql],
-    )
+    source = f"FROM {rows.sql} AS {scope.flow.alias([sql])}"
+    scope.flow.query(rows.expressions({spec["field"]: sql}), source, user_sql=[sql])
     if scope.changes_row_count:
         scope.flow.count_after("derive")
 
@@ -114,9 +109,7 @@ def bucket(spec: Settings, scope: Scope) -> None:
         }:
             bins.append((bounds, Constant.at(item, "label")))
         else:
-            scope.flow.plan.warnings.append(
-                warning("a bin with no bound is skipped", item.where, "Use 'default' for the rest.")
-            )
+            scope.flow.warn("a bin with no bound is skipped", item.where, "Use 'default' for the rest.")
     value, kind = scope.operand(name)
     if kind == STRING and bins and all(bound.is_number for bounds, _ in bins for bound in bounds.values()):
         (value,), kind = read_as(scope, spec, [name], DOUBLE), DOUBLE
@@ -147,9 +140,8 @@ def json_extract(spec: Settings, scope: Scope) -> None:
     path = spec["path"] if spec["path"].startswith("$") else f"$.{spec['path']}"
     parts = list(_PATH_PART.finditer(path, 1))
     if "".join(part[0] for part in parts) != path[1:]:
-        raise SpecError(
-            f"'{spec['path']}' is not a JSON path", spec.at("path"), 'Write it like $.a.b[0] or $."my key".'
-        )
+        message = f"'{spec['path']}' is not a JSON path"
+        raise SpecError(message, spec.at("path"), 'Write it like $.a.b[0] or $."my key".')
     if any(part["index"] == "*" for part in parts):
         value = f"get_json_object({source}, {literal(path)})"
     else:

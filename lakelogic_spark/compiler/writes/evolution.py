@@ -1,7 +1,5 @@
 """How a batch's columns fit an existing table, so that no write casts or drops a value."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from lakelogic_spark.compiler.casts.convert import cast
@@ -36,9 +34,8 @@ def evolve(ours: Columns, stored: Columns | None, spec: TargetSpec, table: str) 
                 "Give the field that type in the model. To change the table, "
                 "use evolution 'compatible' for a wider number, or overwrite it with evolution 'overwrite'."
             )
-            conflicts.append(
-                Problem(f"column '{name}' is {kind} here and {theirs} in {table}", spec.where, hint)
-            )
+            message = f"column '{name}' is {kind} here and {theirs} in {table}"
+            conflicts.append(Problem(message, spec.where, hint))
             continue
         columns[found], expressions[found] = joined, cast(identifier(name), kind, joined).value
     if conflicts:
@@ -49,16 +46,10 @@ def evolve(ours: Columns, stored: Columns | None, spec: TargetSpec, table: str) 
     lacking = [name for name in stored if name not in columns]
     if spec.evolution == "strict" and (added or lacking):
         what = f"would add {', '.join(added)} to" if added else f"lacks {', '.join(lacking)} of"
-        raise DataError(
-            f"the batch {what} {table}, and schema_policy.evolution is strict",
-            spec.where,
-            "Change the table or the policy.",
-        )
-    notes = (
-        [warning(f"the batch lacks {', '.join(lacking)} of {table}; new rows get NULL there", spec.where)]
-        if lacking
-        else []
-    )
+        message = f"the batch {what} {table}, and schema_policy.evolution is strict"
+        raise DataError(message, spec.where, "Change the table or the policy.")
+    message = f"the batch lacks {', '.join(lacking)} of {table}; new rows get NULL there"
+    notes = [warning(message, spec.where)] if lacking else []
     return Evolution(columns, expressions, bool(added), widened, tuple(notes))
 
 

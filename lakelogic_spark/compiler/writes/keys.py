@@ -1,14 +1,11 @@
 """For merge and scd2: bring a batch down to one row per key, or per key and time."""
 
-from __future__ import annotations
-
-from lakelogic_spark.compiler.casts.ordering import sort_key
+from lakelogic_spark.compiler.casts.convert import sort_key
 from lakelogic_spark.compiler.checks.groups import Check, Conversion
 from lakelogic_spark.compiler.output import generated_columns, unknown_columns
 from lakelogic_spark.compiler.relation import Relation
 from lakelogic_spark.compiler.scope import Scope
 from lakelogic_spark.compiler.writes.merge import is_delete
-from lakelogic_spark.errors import warning
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier, identifiers
 from lakelogic_spark.sql.text import sortable
@@ -27,23 +24,15 @@ def one_row_per_key(scope: Scope, *, already_unique: bool) -> None:
     sequence = [scope.rows.resolve(name, target.where) for name in target.sequence_by]
     for name in sequence:
         if scope.rows.type_of(name) == STRING and not scope.model_field(name) and not scope.rows.open:
-            flow.plan.warnings.append(
-                warning(
-                    f"'{name}' orders the rows as text, where '9' is after '10'",
-                    target.where,
-                    "Give it a type in the model.",
-                )
-            )
+            message = f"'{name}' orders the rows as text, where '9' is after '10'"
+            flow.warn(message, target.where, "Give it a type in the model.")
     groups = [sortable(*scope.operand(name)) for name in keys]
     if target.scd2 and target.scd2.timestamp:
         name = scope.rows.resolve(target.scd2.timestamp, target.scd2.where)
         time = Conversion(name, scope.cast(name, TIMESTAMP, target.scd2.where), TIMESTAMP)
-        blank = Check(
-            f"{name}_required_for_scd2",
-            f"NOT ({time.cast.null_is_valid})",
-            f"[post] Rule failed: {name}_required_for_scd2 ({name} IS NOT NULL)",
-            "completeness",
-        )
+        rule = f"{name}_required_for_scd2"
+        message = f"[post] Rule failed: {rule} ({name} IS NOT NULL)"
+        blank = Check(rule, f"NOT ({time.cast.null_is_valid})", message, "completeness")
         flow.add_checks("times", checks=[*time.checks(), blank] if time.cast.null_is_valid else [])
         groups.append(time.cast.value)
     if already_unique:
@@ -73,11 +62,8 @@ def one_row_per_key(scope: Scope, *, already_unique: bool) -> None:
             f"AS {_VARIANT} FROM ({latest})"
         )
         agreed = f"SELECT *, max({_VARIANT}) OVER ({partition}) = 1 AS {_AGREES} FROM ({ranked})"
-        flow.query(
-            rows.expressions(),
-            f"FROM ({agreed}) WHERE {_COPY} = 1 OR NOT {_AGREES}",
-            carried=[*rows.hidden, _AGREES],
-        )
+        clauses = f"FROM ({agreed}) WHERE {_COPY} = 1 OR NOT {_AGREES}"
+        flow.query(rows.expressions(), clauses, carried=[*rows.hidden, _AGREES])
     flow.mark_nondeterministic(f"{target.strategy} shuffles the rows")
     flow.count_after(f"{target.strategy}_keys")
     if not target.pick_one:

@@ -1,9 +1,6 @@
 """The MERGE of `strategy: merge`. Running it twice leaves what running it once does."""
 
-from __future__ import annotations
-
-from lakelogic_spark.compiler.casts.convert import cast
-from lakelogic_spark.compiler.casts.ordering import sort_key
+from lakelogic_spark.compiler.casts.convert import cast, sort_key
 from lakelogic_spark.compiler.plan import RunConstants
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.target import Deletes, TargetSpec
@@ -19,11 +16,8 @@ def soft_delete_columns(contract: Contract) -> Columns:
     deletes = contract.target.deletes
     if not deletes or not deletes.flag:
         return {}
-    usual = {
-        deletes.flag: BOOLEAN if isinstance(deletes.flag_value, bool) else STRING,
-        deletes.time_column: TIMESTAMP,
-        deletes.reason_column: STRING,
-    }
+    flag_type = BOOLEAN if isinstance(deletes.flag_value, bool) else STRING
+    usual = {deletes.flag: flag_type, deletes.time_column: TIMESTAMP, deletes.reason_column: STRING}
     return {
         name: field.type if (field := contract.field(name)) else kind for name, kind in usual.items() if name
     }
@@ -51,13 +45,8 @@ def soft_delete_values(contract: Contract, batch: Columns, run: RunConstants) ->
         deletes.time_column: (when, "NULL"),
         deletes.reason_column: (literal(DELETE_REASON), "NULL"),
     }
-    return {
-        name: (
-            f"CASE WHEN {is_delete(deletes)} THEN try_cast({values[name][0]} "
-            f"AS {kind.sql}) ELSE CAST({values[name][1]} AS {kind.sql}) END"
-        )
-        for name, kind in columns.items()
-    }
+    either = "CASE WHEN {0} THEN try_cast({1} AS {3}) ELSE CAST({2} AS {3}) END"
+    return {n: either.format(is_delete(deletes), *values[n], kind.sql) for n, kind in columns.items()}
 
 
 def same_key(spec: TargetSpec, columns: Columns) -> str:

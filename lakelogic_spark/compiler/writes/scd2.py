@@ -5,8 +5,6 @@ that changes no tracked column is left out, and periods, numbers and reasons are
 So the order in which changes arrive matters as little as it can.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from lakelogic_spark.compiler.casts.convert import cast
@@ -49,11 +47,8 @@ def scd2_columns(contract: Contract, batch: Columns) -> Columns:
             or (name == scd2.version and kind.is_integer)
         ):
             field = contract.field(name)
-            raise SpecError(
-                f"scd2 cannot write '{name}' as {kind}",
-                field.where if field else None,
-                f"Declare it as {usual[name]}.",
-            )
+            message = f"scd2 cannot write '{name}' as {kind}"
+            raise SpecError(message, field.where if field else None, f"Declare it as {usual[name]}.")
     return batch | {name: kind for name, kind in generated.items() if not find(name, batch)}
 
 
@@ -71,11 +66,8 @@ class Timeline:
         """A query for the versions to insert, update or delete. `stored` is a relation with `columns`."""
         scd2, generated = self.scd2, self._generated(first_load)
         is_new = f"NOT {_STORED} OR NOT ({_OLD} <=> {self._period(generated)})"
-        kept = select_list(
-            {name: generated.get(name, identifier(name)) for name in self.columns}
-            | {_GONE: "FALSE", _DIFFERS: is_new},
-            [_REPLACES],
-        )
+        values = {name: generated.get(name, identifier(name)) for name in self.columns}
+        kept = select_list(values | {_GONE: "FALSE", _DIFFERS: is_new}, [_REPLACES])
         gone = select_list(
             {name: identifier(name) for name in self.columns} | {_GONE: "TRUE", _DIFFERS: "TRUE"}, [_REPLACES]
         )
@@ -199,11 +191,8 @@ class Timeline:
             scd2.version: f"row_number() {over}",
         }
         if scd2.reason:
-            differs = [
-                f"CASE WHEN NOT ({self._sortable(n)} <=> lag({self._sortable(n)}) {over}) "
-                f"THEN {literal(n)} END"
-                for n in scd2.track
-            ]
+            tracked = {literal(name): self._sortable(name) for name in scd2.track}
+            differs = [f"CASE WHEN NOT ({v} <=> lag({v}) {over}) THEN {n} END" for n, v in tracked.items()]
             old = f"{_OLD}.{identifier(self._name(scd2.reason))}"
             whole_key = f"OVER ({self._window().partition(' ORDER BY ')[0]})"
             opening = (
@@ -214,16 +203,9 @@ class Timeline:
             values[scd2.reason] = f"CASE WHEN {is_first} THEN {opening} ELSE {later} END"
         if scd2.surrogate:
             # Two changes on one day would share a date.
-            by_time = (
-                start_type == DATE
-                and scd2.timestamp
-                and self._type(scd2.timestamp).kind.startswith("timestamp")
-            )
-            moment = (
-                f"CASE WHEN {is_first} THEN {literal(scd2.first_start)} ELSE CAST({_TIME} AS STRING) END"
-                if by_time
-                else start
-            )
+            has_time = scd2.timestamp and self._type(scd2.timestamp).kind.startswith("timestamp")
+            exact = f"CASE WHEN {is_first} THEN {literal(scd2.first_start)} ELSE CAST({_TIME} AS STRING) END"
+            moment = exact if start_type == DATE and has_time else start
             hashed = key_hash(
                 [f"CAST({sql} AS STRING)" for sql in (*map(identifier, self.contract.target.key), moment)]
             )
@@ -254,19 +236,15 @@ class Timeline:
         for name in settings.section("default_values"):
             defaults = settings["default_values"]
             if not find(name, self.columns):
-                raise SpecError(
-                    f"the output has no column '{name}'", defaults.key_at(name), suggest(name, self.columns)
-                )
+                message = f"the output has no column '{name}'"
+                raise SpecError(message, defaults.key_at(name), suggest(name, self.columns))
             given[self._name(name)] = Constant.at(defaults, name).compared_with(name, self._type(name))
 
         def usual(kind: DataType) -> str:
             if kind.is_temporal:
                 return literal(scd2.first_start)
-            return (
-                "-1"
-                if kind.is_numeric
-                else {"string": "'Unknown'", "boolean": "FALSE"}.get(kind.kind, "NULL")
-            )
+            others = {"string": "'Unknown'", "boolean": "FALSE"}
+            return "-1" if kind.is_numeric else others.get(kind.kind, "NULL")
 
         return [
             f"try_cast({given.get(name) or usual(kind)} AS {kind.sql})" for name, kind in self.columns.items()

@@ -1,21 +1,9 @@
 """Any report as one self-contained page."""
 
-from __future__ import annotations
-
 from lakelogic_spark.reports.diff import DiffReport
+from lakelogic_spark.reports.html import parts
 from lakelogic_spark.reports.html import run as html_run
-from lakelogic_spark.reports.html.parts import (
-    Html,
-    badge,
-    heading,
-    markup,
-    notices,
-    page,
-    section,
-    table,
-    tag,
-    tiles,
-)
+from lakelogic_spark.reports.html.parts import Html, badge, markup, section, table, tag
 from lakelogic_spark.reports.html.validation import validation
 from lakelogic_spark.reports.migration import MigrationReport
 from lakelogic_spark.reports.model import Report
@@ -28,13 +16,13 @@ _TONES = {"succeeded": "good", "failed": "bad"}
 
 def render(report: object) -> str:
     if isinstance(report, RunReport):
-        return page(f"{report.contract}: {report.status}", _run(report))
+        return parts.page(f"{report.contract}: {report.status}", _run(report))
     if isinstance(report, MigrationReport):
-        return page(f"{report.name}: {report.status}", _migration(report))
+        return parts.page(f"{report.name}: {report.status}", _migration(report))
     if isinstance(report, ProjectReport):
-        return page(f"Run {report.run_id}", _folder(report))
+        return parts.page(f"Run {report.run_id}", _folder(report))
     if isinstance(report, DiffReport):
-        return page(f"{report.new}: {report.headline}", _diff(report))
+        return parts.page(f"{report.new}: {report.headline}", _diff(report))
     raise TypeError(f"no page for {type(report).__name__}")
 
 
@@ -53,24 +41,18 @@ def _top(title: str, report: Report, source: object) -> Html:
         "Run id": report.run_id,
     }
     status = _status(report.status, dry_run=report.dry_run)
-    return markup(heading(title, status, facts), notices(report.error, report.warnings))
+    return markup(parts.heading(title, status, facts), parts.notices(report.error, report.warnings))
 
 
 def _run(report: RunReport) -> Html:
     rows, title, source = report.rows, report.contract, report.source.get("location")
     if isinstance(report, ReplayReport):
         title, source = f"Replay of {title}", None
-        figures = [
-            ("selected", rows.read, ""),
-            ("returned", report.returned, "good"),
-            ("removed", rows.removed, ""),
-        ]
-        figures += [
-            ("failed again", report.failed, "bad"),
-            ("held", sum(h.rows for h in report.held), "warn"),
-        ]
+        figures = [("selected", rows.read, ""), ("returned", report.returned, "good")]
+        figures += [("removed", rows.removed, ""), ("failed again", report.failed, "bad")]
+        figures += [("held", sum(item.rows for item in report.held), "warn")]
         held = table(("rows", "reason"), ((item.rows, item.reason) for item in report.held))
-        counts = markup(tiles(figures), section("Held, since replaying them would be unsound", held))
+        counts = markup(parts.tiles(figures), section("Held, since replaying them would be unsound", held))
     elif report.source.get("nothing_new"):
         counts = tag("p.notice.plain", "There was nothing new to read.")
     elif report.status == "skipped":
@@ -100,19 +82,12 @@ def _migration(report: MigrationReport) -> Html:
 
 
 def _folder(report: ProjectReport) -> Html:
-    lines = (
-        (
-            tag("a", run.contract, href=f"#run{n}"),
-            _status(run.status),
-            run.rows.read,
-            run.rows.quarantined,
-            run.rows.accepted,
-        )
-        for n, run in enumerate(report.contracts)
-    )
+    links = (tag("a", run.contract, href=f"#run{n}") for n, run in enumerate(report.contracts))
+    runs = zip(links, report.contracts, strict=True)
+    lines = ((link, _status(r.status), r.rows.read, r.rows.quarantined, r.rows.accepted) for link, r in runs)
     status = _status(report.status, dry_run=any(run.dry_run for run in report.contracts))
     return markup(
-        heading(f"{len(report.contracts)} contracts", status, {"Run id": report.run_id}),
+        parts.heading(f"{len(report.contracts)} contracts", status, {"Run id": report.run_id}),
         section("In the order they ran", table(("contract", "", "read", "quarantined", "accepted"), lines)),
         (tag("article", _run(run), id=f"run{n}") for n, run in enumerate(report.contracts)),
     )
@@ -129,7 +104,7 @@ def _diff(report: DiffReport) -> Html:
         return tag("small", "↳ ", text) if isinstance(text, str) and text.startswith("  ") else text
 
     return markup(
-        heading("Contract diff", status, {"Old": report.old, "New": report.new}),
-        notices(report.error, report.warnings),
+        parts.heading("Contract diff", status, {"Old": report.old, "New": report.new}),
+        parts.notices(report.error, report.warnings),
         (section(s.title, table(s.header, ([*map(cell, row)] for row in s.rows))) for s in report.sections()),
     )

@@ -1,7 +1,5 @@
 """The pieces of a page. Only `Html` passes unescaped, and only this module's functions make it."""
 
-from __future__ import annotations
-
 import html
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import resources

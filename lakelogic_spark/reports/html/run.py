@@ -1,7 +1,5 @@
 """The parts of a page that follow rows through a contract or a load."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from lakelogic_spark.reports.html.parts import Html, badge, bar, markup, section, table, tag, tiles, value
@@ -11,15 +9,8 @@ _RULES_OPEN = 5
 
 
 def ledger_tiles(rows: Ledger) -> Html:
-    return tiles(
-        [
-            ("read", rows.read, ""),
-            ("removed", rows.removed, ""),
-            ("added", rows.added, ""),
-            ("quarantined", rows.quarantined, "bad"),
-            ("accepted", rows.accepted, "good"),
-        ]
-    )
+    tones = {"quarantined": "bad", "accepted": "good"}
+    return tiles((name, count, tones.get(name, "")) for name, count in vars(rows).items())
 
 
 def flow(rows: Ledger, steps: Sequence[StepCount]) -> Html:
@@ -32,15 +23,12 @@ def flow(rows: Ledger, steps: Sequence[StepCount]) -> Html:
         stages.append((step.name, step.rows_out, step.rows_out - step.rows_in, "warn"))
         present = step.rows_out
     whole = max(count for _, count, _, _ in stages)
-    lines = (
-        (
-            tag("td.label", name),
-            tag("td.figure", f"{change:+,}" if change else ""),
-            count,
-            bar([(count, "good" if position == len(stages) else "plain"), (-change, tone)], whole),
+    lines = []
+    for position, (name, count, change, tone) in enumerate(stages, 1):
+        shares = bar([(count, "good" if position == len(stages) else "plain"), (-change, tone)], whole)
+        lines.append(
+            (tag("td.label", name), tag("td.figure", f"{change:+,}" if change else ""), count, shares)
         )
-        for position, (name, count, change, tone) in enumerate(stages, 1)
-    )
     return section("From read to accepted", table(("", "", "", ""), lines))
 
 

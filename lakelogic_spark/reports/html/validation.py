@@ -1,7 +1,5 @@
 """The parts of a page that show a validation."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from lakelogic_spark.reports.html.parts import Html, bar, markup, section, table, tag, tiles, value
@@ -15,14 +13,9 @@ def validation(result: ValidationResult) -> Html:
         *((kind, getattr(result, kind), "bad") for kind in ("missing", "extra", "changed")),
         *([("within tolerance", result.tolerated, "warn")] if result.tolerated else []),
     ]
-    schema = [
-        *((name, "only in the source") for name in result.schema.missing),
-        *((name, "only in the target") for name in result.schema.extra),
-        *(
-            (name, f"{old} in the source, {new} in the target")
-            for name, (old, new) in result.schema.retyped.items()
-        ),
-    ]
+    schema = [(name, "only in the source") for name in result.schema.missing]
+    schema += [(name, "only in the target") for name in result.schema.extra]
+    schema += [(n, f"{a} in the source, {b} in the target") for n, (a, b) in result.schema.retyped.items()]
     worst = sorted(result.columns.items(), key=lambda entry: -entry[1])
     columns = ((name, count, bar([(count, "bad")], result.changed)) for name, count in worst)
     by_kind = {
@@ -42,24 +35,18 @@ def validation(result: ValidationResult) -> Html:
 
 
 def _buckets(result: ValidationResult) -> Html:
-    cells = (
-        tag(
-            f"span.{'bad' if bucket.differs else 'good' if bucket.source_rows else 'plain'}",
-            "≠" if bucket.differs else "",
-            title=f"bucket {number}: {bucket.source_rows:,} source rows, {bucket.target_rows:,} target rows",
-        )
-        for number, bucket in enumerate(result.buckets)
-    )
+    cells = []
+    for number, bucket in enumerate(result.buckets):
+        tone = "bad" if bucket.differs else "good" if bucket.source_rows else "plain"
+        counts = f"bucket {number}: {bucket.source_rows:,} source rows, {bucket.target_rows:,} target rows"
+        cells.append(tag(f"span.{tone}", "≠" if bucket.differs else "", title=counts))
     differing, sample = sum(bucket.differs for bucket in result.buckets), result.sample
     legend = (
         "Rows are spread by their key's hash. Red buckets differ, green ones match, grey ones are empty. "
         f"Rows sampled: {sample.rows:,}; differing: {sample.differing:,}."
     )
-    return section(
-        f"Buckets: {differing:,} of {len(result.buckets):,} differ",
-        tag("div.map", cells),
-        tag("small", legend),
-    )
+    title = f"Buckets: {differing:,} of {len(result.buckets):,} differ"
+    return section(title, tag("div.map", cells), tag("small", legend))
 
 
 def _some(title: str, examples: Sequence[Example], total: int) -> str:

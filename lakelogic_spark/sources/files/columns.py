@@ -1,7 +1,5 @@
 """What all formats share: columns united by name, partition folders, null_values and flatten_nested."""
 
-from __future__ import annotations
-
 import datetime
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -48,16 +46,10 @@ def united(frames: Sequence[DataFrame]) -> tuple[DataFrame, list[str]]:
     names: dict[str, str] = {}
     for columns in own:
         names |= {folded: name for folded, name in columns.items() if folded not in names}
-    aligned = [
-        _with_data(
-            frame,
-            {
-                name: identifier(columns[folded]) if folded in columns else "CAST(NULL AS STRING)"
-                for folded, name in names.items()
-            },
-        )
-        for frame, columns in zip(frames, own, strict=True)
-    ]
+    aligned = []
+    for frame, columns in zip(frames, own, strict=True):
+        values = {name: identifier(columns[key]) for key, name in names.items() if key in columns}
+        aligned.append(_with_data(frame, dict.fromkeys(names.values(), "CAST(NULL AS STRING)") | values))
     while len(aligned) > 1:
         aligned = [*aligned[2:], aligned[0].union(aligned[1])]
     return aligned[0], [
@@ -129,9 +121,8 @@ def flattened(
         chosen = [name for name in names if not find(name, expected)]
     else:
         if unknown := [name for name in wanted if not find(name, names)]:
-            raise SpecError(
-                f"flatten_nested names no column '{unknown[0]}'", where, suggest(unknown[0], names)
-            )
+            message = f"flatten_nested names no column '{unknown[0]}'"
+            raise SpecError(message, where, suggest(unknown[0], names))
         chosen = [name for name in names if find(name, wanted)]
     kinds = columns_of(frame)
     texts = [name for name in chosen if kinds[name] == STRING]
@@ -148,11 +139,8 @@ def flattened(
     seen: set[str] = set()
     for name, _ in flat:
         if name.lower() in seen:
-            raise RunError(
-                f"flatten_nested would make two columns named '{name}'",
-                where,
-                "List only the columns to flatten.",
-            )
+            message = f"flatten_nested would make two columns named '{name}'"
+            raise RunError(message, where, "List only the columns to flatten.")
         seen.add(name.lower())
     return _with_data(frame, dict(flat))
 

@@ -137,11 +137,8 @@ class Listing:
             return stated
         if self._is_delta():
             if stated:
-                raise SpecError(
-                    f"{self.location} is a Delta table; read as Parquet, it would give deleted rows too",
-                    self.location.where,
-                    "Set format: delta.",
-                )
+                message = f"{self.location} is a Delta table; read as Parquet, it would give deleted rows too"
+                raise SpecError(message, self.location.where, "Set format: delta.")
             return "delta"
         return stated or self._format_by_name()
 
@@ -174,11 +171,8 @@ class Listing:
         """The files to read. Where some carry the format's extension and no pattern says more, only those."""
         fitting = [path for path in self._matching if _EXTENSIONS.get(extension(path)) == self.format]
         if not self.all_paths and re.match(r"[_.].*\.\w+$", self.location.text.rpartition("/")[2]):
-            raise RunError(
-                f"Spark cannot read {self.location}, because its name starts with '_' or '.'",
-                self.location.where,
-                "Rename the file.",
-            )
+            message = f"Spark cannot read {self.location}, because its name starts with '_' or '.'"
+            raise RunError(message, self.location.where, "Rename the file.")
         return fitting if fitting and not self.options.pattern else self._matching
 
     def files(self) -> list[File]:

@@ -1,7 +1,5 @@
 """Read listed files as one batch, by their format."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 from pyspark.sql import DataFrame
@@ -56,11 +54,9 @@ def _columnar(listing: Listing, files: Sequence[File]) -> DataFrame:
     except SPARK_ERRORS as error:
         if "MERGE" not in condition(error):
             raise
-        raise RunError(
-            f"the files in {listing.location} disagree on the type of a column: {summary(error)}",
-            listing.location.where,
-            "Load each kind of file by itself, choosing it with pattern.",
-        ) from error
+        message = f"the files in {listing.location} disagree on the type of a column: {summary(error)}"
+        hint = "Load each kind of file by itself, choosing it with pattern."
+        raise RunError(message, listing.location.where, hint) from error
     metadata = "_metadata"
     while metadata in map(str.lower, names):
         metadata = f"_{metadata}"

@@ -1,7 +1,5 @@
 """The first bytes of text files, for detection, and their lines, for reading."""
 
-from __future__ import annotations
-
 import re
 import zlib
 from collections.abc import Iterator, Sequence
@@ -89,11 +87,8 @@ class Sampler:
         try:
             text = inflater.decompress(data, HEAD_BYTES)
         except zlib.error:
-            raise RunError(
-                f"{file.path} is not valid gzip",
-                self.listing.location.where,
-                "Check its name and its content.",
-            ) from None
+            message = f"{file.path} is not valid gzip"
+            raise RunError(message, self.listing.location.where, "Check its name and its content.") from None
         return Head(file, text, inflater.eof and not inflater.unused_data and len(data) == file.size)
 
     def long_head(self, file: File) -> Head:

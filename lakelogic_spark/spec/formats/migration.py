@@ -1,7 +1,7 @@
 """Read a migration file into a `Migration`."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -46,13 +46,8 @@ def load_migration(path: str | os.PathLike[str], variables: Mapping[str, object]
     if "filter" in document:
         _check_sql(document, "filter", problems)
         if name := unresolved(document["filter"].replace("\\p{", "").replace("\\P{", "")):
-            problems.append(
-                Problem(
-                    f"'{{{name}}}' has no value in the filter",
-                    document.at("filter"),
-                    f"Pass --var {name}=VALUE.",
-                )
-            )
+            message = f"'{{{name}}}' has no value in the filter"
+            problems.append(Problem(message, document.at("filter"), f"Pass --var {name}=VALUE."))
     migration = Migration(
         name=document.get("name", Path(path).name.split(".")[0]),
         version=document.get("version"),
@@ -113,9 +108,8 @@ def _joins(
         joins.append(Join(right.alias, item.get("type", "INNER"), item["on"], item.at("on")))
     reached = reached or [sources[0]]
     for source in (source for source in sources if sound and source not in reached):
-        problems.append(
-            Problem(f"no join reaches source '{source.name}'", source.where, "Join it, or remove it.")
-        )
+        message = f"no join reaches source '{source.name}'"
+        problems.append(Problem(message, source.where, "Join it, or remove it."))
     return reached[0].alias, tuple(joins)
 
 
@@ -141,9 +135,7 @@ def _fields(
         except ValueError as error:
             problems.append(Problem(error.args[0], item.at("target_type"), error.args[1]))
         expression, where = item.get("expression", "?"), item.at("expression")
-        fields[name.lower()] = MappedField(
-            name, tuple(references), expression, kind, where, item.at("target_type")
-        )
+        fields[name.lower()] = MappedField(name, tuple(references), expression, kind, where)
     return tuple(fields.values())
 
 
@@ -179,9 +171,8 @@ def _check_sql(settings: Settings, key: str, problems: list[Problem], placeholde
 def _target(document: Settings, problems: list[Problem]) -> SourceSpec:
     if "target" in document:
         if "target_table" in document:
-            problems.append(
-                Problem("target and target_table are both given", document.key_at("target"), "Keep one.")
-            )
+            message = "target and target_table are both given"
+            problems.append(Problem(message, document.key_at("target"), "Keep one."))
         # The top-level connection is the sources'; the target uses it only if it has a connection too.
         shared = (
             document.section("connection") if "connection" in document["target"] else Settings(document.where)
@@ -198,11 +189,8 @@ def _target(document: Settings, problems: list[Problem]) -> SourceSpec:
 def _validation(settings: Settings, fields: tuple[MappedField, ...], problems: list[Problem]) -> Validation:
     size = settings.get("table_size", "medium")
     chosen = {"count_tolerance": 0, **PRESETS[size], **settings.section("presets").section(size), **settings}
-    keys, written, names = (
-        settings.entries("key_columns"),
-        settings.section("rules"),
-        [f.name for f in fields],
-    )
+    keys, written = settings.entries("key_columns"), settings.section("rules")
+    names = [item.name for item in fields]
     rules: dict[str, ColumnRule] = {}
     for name, rule in written.items():
         try:
@@ -222,15 +210,10 @@ def _validation(settings: Settings, fields: tuple[MappedField, ...], problems: l
         return Validation()
 
 
-def _unrepeatable(migration: Migration) -> list[Problem]:
+def _unrepeatable(migration: Migration) -> Iterator[Problem]:
     ignored = {name.lower() for name, rule in migration.validation.rules.items() if rule.ignore}
-    return [
-        warning(
-            f"field '{item.name}' has another value each time, so it will not validate",
-            item.where,
-            f"Add '{item.name}: ignore' under validation.rules.",
-        )
-        for item in migration.fields
-        if item.name.lower() not in ignored
-        and (calls(item.expression) & (_UNREPEATABLE | _CLOCKS) or mentions(item.expression) & _CLOCKS)
-    ]
+    for item in migration.fields:
+        varies = calls(item.expression) & (_UNREPEATABLE | _CLOCKS) or mentions(item.expression) & _CLOCKS
+        if varies and item.name.lower() not in ignored:
+            message = f"field '{item.name}' has another value each time, so it will not validate"
+            yield warning(message, item.where, f"Add '{item.name}: ignore' under validation.rules.")

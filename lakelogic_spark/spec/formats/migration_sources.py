@@ -3,28 +3,20 @@
 import re
 
 from lakelogic_spark.errors import FilePosition, Problem, keep_secret
-from lakelogic_spark.spec.connection import Connection, url_passwords
 from lakelogic_spark.spec.location import Location
 from lakelogic_spark.spec.read_options import check_options
 from lakelogic_spark.spec.settings import Settings, SettingsList
-from lakelogic_spark.spec.source import SourceSpec
+from lakelogic_spark.spec.source import Connection, SourceSpec, url_passwords
 from lakelogic_spark.sql.scanning import fault
 
 _REFERENCE = re.compile(r"\$\{[A-Za-z_]\w*\}")
 
 
-def written_passwords(value: object) -> list[Problem]:
+def written_passwords(value: Settings | SettingsList) -> list[Problem]:
     """An error for each password in the file. They become secrets, so that no error's excerpt shows them."""
     problems = []
-    entries = (
-        value.items()
-        if isinstance(value, Settings)
-        else enumerate(value)
-        if isinstance(value, SettingsList)
-        else ()
-    )
+    entries = value.items() if isinstance(value, Settings) else enumerate(value)
     for key, child in entries:
-        assert isinstance(value, Settings | SettingsList)
         if isinstance(child, Settings | SettingsList):
             problems += written_passwords(child)
         elif child is not None and key in ("password", "url"):
@@ -51,9 +43,8 @@ def read_source(settings: Settings, shared: Settings, problems: list[Problem]) -
     unused = ["connection"] if key == "path" else ["path", "format"]
     unused += ["options"] if key == "sql" or remote else []
     for other in (other for other in unused if other in settings):
-        problems.append(
-            Problem(f"'{other}' cannot be used with '{key}'", settings.key_at(other), "Remove one.")
-        )
+        message = f"'{other}' cannot be used with '{key}'"
+        problems.append(Problem(message, settings.key_at(other), "Remove one."))
     if remote:
         connection = _connection(settings.section("connection"), shared, problems)
         query = settings["sql"].strip().rstrip("; \n") if key == "sql" else None

@@ -1,7 +1,5 @@
 """Defaults and variables that a contract takes from the `_system.yaml` and `_domain.yaml` above it."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,16 +16,9 @@ _LAYERS = ("bronze", "silver", "gold")
 _SHARED = ("lineage", "quarantine", "metadata", "schema_policy")
 _BY_LAYER = ("materialization", "server")
 _READ_AT_RUN_TIME = (
-    "path",
-    "table",
-    "target",
-    "target_path",
-    "location",
-    "options",
-    "run_log_table",
-    "state_table",
+    "path", "table", "target", "target_path", "location", "options", "run_log_table", "state_table",
     "table_name",
-)
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -50,11 +41,8 @@ def load_project(
     )
     files, problems = [], []
     for name in FILES:
-        candidates = (
-            folder / spelling
-            for folder in folders[: top + 1]
-            for spelling in (name, name.replace(".yaml", ".yml"))
-        )
+        spellings = (name, name.replace(".yaml", ".yml"))
+        candidates = (folder / spelling for folder in folders[: top + 1] for spelling in spellings)
         if path := next(filter(Path.is_file, candidates), None):
             files.append(yaml.read_yaml(path if os.path.isabs(contract) else os.path.relpath(path)))
             problems += schema.check(files[-1], "project")
@@ -63,20 +51,13 @@ def load_project(
     environment = environment or os.environ.get("LAKELOGIC_ENV") or None
     values = {f"{layer}_layer": layer for layer in _LAYERS}
     for file in files:
-        values |= {
-            key: file[key]
-            for key in ("domain", "system", *(f"{layer}_layer" for layer in _LAYERS))
-            if key in file
-        }
+        names = ("domain", "system", *(f"{layer}_layer" for layer in _LAYERS))
+        values |= {name: file[name] for name in names if name in file}
         values |= {**file.section("variables"), **file.section("storage")}
     for file in files:
         values |= file.section("environments").section(environment or "")
-    return ProjectFiles(
-        tuple(files),
-        values | {name: str(value) for name, value in variables.items()},
-        environment,
-        tuple(problems),
-    )
+    values |= {name: str(value) for name, value in variables.items()}
+    return ProjectFiles(tuple(files), values, environment, tuple(problems))
 
 
 def apply_project(document: Settings, project: ProjectFiles, *, named_environment: bool) -> list[Problem]:
@@ -101,11 +82,8 @@ def apply_project(document: Settings, project: ProjectFiles, *, named_environmen
     environments = [name for file in (*project.files, document) for name in file.section("environments")]
     chosen = project.environment
     if chosen and chosen not in environments and (environments or named_environment):
-        hint = (
-            suggest(chosen, environments)
-            if environments
-            else "Define it under 'environments', or drop --env."
-        )
+        undefined = "Define it under 'environments', or drop --env."
+        hint = suggest(chosen, environments) if environments else undefined
         problems.append(Problem(f"there is no environment '{chosen}'", document.key_at("environments"), hint))
     if override := document.section("environments").section(chosen or ""):
         document["server"] = server = document.section("server")

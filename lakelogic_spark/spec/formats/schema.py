@@ -7,8 +7,6 @@ The schemas use three annotations of our own. `x-alias-of` names the key that a 
 spelling of. `x-unsupported` makes a key an error and `x-ignored` a warning; each holds the hint.
 """
 
-from __future__ import annotations
-
 import functools
 import json
 import re
@@ -101,11 +99,8 @@ def _normalise(parent: Any, schema: Schema) -> Iterator[Problem]:
                 continue
         if real := child.get("x-alias-of"):
             if real in parent:
-                yield Problem(
-                    f"'{key}' is another name for '{real}', which is also given",
-                    parent.key_at(key),
-                    "Keep one.",
-                )
+                message = f"'{key}' is another name for '{real}', which is also given"
+                yield Problem(message, parent.key_at(key), "Keep one.")
             else:
                 parent.take(real, parent, key)
             del parent[key]
@@ -149,11 +144,8 @@ def _coerce(parent: Any, key: Any, schema: Schema) -> Any:
         return value if (switch := parse_bool(text, switches=True, digits=True)) is None else switch
     if {"number", "integer"} & set(types) and re.fullmatch(r"[-+]?\d{1,40}(_\d{3})*(\.\d+)?", str(text)):
         number = Decimal(str(text))
-        return (
-            int(number)
-            if number == int(number) and ("number" not in types or "." not in str(text))
-            else number
-        )
+        is_whole = number == int(number) and ("number" not in types or "." not in str(text))
+        return int(number) if is_whole else number
     return value
 
 
@@ -172,18 +164,14 @@ def _explain(
     place = parent.at(path[-1]) if path else document.where
     if error.validator == "additionalProperties":
         for key in _unknown_keys(value, schema):
-            yield Problem(
-                f"{subject} has no setting '{key}'", value.key_at(key), _key_hint(key, value, schema, root)
-            )
+            message = f"{subject} has no setting '{key}'"
+            yield Problem(message, value.key_at(key), _key_hint(key, value, schema, root))
     elif error.validator == "required":
         misspelt = {nearest(key, schema.get("properties", {})) for key in _unknown_keys(value, schema)}
         for key in (key for key in bound if key not in value and key not in misspelt):
             about = schema.get("properties", {}).get(key, {}).get("description", "")
-            yield Problem(
-                f"{subject} needs '{key}'",
-                parent.key_at(path[-1]) if path else place,
-                f"Add it. {about}".strip(),
-            )
+            message = f"{subject} needs '{key}'"
+            yield Problem(message, parent.key_at(path[-1]) if path else place, f"Add it. {about}".strip())
     elif error.validator == "enum":
         if not isinstance(value, Settings | SettingsList) or "type" not in schema:
             words = [str(word) for word in bound]
@@ -193,19 +181,10 @@ def _explain(
     elif error.validator == "type":
         wanted = " or ".join(_TYPE_WORDS[kind] for kind in _types(schema) if kind != "null")
         if value is None:
-            yield Problem(
-                f"{subject} is empty",
-                place,
-                f"Give it {wanted}; lines that belong to it must be indented further.",
-            )
+            hint = f"Give it {wanted}; lines that belong to it must be indented further."
+            yield Problem(f"{subject} is empty", place, hint)
         else:
-            found = (
-                "a mapping"
-                if isinstance(value, Settings)
-                else "a list"
-                if isinstance(value, SettingsList)
-                else f"'{value}'"
-            )
+            found = {Settings: "a mapping", SettingsList: "a list"}.get(type(value), f"'{value}'")
             keys = ", ".join(schema.get("required", ()))
             hint = f"Write 'key: value' lines, with {keys}." if keys else schema.get("description", "")
             if isinstance(value, Settings) and "string" in _types(schema):
@@ -215,11 +194,8 @@ def _explain(
         yield Problem(f"{subject} is empty", place, "Fill it in, or remove it.")
     elif error.validator in ("minItems", "maxItems"):
         limit = "at least" if error.validator == "minItems" else "at most"
-        yield Problem(
-            f"{subject} takes {limit} {bound} items, and has {len(value)}",
-            place,
-            schema.get("description", ""),
-        )
+        message = f"{subject} takes {limit} {bound} items, and has {len(value)}"
+        yield Problem(message, place, schema.get("description", ""))
     elif error.validator in ("minimum", "maximum", "exclusiveMinimum"):
         limit = {"minimum": "at least", "maximum": "at most"}.get(str(error.validator), "above")
         yield Problem(f"{subject} must be {limit} {bound}, not {value}", place, schema.get("description", ""))

@@ -17,9 +17,8 @@ def read_suite(path: str) -> Suite:
         raise SpecError(problems)
     contract = os.path.normpath(os.path.join(os.path.dirname(path), document["contract"]))
     if not os.path.isfile(contract):
-        problems.append(
-            Problem(f"there is no file {contract}", document.at("contract"), "Name it from this file.")
-        )
+        message = f"there is no file {contract}"
+        problems.append(Problem(message, document.at("contract"), "Name it from this file."))
     columns: dict[str, Columns] = {}
     places: dict[str, FilePosition] = {}
     for name, types in document.section("types").items():
@@ -40,9 +39,8 @@ def read_suite(path: str) -> Suite:
     def links(owner: Settings) -> dict[str, tuple[WrittenRow, ...]]:
         given = owner.section("links")
         if name := find(SOURCE, given):
-            problems.append(
-                Problem("the source is not a link", given.key_at(name), "Its rows go under 'given'.")
-            )
+            message = "the source is not a link"
+            problems.append(Problem(message, given.key_at(name), "Its rows go under 'given'."))
         return {name.lower(): rows(name.lower(), given[name], given.key_at(name)) for name in given}
 
     shared, cases = links(document), {}
@@ -61,11 +59,9 @@ def read_suite(path: str) -> Suite:
             expect.section("warned"),
             frozenset(expect.entries("failed_dataset_rules")),
         )
-    problems += [
-        Problem(f"no row of '{name}' has a column", places[name], "Name its columns under 'types'.")
-        for name, known in columns.items()
-        if not known
-    ]
+    for name in (name for name, known in columns.items() if not known):
+        hint = "Name its columns under 'types'."
+        problems.append(Problem(f"no row of '{name}' has a column", places[name], hint))
     if problems:
         raise SpecError(schema.sorted_problems(problems))
     return Suite(path, contract, columns, places, tuple(cases.values()))
@@ -85,11 +81,8 @@ def _text(parent: Any, key: Any) -> str | None:
 def _json(parent: Any, key: Any) -> str:
     value = parent[key]
     if isinstance(value, Settings):
-        return (
-            "{"
-            + ",".join(f"{json.dumps(name, ensure_ascii=False)}:{_json(value, name)}" for name in value)
-            + "}"
-        )
+        members = (f"{json.dumps(name, ensure_ascii=False)}:{_json(value, name)}" for name in value)
+        return "{" + ",".join(members) + "}"
     if isinstance(value, SettingsList):
         return "[" + ",".join(_json(value, position) for position in range(len(value))) + "]"
     return json.dumps(value, ensure_ascii=False) if isinstance(value, str | bool | None) else str(value)

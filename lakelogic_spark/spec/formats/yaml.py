@@ -4,8 +4,6 @@ Values are built from PyYAML's nodes rather than by its loader, which would turn
 booleans, `010` into 8 and a repeated key into silence.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import re
@@ -45,13 +43,11 @@ def read_yaml(path: str | os.PathLike[str]) -> Settings:
         with open(name, "rb") as file:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise SpecError(
-            f"cannot read {name}: {error.strerror}", hint="Give the path of a YAML file."
-        ) from error
+        message = f"cannot read {name}: {error.strerror}"
+        raise SpecError(message, hint="Give the path of a YAML file.") from error
     if len(data) > MAX_BYTES:
-        raise SpecError(
-            f"the file is larger than {MAX_BYTES:,} bytes", FilePosition(name), "Is it a data file?"
-        )
+        message = f"the file is larger than {MAX_BYTES:,} bytes"
+        raise SpecError(message, FilePosition(name), "Is it a data file?")
     return parse(_decode(data, name), name)
 
 
@@ -66,22 +62,17 @@ def parse(text: str, name: str) -> Settings:
     except yaml.YAMLError as error:
         control = re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f]", text)
         line = text.count("\n", 0, control.start()) + 1 if control else 1
-        raise SpecError(
-            f"not YAML text: {str(error).splitlines()[0]}", FilePosition(name, line), "Remove that character."
-        ) from None
+        message = f"not YAML text: {str(error).splitlines()[0]}"
+        raise SpecError(message, FilePosition(name, line), "Remove that character.") from None
     if not documents:
         raise SpecError("the file is empty", FilePosition(name), "Write its settings as 'key: value' lines.")
     if len(documents) > 1:
-        raise SpecError(
-            "a second YAML document starts here", builder.place(documents[1]), "Give each its own file."
-        )
+        message = "a second YAML document starts here"
+        raise SpecError(message, builder.place(documents[1]), "Give each its own file.")
     root = builder.build(documents[0], 0)
     if not isinstance(root, Settings):
-        hint = (
-            "A list of steps goes under 'transformations:'."
-            if isinstance(root, SettingsList)
-            else "Write 'key: value' lines."
-        )
+        is_list = isinstance(root, SettingsList)
+        hint = "A list of steps goes under 'transformations:'." if is_list else "Write 'key: value' lines."
         raise SpecError("the file must hold a mapping of keys to values", builder.place(documents[0]), hint)
     if builder.problems:
         raise SpecError(builder.problems)
@@ -93,9 +84,8 @@ def _decode(data: bytes, name: str) -> str:
         return data.decode(json.detect_encoding(data))  # YAML tells its encodings apart as JSON does.
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise SpecError(
-            "this line is not UTF-8 text", FilePosition(name, line), "Save the file as UTF-8."
-        ) from None
+        message = "this line is not UTF-8 text"
+        raise SpecError(message, FilePosition(name, line), "Save the file as UTF-8.") from None
 
 
 def _scalar(node: yaml.ScalarNode) -> Any:
@@ -132,15 +122,11 @@ class _Builder:
         self.values += 1
         if self.values > MAX_VALUES or depth > MAX_DEPTH:
             limit = f"{MAX_DEPTH} levels" if depth > MAX_DEPTH else f"{MAX_VALUES:,} values"
-            raise SpecError(
-                f"the file, with its aliases expanded, has over {limit}",
-                self.place(node),
-                "Use fewer aliases.",
-            )
+            message = f"the file, with its aliases expanded, has over {limit}"
+            raise SpecError(message, self.place(node), "Use fewer aliases.")
         if not node.tag.startswith("tag:yaml.org,2002:") or "python" in node.tag:
-            self.problems.append(
-                Problem(f"YAML tag '{node.tag}' is not supported", self.place(node), "Quote the value.")
-            )
+            message = f"YAML tag '{node.tag}' is not supported"
+            self.problems.append(Problem(message, self.place(node), "Quote the value."))
         if isinstance(node, yaml.ScalarNode):
             written = self.place(node)
             return node.value if written.text[written.column - 1 :].startswith("!!str") else _scalar(node)

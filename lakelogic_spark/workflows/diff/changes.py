@@ -1,7 +1,5 @@
 """What differs between two versions of a contract, and which of it can break a reader or reject a row."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -11,9 +9,7 @@ from typing import Any
 from lakelogic_spark.compiler.effects import Effects, effect_of, fingerprint
 from lakelogic_spark.compiler.writes.evolution import widens
 from lakelogic_spark.reports.diff import Change
-from lakelogic_spark.spec.contract import Contract
-from lakelogic_spark.spec.rules import BOUNDS, Rule
-from lakelogic_spark.spec.steps import Step
+from lakelogic_spark.spec.contract import BOUNDS, Contract, Rule, Step
 from lakelogic_spark.sql.scanning import scan
 from lakelogic_spark.sql.types import DataType
 
@@ -133,11 +129,8 @@ def _meaning(rule: Rule) -> dict[str, Any]:
 def _summary(rule: Rule) -> str:
     meaning = _meaning(replace(rule, allow_null=False))
     plain = {k: v for k, v in meaning.items() if k not in ("check", "columns", "allow_null") and v != "error"}
-    return " ".join(
-        filter(
-            None, ["" if rule.kind == "sql" else f"{rule.kind} of {', '.join(rule.columns)}", _shown(plain)]
-        )
-    )
+    about = "" if rule.kind == "sql" else f"{rule.kind} of {', '.join(rule.columns)}"
+    return " ".join(filter(None, [about, _shown(plain)]))
 
 
 def _is_looser(key: str, old: Any, new: Any) -> bool:

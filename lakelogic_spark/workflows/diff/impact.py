@@ -4,8 +4,6 @@ Each source row carries a hash of its values where it would carry its file, so t
 again on both sides.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -162,24 +160,13 @@ def _moved(old: _Side, new: _Side) -> tuple[Moved, Moved]:
     )
     names = ("old_bad", "new_bad", "new_good", "old_good")
     tagged = (rows.withColumn("side", F.lit(name)) for rows, name in zip(parts, names, strict=True))
-    fates = (
-        reduce(lambda one, other: one.union(other), tagged)
-        .groupBy("trace")
-        .agg(
-            *(F.expr(f"count_if(side = '{name}')").alias(name) for name in names),
-            *(
-                F.expr(f"flatten(collect_list(IF(side = '{n}', rules, NULL)))").alias(f"{n}_rules")
-                for n in names[:2]
-            ),
-        )
-        .where("old_bad != new_bad")
-    )
+    figures = [f"count_if(side = '{name}') AS {name}" for name in names]
+    figures += [f"flatten(collect_list(IF(side = '{n}', rules, NULL))) AS {n}_rules" for n in names[:2]]
+    together = reduce(lambda one, other: one.union(other), tagged)
+    fates = together.groupBy("trace").agg(*map(F.expr, figures)).where("old_bad != new_bad")
     # A row that is no longer rejected may still be removed by a later step.
-    freed = (
-        "least(old_bad - new_bad, new_good - old_good)"
-        if new.is_traced and old.is_traced
-        else "old_bad - new_bad"
-    )
+    is_traced = new.is_traced and old.is_traced
+    freed = "least(old_bad - new_bad, new_good - old_good)" if is_traced else "old_bad - new_bad"
     counted = (
         fates.selectExpr(
             "old_bad > new_bad AS freed",

@@ -1,7 +1,5 @@
 """A first contract, as YAML text, from the profile of some data."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Profile columns in one query, and choose for each a type that accepts all of its values."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Read a file or a table, and profile its columns."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 from pyspark.sql import SparkSession
@@ -38,34 +36,25 @@ def profile(spark: SparkSession, location: str, limit: int | None = None) -> Dat
     with listening(LISTENERS), quiet_query_logs(), wrap_spark_errors(f"profile {location}"):
         with stage("reading"):
             source = open_source(spark, SourceSpec(Location(location))).read()
-        kinds = {
-            n: k.replacing("void", STRING)
-            for n, k in columns_of(source.frame).items()
-            if not hidden.is_hidden(n)
-        }
+        data = columns_of(source.frame).items()
+        kinds = {name: kind.replacing("void", STRING) for name, kind in data if not hidden.is_hidden(name)}
         if not kinds:
             raise RunError(f"{location} has no columns", hint="Name a file with a header, or with rows.")
         parsed = f"{hidden.RAW} IS NULL" if hidden.RAW in source.frame.columns else "TRUE"
         texts = ", ".join(as_text(identifier(name), kind) for name, kind in kinds.items())
         # All columns become one, so that the query is as small for a thousand of them as for one.
-        cells = (
-            (source.frame.limit(limit) if limit else source.frame)
-            .selectExpr(
-                f"posexplode(IF({parsed}, array('parsed', {texts}), array('unparsed'))) AS (place, value)"
-            )
-            .where("value IS NOT NULL")
-            .selectExpr(f"IF(value = 'unparsed' AND place = 0, {_LINES}, place) AS place", "value")
-        )
+        exploded = f"posexplode(IF({parsed}, array('parsed', {texts}), array('unparsed'))) AS (place, value)"
+        number = f"IF(value = 'unparsed' AND place = 0, {_LINES}, place) AS place"
+        looked_at = source.frame.limit(limit) if limit else source.frame
+        cells = looked_at.selectExpr(exploded).where("value IS NOT NULL").selectExpr(number, "value")
         with stage("profiling"):
             distinct = cells.groupBy("place", "value").agg(F.count("*").alias("copies"))
             counts = {
                 r.place: r.asDict() for r in distinct.groupBy("place").agg(*map(F.expr, figures())).collect()
             }
+            is_untyped, numbered = source.format in ("csv", "json"), enumerate(kinds.items(), 1)
             columns = {
-                place: profiled(
-                    name, kind, counts.get(place, {}), is_untyped=source.format in ("csv", "json")
-                )
-                for place, (name, kind) in enumerate(kinds.items(), 1)
+                n: profiled(*column, counts.get(n, {}), is_untyped=is_untyped) for n, column in numbered
             }
             if codes := [place for place, column in columns.items() if is_code(column)]:
                 listed = cells.where(f"place IN ({literals(codes)})").groupBy("place")

@@ -103,9 +103,7 @@ def _refuse_repeated_keys(migration: Migration, evaluation: Evaluation) -> None:
         found = counted.where("copies > 1").orderBy("key").limit(_KEYS_NAMED + 1).collect()
     if found:
         named = "; ".join(f"({row.key}) {row.copies:,} times" for row in found[:_KEYS_NAMED])
-        raise DataError(
-            f"the joined rows repeat the key ({', '.join(keys)}): {named}"
-            + ("; and more" if found[_KEYS_NAMED:] else ""),
-            migration.joins[0].where,
-            "Nothing was loaded. Make each join match at most one row, or add a column to key_columns.",
-        )
+        more = "; and more" if found[_KEYS_NAMED:] else ""
+        message = f"the joined rows repeat the key ({', '.join(keys)}): {named}{more}"
+        hint = "Nothing was loaded. Make each join match at most one row, or add a column to key_columns."
+        raise DataError(message, migration.joins[0].where, hint)

@@ -4,8 +4,6 @@ It claims the rows, commits them to the target under its own id, then completes 
 replay finishes or releases a claim that it finds open.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -49,11 +47,8 @@ class Claims:
     def take(self, replay_id: str, outcomes: str, columns: Sequence[str], expected: int) -> None:
         """Claim the rows that leave and give the others their reasons, unless a row has changed."""
         changes = {name: f"coalesce(evaluated.{name}, stored.{name})" for name in REASONS if name in columns}
-        changes |= {
-            REPLAY_NOTE: "evaluated.note",
-            REPLAY_ID: literal(replay_id),
-            STATE: "IF(evaluated.leaves, 'replaying', 'active')",
-        }
+        state = "IF(evaluated.leaves, 'replaying', 'active')"
+        changes |= {REPLAY_NOTE: "evaluated.note", REPLAY_ID: literal(replay_id), STATE: state}
         counts = self.quarantine.execute(
             f"MERGE INTO {self.quarantine.sql} AS stored USING {outcomes} AS evaluated\n"
             f"ON stored.{ROW_ID} = evaluated.{ROW_ID} AND stored.{CONTRACT} = {literal(self.name)} "
@@ -63,10 +58,8 @@ class Claims:
         )
         if int(counts.get("num_updated_rows") or 0) != expected:
             self.release(replay_id)
-            raise RunError(
-                f"rows of {self.quarantine} changed during the replay, so none was published",
-                hint="Another replay or a repair was at work. Replay again.",
-            )
+            message = f"rows of {self.quarantine} changed during the replay, so none was published"
+            raise RunError(message, hint="Another replay or a repair was at work. Replay again.")
 
     def complete(self, replay_id: str) -> None:
         self._update(replay_id, f"{STATE} = 'replayed', {REPROCESSED} = TRUE")

@@ -1,7 +1,5 @@
 """Queries for the replayed rows that would replace, repeat or revive a row of the target."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from lakelogic_spark.compiler.effects import Effects

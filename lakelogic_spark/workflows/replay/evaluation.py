@@ -1,7 +1,5 @@
 """Evaluate quarantined rows again, and say for each whether it leaves. Nothing here changes a table."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -127,17 +125,15 @@ class ReplayEvaluator:
         copies = (nothing if good is None else good).groupBy(F.col(ROW).alias(ROW_ID)).count()
         leaves = "held IS NULL AND verdict IS NULL"
         removed = f"IF({leaves} AND `count` IS NULL, {literal(_REMOVED)}, NULL)"
+        fate = [f"{leaves} AS leaves", "coalesce(`count`, 0) AS copies"]
+        fate += [
+            f"coalesce(held, verdict.note, {removed}) AS note",
+            *(f"verdict.{n} AS {n}" for n in REASONS),
+        ]
         return (
             known.join(first, ROW_ID, "left")
             .join(copies, ROW_ID, "left")
-            .selectExpr(
-                ROW_ID,
-                "content",
-                f"{leaves} AS leaves",
-                "coalesce(`count`, 0) AS copies",
-                f"coalesce(held, verdict.note, {removed}) AS note",
-                *(f"verdict.{name} AS {name}" for name in REASONS),
-            )
+            .selectExpr(ROW_ID, "content", *fate)
         )
 
     def _resume_all(self) -> DataFrame | None:

@@ -22,9 +22,7 @@ from lakelogic_spark.compiler.quarantine import QuarantineOwner, quarantine_view
 from lakelogic_spark.compiler.relation import Catalog, Relation
 from lakelogic_spark.compiler.writes import keys
 from lakelogic_spark.errors import SpecError
-from lakelogic_spark.spec.contract import Contract
-from lakelogic_spark.spec.rules import Rule
-from lakelogic_spark.spec.steps import Step
+from lakelogic_spark.spec.contract import Contract, Rule, Step
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.analysis import is_row_by_row, reads_other_rows
 from lakelogic_spark.sql.quoting import identifier

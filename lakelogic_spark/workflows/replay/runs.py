@@ -1,7 +1,5 @@
 """What a target's history says about the runs that quarantined rows."""
 
-from __future__ import annotations
-
 import datetime
 from collections.abc import Sequence
 

@@ -65,14 +65,12 @@ class RowSelector:
             return name
         history = self.table.history() if self.table.exists() else []
         if len(names) == 1 and {commit.mark.contract for commit in history if commit.mark} == names:
-            self.report.warn(
-                [warning(f"{name} has never run here, so the rows of {min(names)} are replayed")]
-            )
+            message = f"{name} has never run here, so the rows of {min(names)} are replayed"
+            self.report.warn([warning(message)])
             return min(names)
         hint = "Rows belong to the contract file of that name."
-        self.report.warn(
-            [warning(f"{self.quarantine} holds only rows of {', '.join(sorted(names))}", hint=hint)]
-        )
+        message = f"{self.quarantine} holds only rows of {', '.join(sorted(names))}"
+        self.report.warn([warning(message, hint=hint)])
         return name
 
     def selected(self, name: str) -> DataFrame:
@@ -85,11 +83,8 @@ class RowSelector:
             if wanted:
                 present = rows.selectExpr(f"explode({values})").distinct().limit(MAX_RUNS).collect()
                 known = sorted(row[0] for row in present if row[0])
-                self.report.warn(
-                    warning(f"no active row {what} '{word}'", hint=suggest(word, known))
-                    for word in wanted
-                    if word not in known
-                )
+                for word in (word for word in wanted if word not in known):
+                    self.report.warn([warning(f"no active row {what} '{word}'", hint=suggest(word, known))])
                 rows = rows.where(f"arrays_overlap({values}, array({literals(wanted)}))")
         return rows
 
@@ -107,14 +102,10 @@ class RowSelector:
             else:
                 records[unparsed, record] += count
         if len(found) > MAX_RUNS or len(records) > MAX_PLANS:
-            raise SpecError(
-                f"the rows are of over {MAX_RUNS:,} runs, or over {MAX_PLANS} sets of gate and columns",
-                hint="Replay them in parts, with --run-id or --rule.",
-            )
+            message = f"the rows are of over {MAX_RUNS:,} runs, or over {MAX_PLANS} sets of gate and columns"
+            raise SpecError(message, hint="Replay them in parts, with --run-id or --rule.")
         if found and rows.agg(F.count_distinct(ROW_ID)).collect()[0][0] != sum(row[-1] for row in found):
-            raise DataError(
-                f"rows of {self.quarantine} share a {ROW_ID}, or have none",
-                hint="Give each row that was inserted or copied a new one.",
-            )
+            message = f"rows of {self.quarantine} share a {ROW_ID}, or have none"
+            raise DataError(message, hint="Give each row that was inserted or copied a new one.")
         holds = {f"coalesce({RUN_ID}, '') IN ({literals(ids)})": reason for reason, ids in held.items()}
         return holds, [record for record, _ in records.most_common()]

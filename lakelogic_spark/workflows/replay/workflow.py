@@ -55,11 +55,8 @@ def replay_contract(
         report.target = {"location": str(tables.target), "strategy": contract.target.strategy}
         report.source["location"] = report.quarantine["location"] = str(tables.quarantine)
         if Quarantine(tables.quarantine, batch_id).owned.exists():
-            _replay(
-                job,
-                RowSelector(contract, tables.target, tables.quarantine, report, run_ids, rules),
-                links or {},
-            )
+            selector = RowSelector(contract, tables.target, tables.quarantine, report, run_ids, rules)
+            _replay(job, selector, links or {})
         else:
             report.warn([warning(f"there is no quarantine at {tables.quarantine}")])
         report.status = "succeeded"

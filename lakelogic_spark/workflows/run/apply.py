@@ -1,7 +1,5 @@
 """Apply a contract to a DataFrame, writing nothing."""
 
-from __future__ import annotations
-
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -41,8 +39,5 @@ def apply_contract(contract: Contract, df: DataFrame, *, links: Mapping[str, Dat
         evaluate(views, compiled, None)
         read = (problem for link in opened.values() for problem in link.warnings)
         warnings = [*contract.warnings, *compiled.plan.warnings, *read]
-        return Split(
-            views.detached(compiled.good.view),
-            views.detached(compiled.bad.view),
-            tuple(dict.fromkeys(w.brief() for w in warnings)),
-        )
+        good, bad = views.detached(compiled.good.view), views.detached(compiled.bad.view)
+        return Split(good, bad, tuple(dict.fromkeys(problem.brief() for problem in warnings)))

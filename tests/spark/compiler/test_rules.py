@@ -4,11 +4,8 @@ import pytest
 
 from lakelogic_spark import DataError, SpecError, apply_contract, run_contract
 from lakelogic_spark.errors import FilePosition
-from lakelogic_spark.spec.contract import Contract
-from lakelogic_spark.spec.model import Field
-from lakelogic_spark.spec.rules import Rule
+from lakelogic_spark.spec.contract import Contract, Field, Rule, Step
 from lakelogic_spark.spec.settings import Settings
-from lakelogic_spark.spec.steps import Step
 from lakelogic_spark.sql.types import INT
 from tests.helpers import assert_rows, contract_from, failures, frame, ledger, values
 

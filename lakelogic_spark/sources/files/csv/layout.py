@@ -1,7 +1,5 @@
 """Work out a CSV file's delimiter, quoting and header from the text at its start."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -230,10 +228,8 @@ def _score(rows: Sequence[_Row], first: int, wanted: set[str]) -> tuple[int, boo
 
 def _with_header(dialect: CsvDialect, header: _Row, body: Sequence[_Row], lines: Sequence[str]) -> Layout:
     if header.cells is None:
-        raise AmbiguousLayout(
-            f"the header on line {header.start + 1} has an unclosed or misplaced quote",
-            "Correct it, or set the option quote_char or skip_rows.",
-        )
+        message = f"the header on line {header.start + 1} has an unclosed or misplaced quote"
+        raise AmbiguousLayout(message, "Correct it, or set the option quote_char or skip_rows.")
     written = [cell.strip().strip("\ufeff") for cell in header.cells]
     counts = Counter(name.lower() for name in written if name)
     if repeated := [name for name in written if name and counts[name.lower()] > 1]:

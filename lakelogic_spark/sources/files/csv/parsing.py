@@ -4,8 +4,6 @@ A step is a list of select expressions over the step before it. `stack(1, ...)` 
 for each row: without it, Spark would copy the parsing into every filter that a later query has.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from lakelogic_spark.sources.files.csv.layout import CsvDialect, Layout
@@ -59,14 +57,8 @@ class Grammar:
         before = f"substr(CAST({text} AS BINARY), -2 - {after}, 1)"
         leads = [lead.encode()[-1:] for lead in (dialect.delimiter, dialect.quote, dialect.escape, " ", "")]
         likely = f"array_contains(array({literals(dict.fromkeys(leads))}), {before})"
-        return all_of(
-            [
-                self.has_quote(text),
-                likely,
-                f"NOT {self.is_comment(text)}",
-                self._matches(text, self.left_open),
-            ]
-        )
+        is_open = self._matches(text, self.left_open)
+        return all_of([self.has_quote(text), likely, f"NOT {self.is_comment(text)}", is_open])
 
     def stays_open(self, text: str) -> str:
         """Whether a line that starts inside quotes ends inside them; NULL if it cannot start there."""
@@ -187,14 +179,8 @@ def field_steps(layout: Layout, encoding: Encoding, *, many_quotes: bool) -> lis
     }
     cause = f"CASE {' '.join(f'WHEN {test} THEN {why}' for test, why in faults.items())} END"
     good = f"readable AND NOT doubtful AND size(found) = {width} AND NOT coalesce({any_of(unnamed)}, FALSE)"
-    return [
-        *steps,
-        [
-            "text",
-            hidden.FILE,
-            f"stack(1, IF({good}, found, NULL), IF({good}, NULL, {cause})) AS (fields, cause)",
-        ],
-    ]
+    either = f"stack(1, IF({good}, found, NULL), IF({good}, NULL, {cause})) AS (fields, cause)"
+    return [*steps, ["text", hidden.FILE, either]]
 
 
 def _by_spark(layout: Layout) -> str:

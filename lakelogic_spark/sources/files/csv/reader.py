@@ -1,7 +1,5 @@
 """CSV: a sample gives each file's layout, a quick pass checks it against all lines, and SQL parses them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -96,11 +94,8 @@ class CsvReader:
         layout, sequential = sniffed.layout, None
         if head.complete and len(self.sampler.files) <= _FEW_FILES:
             body = lines[layout.skipped :]
-            repeats = (
-                set(body) & set(_non_blank_lines(sniffed.preamble))
-                or encoding.name == "utf-8"
-                and "\ufffd" in text
-            )
+            is_damaged = encoding.name == "utf-8" and "\ufffd" in text
+            repeats = is_damaged or set(body) & set(_non_blank_lines(sniffed.preamble))
             sequential = None if repeats else not all(is_whole(line, layout.dialect) for line in body)
         line_end = "\r" if encoding.is_wide and "\r" in text and "\n" not in text else "\n"
         has_quotes = not head.complete and text.count(layout.dialect.quote) > len(lines) // 10
@@ -179,12 +174,8 @@ class CsvReader:
             dropped = _non_blank_lines(
                 line for preamble in {m.preamble for m in members} for line in preamble
             )
-        no_rows = [
-            grammar.is_empty("text", len(layout.names)),
-            grammar.is_comment("text"),
-            _is_among(dropped),
-        ]
-        frame = frame.where(f"NOT {any_of(no_rows)}")
+        no_rows = [grammar.is_empty("text", len(layout.names)), grammar.is_comment("text")]
+        frame = frame.where(f"NOT {any_of([*no_rows, _is_among(dropped)])}")
         many_quotes = any(member.has_quotes for member in members)
         for step in csv_sql.field_steps(layout, kind.encoding, many_quotes=many_quotes):
             frame = frame.selectExpr(*step)

@@ -1,7 +1,5 @@
 """JSON Lines and JSON documents: a sample gives the shape, and every record is then held against it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from functools import reduce
 
@@ -51,11 +49,9 @@ def _grammar(shape: Shape, what: str, where: FilePosition | None) -> str:
 
 
 def _too_varied(what: str, where: FilePosition | None) -> RunError:
-    return RunError(
-        f"the JSON in {what} has too many different keys (at most {MAX_KEYS:,} are read)",
-        where,
-        "Keys become columns. Write data that is used as a key, such as an id, as a value.",
-    )
+    message = f"the JSON in {what} has too many different keys (at most {MAX_KEYS:,} are read)"
+    hint = "Keys become columns. Write data that is used as a key, such as an id, as a value."
+    return RunError(message, where, hint)
 
 
 class JsonReader:

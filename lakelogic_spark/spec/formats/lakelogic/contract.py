@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lakelogic_spark.errors import FilePosition, Problem, nearest, warning
-from lakelogic_spark.spec.contract import Contract
+from lakelogic_spark.spec.contract import Contract, Step
 from lakelogic_spark.spec.formats import schema, yaml
 from lakelogic_spark.spec.formats.lakelogic.model import build_fields, value_format
 from lakelogic_spark.spec.formats.lakelogic.rules import build_dataset_rules, build_row_rules
@@ -16,7 +16,6 @@ from lakelogic_spark.spec.formats.project import apply_project, load_project
 from lakelogic_spark.spec.location import table_or_path
 from lakelogic_spark.spec.read_options import value_options
 from lakelogic_spark.spec.settings import Settings, SettingsList
-from lakelogic_spark.spec.steps import Step
 from lakelogic_spark.spec.values import ValueFormat
 from lakelogic_spark.spec.variables import substitute
 
@@ -62,9 +61,7 @@ def _remove_faulty(parent: Settings, faults: set[FilePosition | None]) -> None:
             _remove_faulty(value, faults)
         elif isinstance(value, SettingsList):
             value[:] = [
-                item
-                for position, item in enumerate(value)
-                if not is_faulty(item) and value.at(position) not in faults
+                item for n, item in enumerate(value) if not is_faulty(item) and value.at(n) not in faults
             ]
 
 
@@ -139,9 +136,8 @@ def _steps(items: SettingsList, phases: Mapping[str, str], problems: list[Proble
         if len(kinds) != 1:
             where = item.key_at(kinds[1]) if kinds else item.where
             hint = "Start each with its own '- '." if kinds else f"Choose from: {', '.join(phases)}."
-            problems.append(
-                Problem(f"a step takes one transform, and has {' and '.join(kinds) or 'none'}", where, hint)
-            )
+            message = f"a step takes one transform, and has {' and '.join(kinds) or 'none'}"
+            problems.append(Problem(message, where, hint))
             continue
         kind = kinds[0]
         settings = item[kind]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from lakelogic_spark.errors import Problem
-from lakelogic_spark.spec.model import Field
+from lakelogic_spark.spec.contract import Field
 from lakelogic_spark.spec.read_options import VALUE_OPTIONS
 from lakelogic_spark.spec.settings import Settings, SettingsList
 from lakelogic_spark.spec.values import ValueFormat, date_format
@@ -23,13 +23,8 @@ def build_fields(items: SettingsList, file_values: ValueFormat, problems: list[P
             message = f"field '{name}' is listed twice; the first is on line {earlier.where.line}"
             problems.append(Problem(message, item.at("name"), "Remove one. Case does not tell names apart."))
         if masking in ("encrypt", "tokenize"):
-            problems.append(
-                Problem(
-                    f"masking '{masking}' is not supported",
-                    item.at("masking"),
-                    "Use hash, redact, partial or nullify.",
-                )
-            )
+            message = f"masking '{masking}' is not supported"
+            problems.append(Problem(message, item.at("masking"), "Use hash, redact, partial or nullify."))
         if "masking_format" in item:
             _check_template(item, problems)
         fields[name.lower()] = Field(
@@ -63,13 +58,8 @@ def value_format(
         stated["thousands"] = None
     values = replace(inherited, **stated)
     if values.decimal_comma is not None and values.thousands == ("," if values.decimal_comma else "."):
-        problems.append(
-            Problem(
-                f"'{values.thousands}' is both the decimal mark and the thousands separator",
-                place.at("thousands"),
-                "Change one.",
-            )
-        )
+        message = f"'{values.thousands}' is both the decimal mark and the thousands separator"
+        problems.append(Problem(message, place.at("thousands"), "Change one."))
     return values
 
 
@@ -84,15 +74,9 @@ def _type(item: Settings, problems: list[Problem]) -> DataType:
 def _check_template(item: Settings, problems: list[Problem]) -> None:
     where = item.at("masking_format")
     if item.get("masking") != "partial":
-        problems.append(
-            Problem("masking_format applies to 'masking: partial' only", where, "Set that, or remove it.")
-        )
+        message = "masking_format applies to 'masking: partial' only"
+        problems.append(Problem(message, where, "Set that, or remove it."))
     for token in re.findall(r"\{(\w*)\}", item["masking_format"]):
         if not re.fullmatch("(first|last)[1-9]|domain", token):
-            problems.append(
-                Problem(
-                    f"masking_format has no token '{{{token}}}'",
-                    where,
-                    "Use {first1} to {first9}, {last1} to {last9} or {domain}.",
-                )
-            )
+            hint = "Use {first1} to {first9}, {last1} to {last9} or {domain}."
+            problems.append(Problem(f"masking_format has no token '{{{token}}}'", where, hint))

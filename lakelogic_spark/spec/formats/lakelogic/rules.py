@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from lakelogic_spark.errors import FilePosition, Problem, warning
-from lakelogic_spark.spec.rules import BOUNDS, Rule
+from lakelogic_spark.spec.contract import BOUNDS, Rule
 from lakelogic_spark.spec.settings import Settings, SettingsList
 from lakelogic_spark.sql.scanning import code
 
@@ -70,17 +70,8 @@ def _constraints(field: Settings, enforce_required: bool) -> Iterator[Rule]:
         for name in field:
             settings.take("values" if name == "accepted_values" else name, field, name)
         name, category = f"{field['name']}_{suffix}", _ROW_KINDS.get(kind, "validity")
-        return Rule(
-            name,
-            name,
-            kind,
-            settings,
-            (field["name"],),
-            category,
-            field.key_at(key),
-            allow_null=kind != "not_null",
-            from_model=True,
-        )
+        implied = Rule(name, name, kind, settings, (field["name"],), category, field.key_at(key))
+        return replace(implied, allow_null=kind != "not_null", from_model=True)
 
     if field.get("required") and enforce_required:
         yield rule("not_null", "required", "required")
@@ -96,9 +87,8 @@ def _rules(item: Settings, categories: dict[str, str], problems: list[Problem]) 
     kinds = [key for key in item if key in categories]
     if len(kinds) != 1:
         hint = "Start each with its own '- '." if kinds else f"Choose from: {', '.join(categories)}."
-        problems.append(
-            Problem(f"a rule takes one check, and has {' and '.join(kinds) or 'none'}", item.where, hint)
-        )
+        message = f"a rule takes one check, and has {' and '.join(kinds) or 'none'}"
+        problems.append(Problem(message, item.where, hint))
         return
     kind, where = kinds[0], item.key_at(kinds[0])
     settings = Settings(item.at(kind))
@@ -151,10 +141,7 @@ def _with_distinct_names(rules: list[Rule], problems: list[Problem]) -> tuple[Ru
             copy += 1
             name = f"{rule.name}_{copy}"
         if copy > 1 and "name" in rule.settings and not rule.from_model:
-            problems.append(
-                warning(
-                    f"two rules are named '{rule.name}'", rule.where, f"This one is reported as '{name}'."
-                )
-            )
+            message = f"two rules are named '{rule.name}'"
+            problems.append(warning(message, rule.where, f"This one is reported as '{name}'."))
         named[name] = replace(rule, name=name)
     return tuple(named.values())

@@ -25,19 +25,15 @@ def build_source(source: Settings, problems: list[Problem]) -> tuple[SourceSpec,
     strategy = source.get("watermark_strategy")
     if strategy in _UNUSED_STRATEGIES:
         hint = "Use max_target with watermark_field, delta_version, or source.partition."
-        problems.append(
-            Problem(
-                f"watermark_strategy '{strategy}' is not supported", source.at("watermark_strategy"), hint
-            )
-        )
+        message = f"watermark_strategy '{strategy}' is not supported"
+        problems.append(Problem(message, source.at("watermark_strategy"), hint))
     if source.section("post_ingestion").get("action", "retain") != "retain":
         hint = "Source files are never moved or deleted; 'load_mode: incremental' reads each once."
         problems.append(warning("'post_ingestion' has no effect here", source.key_at("post_ingestion"), hint))
     mode = source.get("load_mode", "full")
     if mode == "full" and ("watermark_field" in source or strategy == "delta_version"):
-        problems.append(
-            warning("a full load uses no watermark", source.where, "Set 'load_mode: incremental'.")
-        )
+        message = "a full load uses no watermark"
+        problems.append(warning(message, source.where, "Set 'load_mode: incremental'."))
     read = _source(source, problems)
     partition = source.section("partition")
     return replace(read, pattern=read.pattern or partition.get("file_pattern")), Selection(
@@ -54,19 +50,14 @@ def build_links(items: SettingsList, dataset: str | None, problems: list[Problem
     links: dict[str, Link] = {}
     for item in items:
         if find(item["name"], [*links, "source", dataset or "source"]):
-            problems.append(
-                Problem(f"the name '{item['name']}' is taken", item.at("name"), "Give the link another.")
-            )
+            message = f"the name '{item['name']}' is taken"
+            problems.append(Problem(message, item.at("name"), "Give the link another."))
         if "table" in item and "path" in item:
-            problems.append(
-                warning("'path' is not read, since the link has a 'table'", item.key_at("path"), "Keep one.")
-            )
+            message = "'path' is not read, since the link has a 'table'"
+            problems.append(warning(message, item.key_at("path"), "Keep one."))
         if "query" in item and "filter" in item:
-            problems.append(
-                warning(
-                    "'filter' is not used beside 'query'", item.key_at("filter"), "Move it into the query."
-                )
-            )
+            message = "'filter' is not used beside 'query'"
+            problems.append(warning(message, item.key_at("filter"), "Move it into the query."))
         links[item["name"]] = Link(item["name"], _source(item, problems), item)
     return tuple(links.values())
 
@@ -78,16 +69,12 @@ def _source(settings: Settings, problems: list[Problem]) -> SourceSpec:
     location = Location(
         text if not text or Location(text).is_table or not is_name else f"table:{text}", settings.at(key)
     )
-    format_key = (
-        "format"
-        if "format" in settings or kind in ("", "table", "landing", "file", *_UNREAD_TYPES)
-        else "type"
-    )
+    names_format = "format" not in settings and kind not in ("", "table", "landing", "file", *_UNREAD_TYPES)
+    format_key = "type" if names_format else "format"
     stated = settings.get(format_key, "").lower() or None
     if stated and stated not in FORMATS:
-        problems.append(
-            Problem(f"format '{stated}' is not supported", settings.at(format_key), suggest(stated, FORMATS))
-        )
+        message = f"format '{stated}' is not supported"
+        problems.append(Problem(message, settings.at(format_key), suggest(stated, FORMATS)))
         stated = None
     options = settings.section("options")
     problems += check_options(options, stated, options.key_at)
@@ -110,17 +97,7 @@ def _partition(settings: Settings, problems: list[Problem]) -> Partition:
 
     codes = set(re.findall("%(.)", settings["format"]))
     if "Y" not in codes or not codes <= set("YmdHM"):
-        problems.append(
-            Problem(
-                "partition format needs %Y, and may use %m, %d, %H and %M",
-                settings.at("format"),
-                "Write it like y_%Y/m_%m/d_%d.",
-            )
-        )
-    return Partition(
-        settings["format"],
-        settings.get("lookback_days"),
-        day("start_date"),
-        day("end_date"),
-        settings.where,
-    )
+        message = "partition format needs %Y, and may use %m, %d, %H and %M"
+        problems.append(Problem(message, settings.at("format"), "Write it like y_%Y/m_%m/d_%d."))
+    days = settings.get("lookback_days"), day("start_date"), day("end_date")
+    return Partition(settings["format"], *days, settings.where)

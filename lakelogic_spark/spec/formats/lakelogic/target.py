@@ -10,14 +10,10 @@ from lakelogic_spark.spec.settings import Settings
 from lakelogic_spark.spec.target import Deletes, Lineage, QuarantineSpec, Scd2, TargetSpec
 from lakelogic_spark.sql.types import find
 
-_LINEAGE = {
-    "source": ("capture_source_path", "source_column_name"),
-    "processed_at": ("capture_timestamp", "timestamp_column_name"),
-    **{
-        name: (f"capture_{name}", f"{name}_column_name")
-        for name in ("run_id", "contract_name", "domain", "system", "created_at", "created_by")
-    },
-}
+_FACTS = ("source", "processed_at", "run_id", "contract_name", "domain", "system", "created_at", "created_by")
+_LINEAGE = {name: (f"capture_{name}", f"{name}_column_name") for name in _FACTS}
+_LINEAGE["source"] = ("capture_source_path", "source_column_name")
+_LINEAGE["processed_at"] = ("capture_timestamp", "timestamp_column_name")
 
 
 _ONLY_FOR = {
@@ -72,9 +68,8 @@ def build_target(
         soft.get("enabled", bool(soft)) or (strategy == "merge" and "soft_delete_column" in settings)
     ):
         where = soft.where if soft else settings.key_at("soft_delete_column")
-        problems.append(
-            warning("no row is ever deleted", where, "Deletes need merge and source.cdc_op_field.")
-        )
+        message = "no row is ever deleted"
+        problems.append(warning(message, where, "Deletes need merge and source.cdc_op_field."))
     return target
 
 
@@ -82,18 +77,16 @@ def _conflicts(target: TargetSpec, settings: Settings, source: Settings) -> Iter
     mode, strategy, deletes = source.get("load_mode", "full"), target.strategy, target.deletes
     if target.is_keyed and not target.key:
         where = settings.at("strategy") if "strategy" in settings else source.at("load_mode")
-        yield Problem(
-            f"{strategy} needs a primary_key", where, "Add 'primary_key: [column]' at the top level."
-        )
+        message = f"{strategy} needs a primary_key"
+        yield Problem(message, where, "Add 'primary_key: [column]' at the top level.")
     if target.format != "delta" and (
         target.is_keyed or mode != "full" or target.cluster_by or target.properties
     ):
         hint = "Use 'format: delta' for merge, scd2, increments, clustering and properties."
         yield Problem(f"a {target.format} target takes only plain full loads", settings.at("format"), hint)
     if target.partition_by and target.cluster_by:
-        yield Problem(
-            "Delta cannot both partition and cluster a table", settings.key_at("cluster_by"), "Keep one."
-        )
+        message = "Delta cannot both partition and cluster a table"
+        yield Problem(message, settings.key_at("cluster_by"), "Keep one.")
     if mode != "full" and strategy == "overwrite":
         message = f"overwrite with 'load_mode: {mode}' would keep only the newest batch"
         yield Problem(message, settings.at("strategy"), "Use append or merge, or 'load_mode: full'.")
@@ -173,18 +166,16 @@ def build_quarantine(document: Settings, problems: list[Problem]) -> QuarantineS
     settings = document.section("quarantine")
     location = table_or_path(settings, "table")
     if location and "target" in settings:
-        problems.append(
-            Problem("the quarantine has both a 'target' and a 'table'", settings.key_at("table"), "Keep one.")
-        )
+        message = "the quarantine has both a 'target' and a 'table'"
+        problems.append(Problem(message, settings.key_at("table"), "Keep one."))
     elif "target" in settings:
         location = Location(settings["target"], settings.at("target"))
         name = document.get("dataset", document.section("info").get("table_name"))
         if name and not location.is_table and not location.text.rstrip("/").endswith(name):
             location = location.with_suffix(f"/{name}")
     if settings.get("format", "delta").lower() != "delta":
-        problems.append(
-            warning("the quarantine is always a Delta table", settings.at("format"), "Remove 'format'.")
-        )
+        message = "the quarantine is always a Delta table"
+        problems.append(warning(message, settings.at("format"), "Remove 'format'."))
     refusals = {
         "quarantine.enabled is false": not settings.get("enabled", True),
         "quarantine.fail_on_quarantine is true": settings.get("fail_on_quarantine"),
@@ -204,15 +195,8 @@ def build_lineage(document: Settings, variables: Mapping[str, str]) -> Lineage:
     settings, metadata, info = map(document.section, ("lineage", "metadata", "info"))
     facts = {name: metadata.get(name, info.get(name, variables.get(name))) for name in ("domain", "system")}
     enabled, prefix = settings.get("enabled", False), settings.get("upstream_prefix", "_upstream")
-    return Lineage(
-        {
-            fact: settings.get(rename, f"_lakelogic_{fact}")
-            for fact, (switch, rename) in _LINEAGE.items()
-            if enabled and settings.get(switch, True) and facts.get(fact, True)
-        },
-        {name: f"{prefix}_{name.removeprefix('_')}" for name in settings.get("preserve_upstream", ())},
-        facts["domain"],
-        facts["system"],
-        settings.get("created_by_override"),
-        settings.at("preserve_upstream"),
-    )
+    captured = (f for f in _FACTS if enabled and settings.get(_LINEAGE[f][0], True) and facts.get(f, True))
+    columns = {fact: settings.get(_LINEAGE[fact][1], f"_lakelogic_{fact}") for fact in captured}
+    preserved = {name: f"{prefix}_{name.removeprefix('_')}" for name in settings.get("preserve_upstream", ())}
+    created_by, where = settings.get("created_by_override"), settings.at("preserve_upstream")
+    return Lineage(columns, preserved, facts["domain"], facts["system"], created_by, where)
