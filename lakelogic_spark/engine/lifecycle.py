@@ -4,16 +4,8 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from lakelogic_spark.engine.events import (
-    Event,
-    Finished,
-    Job,
-    Listener,
-    StageFinished,
-    Started,
-    emit,
-    listening,
-)
+from lakelogic_spark.engine import events
+from lakelogic_spark.engine.events import Job, Listener
 from lakelogic_spark.errors import as_our_error, brief
 from lakelogic_spark.reports.model import now
 from lakelogic_spark.spark.errors import quiet_query_logs, wrap_spark_errors
@@ -27,8 +19,8 @@ def lifecycle(job: Job, doing: str, listeners: Sequence[Listener]) -> Iterator[J
     """
     report, start, failure = job.report, time.monotonic(), None
 
-    def dispatch(event: Event) -> None:
-        if isinstance(event, StageFinished):
+    def dispatch(event: events.Event) -> None:
+        if isinstance(event, events.StageFinished):
             report.timings[event.name] = round(report.timings.get(event.name, 0) + event.seconds, 3)
         for listener in listeners:
             try:
@@ -36,8 +28,8 @@ def lifecycle(job: Job, doing: str, listeners: Sequence[Listener]) -> Iterator[J
             except Exception as error:
                 report.warn(as_our_error(error).problems)
 
-    with listening([dispatch]), quiet_query_logs():
-        emit(Started(job))
+    with events.listening([dispatch]), quiet_query_logs():
+        events.emit(events.Started(job))
         try:
             with wrap_spark_errors(doing):
                 yield job
@@ -45,6 +37,6 @@ def lifecycle(job: Job, doing: str, listeners: Sequence[Listener]) -> Iterator[J
             failure = as_our_error(error)
             report.status, report.error, failure.report = "failed", brief(failure), report
         report.timings["total"], report.finished_at = round(time.monotonic() - start, 3), now()
-        emit(Finished(job, failure))
+        events.emit(events.Finished(job, failure))
     if failure:
         raise failure

@@ -8,8 +8,11 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
+import chardet
+
 from lakelogic_spark.sql.quoting import literal
 
+_LINES_ASKED = 20
 _MARKS = {
     "utf-32-le": b"\xff\xfe\0\0",
     "utf-32-be": b"\0\0\xfe\xff",
@@ -50,28 +53,31 @@ class Encoding:
 
 
 def detect_encoding(head: bytes, stated: str | None = None, *, complete: bool = True) -> Encoding:
-    r"""A byte order mark decides; then UTF-8, if it explains any line that is not ASCII; then Windows-1252.
+    r"""The stated encoding, else that of the byte order mark, else chardet's choice.
+
+    chardet sees the lines that are not ASCII one by one, and any in UTF-8 decides. Shown all at once, it
+    takes a UTF-8 file with one damaged line for Windows-1252, which would garble all of its other lines.
 
     >>> str(detect_encoding(b"caf\xe9\n")), str(detect_encoding("a,b".encode("utf-16-be")))
     ('windows-1252', 'utf-16-be')
     """
     marked = next((name for name, mark in _MARKS.items() if head.startswith(mark)), None)
-    if not marked and b"\0" in head[:200]:
-        marked = next((name for name in _WELL_FORMED if _starts_with_ascii(head, name)), None)
+    if not marked and 4 * head[:200].count(0) > len(head[:200]):
+        # The first letters are asked about first, as it gives up on text with a control character.
+        marked = next(filter(None, (_chardet(head[:n] * 16, *_WELL_FORMED) for n in (4, 8, 16, 200))), None)
     if stated in ("utf-16", "utf-32"):
         return Encoding(marked if marked and marked.startswith(stated) else f"{stated}-le")
     if name := stated or marked:
         return Encoding(name)
-    lines = re.split(b"[\r\n]", head)[: None if complete else -1]
-    accented = [line for line in lines if not line.isascii()]
-    if any(line.decode("utf-8", "ignore").encode() == line for line in accented):
+    lines = [line for line in re.split(b"[\r\n]", head)[: None if complete else -1] if not line.isascii()]
+    if any(_chardet(line + b"\n", "utf-8", "cp1252") == "utf-8" for line in lines[:_LINES_ASKED]):
         return Encoding("utf-8")
-    return Encoding("cp1252" if accented else "utf-8", certain=False)
+    return Encoding("cp1252" if lines else "utf-8", certain=False)
 
 
-def _starts_with_ascii(head: bytes, name: str) -> bool:
-    text = head[:200].decode(name, "replace")
-    return "\0" not in text and 2 * sum(character.isascii() for character in text) > len(text)
+def _chardet(sample: bytes, *encodings: str) -> str | None:
+    found = chardet.detect(sample, include_encodings=encodings, no_match_encoding=None, compat_names=False)
+    return found["encoding"]
 
 
 def is_utf8(line: str, spark_version: str) -> str:

@@ -15,17 +15,9 @@ from pyspark.sql import functions as F
 from lakelogic_spark.compiler.effects import Effects
 from lakelogic_spark.compiler.quarantine import FAILED_RULES, OWN_COLUMNS
 from lakelogic_spark.delta.cursor import Cursor
+from lakelogic_spark.engine import inputs
 from lakelogic_spark.engine.evaluate import Evaluation, evaluate
 from lakelogic_spark.engine.events import listening, stage
-from lakelogic_spark.engine.inputs import (
-    TRIAL,
-    compile_over,
-    contract_source,
-    open_links,
-    own_links,
-    require_source,
-    run_constants,
-)
 from lakelogic_spark.errors import RunError, SpecError, suggest
 from lakelogic_spark.listeners.registry import LISTENERS
 from lakelogic_spark.reconcile.compare import compare
@@ -83,9 +75,11 @@ def measure_impact(
             views = stack.enter_context(Views(spark, hide_values_in_errors=bool(old.masked or new.masked)))
             lineage = {"source": _TRACE, **contract.lineage.columns}
             traced = replace(contract, lineage=replace(contract.lineage, columns=lineage))
-            opened = open_links(spark, contract, own_links(contract, links))
-            run = run_constants(views, traced, TRIAL, time, TRIAL)
-            trial = evaluate(views, compile_over(views, traced, _traced(rows, shared), opened, run), staging)
+            opened = inputs.open_links(spark, contract, inputs.own_links(contract, links))
+            run = inputs.run_constants(views, traced, inputs.TRIAL, time, inputs.TRIAL)
+            trial = evaluate(
+                views, inputs.compile_over(views, traced, _traced(rows, shared), opened, run), staging
+            )
             report.warnings += [
                 problem.brief() for problem in (*rows.warnings, *trial.compiled.plan.warnings)
             ]
@@ -127,8 +121,8 @@ def _beside(old: Contract, new: Contract) -> Contract:
 
 
 def _read(spark: SparkSession, contract: Contract, location: str | None) -> Batch:
-    source = contract_source(spark, contract, location or None)
-    require_source(contract, source)
+    source = inputs.contract_source(spark, contract, location or None)
+    inputs.require_source(contract, source)
     with stage("reading"):
         batch = source.select(contract, Cursor())
     if isinstance(batch, NothingNew):
@@ -150,7 +144,8 @@ def _moved(old: _Side, new: _Side) -> tuple[Moved, Moved]:
     bad = [old.trial.bad, new.trial.bad]
     shared = [name for name in bad[0].columns if name in bad[1].columns and name not in OWN_COLUMNS]
     # After a query or an aggregate, only its values tell which row this is.
-    trace = f"coalesce(nullif(_lakelogic_source, {literal(TRIAL)}), {_hash([*shared, '_lakelogic_phase'])})"
+    by_values = _hash([*shared, "_lakelogic_phase"])
+    trace = f"coalesce(nullif(_lakelogic_source, {literal(inputs.TRIAL)}), {by_values})"
     parts = [rows.selectExpr(f"{trace} AS trace", f"{FAILED_RULES} AS rules") for rows in bad]
     parts.append(
         new.good.selectExpr(f"{_TRACE} AS trace", "array('') AS rules").where(literal(new.is_traced))

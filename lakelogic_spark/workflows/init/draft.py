@@ -1,16 +1,17 @@
 """A first contract, as YAML text, from the profile of some data."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 
+import yaml
+
 from lakelogic_spark.spec.location import Location
+from lakelogic_spark.spec.values import parse_bool
 from lakelogic_spark.sql.types import STRING
 from lakelogic_spark.workflows.init.inference import ColumnProfile
 
 MAX_CODES = 12
 _ROWS_PER_CODE = 5
-_RESERVED = ("true", "false", "null", "yes", "no", "on", "off", "y", "n")
 
 
 def is_code(column: ColumnProfile) -> bool:
@@ -79,8 +80,11 @@ def _table_name(location: str) -> str:
 
 
 def _quoted(text: str) -> str:
-    """Text as a YAML scalar on one line."""
-    if re.fullmatch(r"[A-Za-z_/][\w./-]*", text, re.ASCII) and text.lower() not in _RESERVED:
+    """Text as a YAML scalar on one line, also inside brackets."""
+    if (
+        re.fullmatch(r"[A-Za-z_/][\w./-]*", text, re.ASCII)
+        and text.lower() != "null"
+        and parse_bool(text, switches=True) is None
+    ):
         return text
-    escaped = json.dumps(text, ensure_ascii=False)
-    return "".join(letter if letter.isprintable() else f"\\U{ord(letter):08x}" for letter in escaped)
+    return yaml.safe_dump(text, default_style='"', allow_unicode=text.isprintable(), width=2**30).strip()

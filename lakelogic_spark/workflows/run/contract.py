@@ -12,18 +12,11 @@ from pyspark.sql import SparkSession
 from lakelogic_spark.compiler.plan import Plan
 from lakelogic_spark.delta.marks import BatchId
 from lakelogic_spark.delta.table import Table
+from lakelogic_spark.engine import inputs
 from lakelogic_spark.engine.details import note_plan
 from lakelogic_spark.engine.evaluate import evaluate
 from lakelogic_spark.engine.events import Job, stage
 from lakelogic_spark.engine.gates import contract_gates
-from lakelogic_spark.engine.inputs import (
-    compile_over,
-    contract_source,
-    files_read,
-    open_links,
-    require_source,
-    run_constants,
-)
 from lakelogic_spark.engine.lifecycle import lifecycle
 from lakelogic_spark.engine.load import find_loaded, load
 from lakelogic_spark.engine.tables import LocationArgument
@@ -66,13 +59,13 @@ def run_contract(
     with nullcontext(spark) if spark else spark_session() as session:
         job = Job(session, batch_id, report, contract.run_log)
         with lifecycle(job, "run the contract", LISTENERS):
-            rows = contract_source(session, contract, source)
+            rows = inputs.contract_source(session, contract, source)
             outputs = open_outputs(job, contract, rows, target, quarantine, full_refresh=full_refresh)
             staging = Staging(session, outputs.beside, batch_id.key)
             if receipt := find_loaded(outputs.destination):
                 staging.sweep()
             else:
-                require_source(contract, rows)
+                inputs.require_source(contract, rows)
                 _require_apart(contract, rows, outputs.beside)
                 try:
                     with staging:
@@ -91,7 +84,7 @@ def _load(
     with background(spark) as threads, Views(spark, hide_values_in_errors=bool(contract.masked)) as views:
 
         def prefetch_links_and_logs() -> Future[dict[str, Batch]]:
-            opening = threads.start(lambda: open_links(spark, contract, links))
+            opening = threads.start(lambda: inputs.open_links(spark, contract, links))
             for table in outputs.existing:  # A fault in a table's log shows at its write.
                 threads.start(table.load_state)
             return opening
@@ -108,14 +101,14 @@ def _load(
         report.source |= batch.detected
         report.warn(problem for link in opened.values() for problem in link.warnings)
 
-        run = run_constants(views, contract, report.run_id, report.started_at, source.name)
+        run = inputs.run_constants(views, contract, report.run_id, report.started_at, source.name)
         with stage("planning"):
-            compiled = compile_over(views, contract, batch, opened, run)
+            compiled = inputs.compile_over(views, contract, batch, opened, run)
         _describe(report, views, compiled.plan)
         batches = [batch, *opened.values()]
         with views.explain_errors("compare the batch with the target"):
             good = views.frame(compiled.good.view)
-            report.warn(destination.target.prepare(good, files_read(spark, contract, batches)))
+            report.warn(destination.target.prepare(good, inputs.files_read(spark, contract, batches)))
 
         quarantine = report.quarantine.get("location", "the quarantine")
         skips_empty = contract.selection.empty_behavior == "skip" and not cursor.is_incremental

@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 
 from lakelogic_spark import RunError, load_migration, validate_migration
 from lakelogic_spark.cli import main
-from lakelogic_spark.databases.jdbc import read_database
+from lakelogic_spark.sources.registry import open_source
 from lakelogic_spark.spark.session import delta_package
 from tests.conftest import POSTGRES_DRIVER, QUICK_JVM
 from tests.postgres import server
@@ -80,7 +80,7 @@ def test_ranges_read_each_row_once_nulls_included(spark, postgres, tmp_path, col
         FROM (SELECT nullif(generate_series(0, 99), 50) AS n) numbers -- a comment"""
     source = {"name": "s", "sql": query, "connection": {"partition_column": column.lower(), "partitions": 4}}
     origin = migration(tmp_path, f"sources: [{json.dumps(source)}]\n").sources[0].spec
-    rows = read_database(spark, origin).frame.selectExpr("Id", "spark_partition_id() AS part").collect()
+    rows = open_source(spark, origin).read().frame.selectExpr("Id", "spark_partition_id() AS part").collect()
     assert sorted(50 if row.Id is None else row.Id for row in rows) == list(range(100))
     assert len({row.part for row in rows}) == 4
 

@@ -139,3 +139,13 @@ def test_json_types(values, kind):
 )
 def test_json_layouts(text, document):
     assert is_document(text) == document
+
+
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-be"]
+)
+@pytest.mark.parametrize(
+    "text", ["a\né\n", "id,n\n1,Zoë €5\n", "Größe\n\x1b[0m\x01é\n", "id\n" + "1\n" * 5000 + "“q”\n"], ids=len
+)
+def test_text_is_decoded_as_it_was_written(text, encoding):
+    assert detect_encoding(text.encode(encoding)).decode(text.encode(encoding)) == text

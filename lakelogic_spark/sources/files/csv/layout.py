@@ -1,4 +1,8 @@
-"""Work out a CSV file's delimiter, quoting and header from the text at its start."""
+"""Work out a CSV file's delimiter, quoting and header from the text at its start, and from nothing else.
+
+`csv.Sniffer` raises on one column and on a title. `csv.reader` forgives a misplaced quote, so it would
+not part the rows as `parsing` does, which quarantines such a line.
+"""
 
 import re
 from collections import Counter

@@ -53,7 +53,6 @@ class CsvReader:
         self.listing = sampler.listing
         self.options = sampler.listing.options
         self.version = sampler.listing.spark.version
-        self._recent: Sniffed | None = None
 
     def frames(self) -> list[DataFrame]:
         settled: dict[tuple[_Kind, bool], list[_Member]] = {}
@@ -102,16 +101,13 @@ class CsvReader:
         return _Kind(layout, encoding, line_end), _Member(head.file, sniffed.preamble, has_quotes, sequential)
 
     def _sniff(self, file: File, lines: Sequence[str]) -> Sniffed | None:
-        sniffed = self._recent
-        is_many = len(self.sampler.files) > _FEW_FILES
-        if not (is_many and sniffed and tuple(lines[: sniffed.layout.skipped]) == sniffed.preamble):
-            try:
-                sniffed = sniff(lines, self.options, self.expected)
-            except AmbiguousLayout as error:
-                problem, hint = error.args
-                raise RunError(f"{file.path}: {problem}", self.listing.location.where, hint) from None
+        try:
+            sniffed = sniff(lines, self.options, self.expected)
+        except AmbiguousLayout as error:
+            raise RunError(
+                f"{file.path}: {error.args[0]}", self.listing.location.where, error.args[1]
+            ) from None
         if sniffed:
-            self._recent = sniffed if len(lines) > sniffed.layout.skipped else None
             self.notes.detect(title_rows=sniffed.titles)
             for problem, hint in sniffed.notes:
                 self.notes.warn(file, problem, hint)
