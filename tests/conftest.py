@@ -4,6 +4,7 @@ import os
 import sys
 from pathlib import Path
 
+import hypothesis
 import pytest
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -11,6 +12,9 @@ POSTGRES_DRIVER = "org.postgresql:postgresql:42.7.7"
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=512m"
 # The optimising compiler pays for itself only in a run of the whole suite.
 LASTING_JVM = "-Xms2g -XX:+UseSerialGC -XX:ReservedCodeCacheSize=512m"
+
+hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+hypothesis.settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):

@@ -8,6 +8,7 @@ from decimal import Decimal
 
 import yaml
 from chispa import assert_basic_rows_equality
+from hypothesis import HealthCheck, Phase, settings
 
 from lakelogic_spark import load_contract
 from lakelogic_spark.sql.quoting import identifier, literal
@@ -85,3 +86,8 @@ def ledger(report):
 def blocks(page):
     """The fenced examples of a Markdown file, as (language, text)."""
     return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+
+
+def few_examples(count):
+    """Hypothesis settings for a test whose every example runs Spark jobs, which makes shrinking too slow."""
+    return settings(max_examples=count, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
