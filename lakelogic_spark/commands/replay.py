@@ -1,4 +1,4 @@
-"""`replay`: judge quarantined rows again, and publish those that now pass."""
+"""`replay`: evaluate quarantined rows again, and publish those that now pass."""
 
 import argparse
 

@@ -46,7 +46,7 @@ class SourceColumn(NamedTuple):
 
 
 class CheckedCall(NamedTuple):
-    """`columns` are the select items that compute it, and `ok` is true where nothing was lost."""
+    """A conversion inside an expression: `columns` compute it, and `ok` is true where nothing was lost."""
 
     columns: tuple[str, str]
     given: str

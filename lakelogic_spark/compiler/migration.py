@@ -40,7 +40,7 @@ _OWN_CALLS = re.compile(r"(?i)\b(to_int|to_long|to_boolean|normalize_text)\s*\("
 
 @dataclass(frozen=True, kw_only=True)
 class CompiledMigration(Compiled):
-    """`expected` is what the target should hold: every mapped row, with `REASON` on those that cannot be."""
+    """A compiled migration. `expected` is every mapped row, with `REASON` on those that cannot be."""
 
     expected: Relation
 

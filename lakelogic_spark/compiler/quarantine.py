@@ -62,7 +62,7 @@ def stored_name(column: str) -> str:
 
 
 def quarantine_view(flow: Flow, owner: QuarantineOwner, run: RunConstants) -> Relation:
-    """Call it after the flow's last split. With no check that can reject, the view is empty."""
+    """Define the view of all rejected rows, after the flow's last split. It is empty if none can be."""
     plan = flow.plan
     groups = [group for group in plan.groups if group.errors]
     checks = list(plan.checks.values())

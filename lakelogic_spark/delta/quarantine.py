@@ -54,7 +54,7 @@ class Quarantine:
             self.owned.replace(self.table.read(commit.version - 1).where(condition), condition)
 
     def delete_runs(self, run_ids: list[str]) -> None:
-        """Remove the rows of runs that were never published, once a later run has judged them again."""
+        """Remove the rows of runs that were never published, once a later run has evaluated them again."""
         if run_ids and self.owned.exists():
             self.table.execute(f"DELETE FROM {self.table.sql} WHERE {self.of_runs(run_ids)}")
 

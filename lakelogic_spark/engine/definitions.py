@@ -33,7 +33,7 @@ def load_contract(
     contract, problems = read_contract(path, variables or {}, env, phases)
     if contract:
         if any(problem.severity == "error" for problem in problems):
-            # Steps or links may have been left out, so only each step's own settings can be judged.
+            # Steps or links may have been left out, so only each step's own settings can be checked.
             problems += step_problems(contract)
         else:
             try:

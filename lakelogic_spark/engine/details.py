@@ -41,7 +41,7 @@ def note_plan(details: Details, views: Views, plan: Plan) -> None:
 
 
 def note_rows(details: Details, rejected: DataFrame) -> None:
-    """`rejected` has the quarantine's shape, so its masked values are already masked."""
+    """Keep a few rows per failed rule. They are as the quarantine has them, so already masked."""
     if not _wanted.get():
         return
     columns = [*(name for name in rejected.columns if name not in OWN_COLUMNS), RAW]

@@ -30,7 +30,7 @@ _SMALL_BATCH = 2_000_000
 def evaluate(
     views: Views, compiled: Compiled, staging: Staging | None, batches: Sequence[Batch] = ()
 ) -> Evaluation:
-    """With `staging`, every later query sees the same rows. `batches` are what the plan reads."""
+    """Fix a plan's rows in `staging`, if given, and check its links. `batches` are what it reads."""
     plan = compiled.plan
     order = {view.name: position for position, view in enumerate(plan.views)}
     for name in sorted(plan.staged, key=lambda name: order.get(name, -1)):

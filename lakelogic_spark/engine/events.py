@@ -56,7 +56,7 @@ class Finished:
 
 @dataclass(frozen=True)
 class StageStarted:
-    """`done` is set when the stage ends."""
+    """A part of the work has begun. `done` is set when the stage ends."""
 
     name: str
     done: threading.Event

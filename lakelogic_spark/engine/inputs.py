@@ -81,7 +81,7 @@ def as_relation(views: Views, role: str, batch: Batch) -> Relation:
 def run_constants(
     views: Views, contract: Contract, run_id: str, time: datetime.datetime, source: str
 ) -> RunConstants:
-    """`source` stands in the lineage of rows that have no file."""
+    """Fix the values of one run. `source` stands in the lineage of rows that have no file."""
     user, salt, secret = "unknown", "''", os.environ.get("LAKELOGIC_PII_SALT")
     with suppress(KeyError, OSError):  # A container's user may have no name.
         user = getpass.getuser()

@@ -8,7 +8,7 @@ K = TypeVar("K")
 
 
 def run_in_order(needs: Mapping[K, set[K]], run: Callable[[K], bool], skip: Callable[[K, K], None]) -> None:
-    """`needs` has what each piece waits for, and `run` says whether one succeeded.
+    """Call `run`, which says whether it succeeded, on each piece after those that it `needs`.
 
     `skip` gets each piece that is not run, with the failed piece that it waits for, however indirectly.
     """

@@ -31,7 +31,7 @@ def override(configured: Location | None, given: LocationArgument) -> Location |
 def contract_tables(
     spark: SparkSession, contract: Contract, target: LocationArgument, quarantine: LocationArgument
 ) -> ContractTables:
-    """`target` and `quarantine` replace the contract's own. No table may lie inside another."""
+    """Resolve a contract's tables, or the caller's overrides. None may lie inside another."""
     if not (location := override(contract.target.location, target)):
         hint = "Set info.table_name or materialization.target_path, or pass --target."
         raise SpecError("the contract names no target", contract.where, hint)

@@ -71,10 +71,10 @@ class BucketComparison:
         return [f"{value} IN ({', '.join(map(str, numbers))})" for value, numbers in listed if numbers]
 
 
-def survey(source: Mapping[int, Sums], target: Mapping[int, Sums], count: int) -> BucketComparison:
+def compare_sums(source: Mapping[int, Sums], target: Mapping[int, Sums], count: int) -> BucketComparison:
     """Compare both sides' sums.
 
-    >>> found = survey({0: (2, 10, 20, 70, 140)}, {0: (1, 4, 5, 28, 35), 1: (2, 3, 3, 4, 9)}, 3)
+    >>> found = compare_sums({0: (2, 10, 20, 70, 140)}, {0: (1, 4, 5, 28, 35), 1: (2, 3, 3, 4, 9)}, 3)
     >>> found.parts, found.whole
     ({0: 7}, [1])
     """

@@ -31,7 +31,7 @@ class Pair:
 
 @dataclass(frozen=True)
 class Pairing:
-    """`keyed` is false where the whole row is the key."""
+    """The columns of two tables, matched by name. `keyed` is false where the whole row is the key."""
 
     pairs: tuple[Pair, ...]
     keyed: bool

@@ -84,34 +84,34 @@ def reconcile(
     settings: Validation,
     keep: Callable[[DataFrame], DataFrame] | None = None,
 ) -> Comparison:
-    """`keep` stores the rows of the second scan, so that `differences` needs no third."""
+    """Compare two tables. `keep` stores the rows of the second scan, so that `differences` needs no third."""
     plan = prepare(source, target, settings)
     sides = [_project(_uncollated(rows), plan.side(n)) for n, rows in enumerate((source, target))]
-    survey = _survey(sides, plan, bucketing.fine_count(settings.buckets))
-    source_rows, target_rows = sum(survey.source_rows), sum(survey.target_rows)
+    sums = _sum_buckets(sides, plan, bucketing.fine_count(settings.buckets))
+    source_rows, target_rows = sum(sums.source_rows), sum(sums.target_rows)
     fraction = settings.sample
     if fraction is None:
         fraction = min(PRESETS["medium"]["sample"], SAMPLE_ROWS / max(source_rows, 1))
-    sampled, suspects = bucketing.in_sample(fraction), survey.suspects()
-    everything = survey.mostly_differs or source_rows + target_rows <= SMALL_ROWS
+    sampled, suspects = bucketing.in_sample(fraction), sums.suspects()
+    everything = sums.mostly_differs or source_rows + target_rows <= SMALL_ROWS
 
-    def judge(wanted: list[str]) -> DataFrame:
-        chosen = sides if everything else [_fenced(rows, any_of(wanted)) for rows in sides]
+    def classify(wanted: list[str]) -> DataFrame:
+        chosen = sides if everything else [_filter_late(rows, any_of(wanted)) for rows in sides]
         left, right = (rows.selectExpr(*plan.packed(n)) for n, rows in enumerate(chosen))
-        both = _collapsed(left.union(right)) if survey.is_skewed else left.union(right)
-        return _project(both, plan.judged(sampled))
+        both = _collapsed(left.union(right)) if sums.is_skewed else left.union(right)
+        return _project(both, plan.classified(sampled))
 
-    judged = judge([*suspects, sampled])
+    classified = classify([*suspects, sampled])
     if keep:
-        judged = keep(judged.where("kind IS NOT NULL OR sampled OR repeated"))
-    counts, examples = _tally(judged.selectExpr(*plan.tallied()))
-    unexplained = survey.differing and not any(counts[kind] for kind in (*KINDS, "tolerated"))
+        classified = keep(classified.where("kind IS NOT NULL OR sampled OR repeated"))
+    counts, examples = _count_kinds(classified.selectExpr(*plan.summarised()))
+    unexplained = sums.differing and not any(counts[kind] for kind in (*KINDS, "tolerated"))
     if unexplained or counts["missing"] - counts["extra"] != source_rows - target_rows:
         hint = "Compare tables that are not being written to, without random values or the current time."
         raise RunError("could not compare the rows: they changed between the two scans", hint=hint)
 
     def differences() -> DataFrame:
-        return _project((judged if keep else judge(suspects)).where(_DIFFERS), plan.differences())
+        return _project((classified if keep else classify(suspects)).where(_DIFFERS), plan.differences())
 
     pairing = plan.pairing
     return Comparison(
@@ -130,10 +130,10 @@ def reconcile(
             pairing.extra,
             {name: (str(a), str(b)) for name, (a, b) in pairing.retyped.items()},
         ),
-        buckets=_reported(survey, settings.buckets),
+        buckets=_reported(sums, settings.buckets),
         sample=Sample(float(fraction), counts["sample rows"], counts["sample differing"]),
         examples=tuple(_example(kind, row, plan) for kind in KINDS for row in examples.get(kind, ())),
-        warnings=tuple(_key_warnings(plan, counts["repeated"], everything, survey.is_skewed)),
+        warnings=tuple(_key_warnings(plan, counts["repeated"], everything, sums.is_skewed)),
         _differences=differences,
     )
 
@@ -167,13 +167,13 @@ def _project(rows: DataFrame, projections: Iterable[Projection]) -> DataFrame:
     return rows
 
 
-def _fenced(rows: DataFrame, condition: str) -> DataFrame:
+def _filter_late(rows: DataFrame, condition: str) -> DataFrame:
     """A filter that Spark cannot push down, which would compute the key's hash once for each mention."""
     marked = rows.selectExpr("*", "spark_partition_id() AS fence")
     return marked.where(f"{condition} AND fence + spark_partition_id() >= 0")
 
 
-def _survey(sides: list[DataFrame], plan: Reconciliation, count: int) -> bucketing.BucketComparison:
+def _sum_buckets(sides: list[DataFrame], plan: Reconciliation, count: int) -> bucketing.BucketComparison:
     # Summed before the union, so that scan, hash and sum are one loop of generated code.
     left, right = (
         rows.selectExpr(*plan.hashed())
@@ -185,7 +185,7 @@ def _survey(sides: list[DataFrame], plan: Reconciliation, count: int) -> bucketi
     found: tuple[dict[int, bucketing.Sums], ...] = ({}, {})
     for side, bucket, sums in left.union(right).collect():
         found[side][bucket] = sums
-    return bucketing.survey(found[0], found[1], count)
+    return bucketing.compare_sums(found[0], found[1], count)
 
 
 def _collapsed(rows: DataFrame) -> DataFrame:
@@ -201,7 +201,7 @@ def _collapsed(rows: DataFrame) -> DataFrame:
     return blanked.groupBy("key_hash", "key", "value", "notes").agg(*copies)
 
 
-def _tally(rows: DataFrame) -> tuple[Counter[str], dict[str, list[Row]]]:
+def _count_kinds(rows: DataFrame) -> tuple[Counter[str], dict[str, list[Row]]]:
     """Counts by name, a changed column's name being its number, and examples by kind."""
     groups = rows.groupBy("kind", "changed", "sampled", "repeated", "unreadable", "example").agg(
         F.sum("copies").alias("copies"), F.sum("sources").alias("sources"), F.count("*").alias("found")
@@ -218,10 +218,10 @@ def _tally(rows: DataFrame) -> tuple[Counter[str], dict[str, list[Row]]]:
     return Counter({name: total for name, total, _ in totals}), {name: found for name, _, found in totals}
 
 
-def _reported(survey: bucketing.BucketComparison, count: int) -> tuple[Bucket, ...]:
-    differing = {number % count for number in survey.differing}
+def _reported(sums: bucketing.BucketComparison, count: int) -> tuple[Bucket, ...]:
+    differing = {number % count for number in sums.differing}
     return tuple(
-        Bucket(sum(survey.source_rows[n::count]), sum(survey.target_rows[n::count]), n in differing)
+        Bucket(sum(sums.source_rows[n::count]), sum(sums.target_rows[n::count]), n in differing)
         for n in range(count)
     )
 

@@ -1,4 +1,4 @@
-"""The projections that hash two tables and that judge their rows, value by value.
+"""The projections that hash two tables and that classify their rows, value by value.
 
 They are lists of expressions rather than queries, because a comparison makes no views. Both sides meet
 in one window per key, not in a join, which a repeated key would multiply.
@@ -66,7 +66,7 @@ class Reconciliation:
             f"{side}L AS targets",
         ]
 
-    def judged(self, sampled: str) -> list[Projection]:
+    def classified(self, sampled: str) -> list[Projection]:
         """Each row with its `kind`: NULL if it needs no mention, `tolerated`, or one of `KINDS`."""
         noted = bool(self._notes())
         neighbours = [
@@ -92,7 +92,7 @@ class Reconciliation:
         settled = "IF(changed = '', 'tolerated', kind) AS kind"
         return [*steps, [*carried, settled, "surplus", "sources", "sampled", "repeated", "changed"]]
 
-    def tallied(self) -> Projection:
+    def summarised(self) -> Projection:
         """What the summary groups by. Only the first rows of each kind in a partition carry an example."""
         # Each call has its own counter, which advances only when its branch is taken.
         early = f"(monotonically_increasing_id() & 8589934591) < {MAX_EXAMPLES}"
@@ -114,7 +114,7 @@ class Reconciliation:
         ]  # fmt: skip
 
     def differences(self) -> list[Projection]:
-        """From judged rows of `KINDS`, one row per differing row, with its values as text."""
+        """From classified rows of `KINDS`, one row per differing row, with its values as text."""
 
         def texts(pairs: dict[int, Pair], row: str = "") -> str:
             names = _array([literal(pair.name) for pair in pairs.values()])

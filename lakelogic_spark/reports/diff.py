@@ -54,6 +54,8 @@ class Section:
 
 @dataclass
 class DiffReport:
+    """The report of `diff`."""
+
     old: str
     new: str
     changes: list[Change] = field(default_factory=list)

@@ -9,7 +9,7 @@ from lakelogic_spark.reports.text import failure_counts, text_table
 
 @dataclass(frozen=True)
 class Held:
-    """Rows that were not judged or not published, since that would be unsound."""
+    """Rows that were not evaluated or not published, since that would be unsound."""
 
     reason: str
     rows: int

@@ -26,6 +26,8 @@ class Positioned:
 
 
 class Settings(dict[str, Any], Positioned):
+    """A mapping of settings, each with its position."""
+
     def __init__(self, where: FilePosition) -> None:
         Positioned.__init__(self, where)
 

@@ -31,7 +31,7 @@ class ColumnRule:
 
 @dataclass(frozen=True)
 class Validation:
-    """With `sample` None, the fraction is chosen once the number of rows is known."""
+    """The settings of a comparison. With `sample` None, the fraction follows the number of rows."""
 
     key_columns: tuple[str, ...] = ()
     buckets: int = 64

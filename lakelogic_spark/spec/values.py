@@ -28,7 +28,7 @@ class DateFormat:
 
 @dataclass(frozen=True)
 class ValueFormat:
-    """`decimal_comma` and `thousands` are None where nothing was stated."""
+    """How values are spelt. `decimal_comma` and `thousands` are None where nothing was stated."""
 
     null_values: tuple[str, ...] = ()
     decimal_comma: bool | None = None

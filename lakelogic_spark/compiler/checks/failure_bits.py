@@ -37,7 +37,7 @@ class FailureBits:
         self._taken, self._used = 0, _BITS_PER_COLUMN
 
     def check(self, passes: str, *, repeatable: bool) -> Bit:
-        """`repeatable` says that writing `passes` twice changes nothing."""
+        """Give a check its bit. `repeatable` says that writing `passes` twice changes nothing."""
         (bit,) = self._reserve(1)
         if not repeatable:
             self._once.add(bit.bitmask)

@@ -37,7 +37,7 @@ def names_in(rule: Rule) -> frozenset[str]:
 
 
 def row_check(rule: Rule, scope: Scope, number: int) -> Check:
-    """`number` tells this rule's joined columns from another's."""
+    """Compile one row rule. `number` tells this rule's joined columns from another's."""
     if rule.kind == "sql":
         condition = _Condition(scope.user_sql(rule.settings, "sql"), " ".join(rule.settings["sql"].split()))
     else:

@@ -11,7 +11,7 @@ from lakelogic_spark.sql.types import Columns, DataType, find
 
 @dataclass(frozen=True)
 class Evolution:
-    """`columns` are the batch's, as the table will hold them, and `expressions` convert them to that."""
+    """How a batch fits its table: its `columns` as stored, and the `expressions` that convert them."""
 
     columns: Columns
     expressions: dict[str, str]
@@ -21,7 +21,7 @@ class Evolution:
 
 
 def evolve(ours: Columns, stored: Columns | None, spec: TargetSpec, table: str) -> Evolution:
-    """`stored` is None for a table that is new, or whose schema is to be replaced."""
+    """Fit our columns to those `stored`, which are None for a new table or a schema to replace."""
     columns, expressions, widened, conflicts = {}, {}, {}, []
     for name, kind in ours.items():
         found = find(name, stored or {}) or name

@@ -86,7 +86,7 @@ def update(names: list[str]) -> str:
 
 
 def merge_statement(contract: Contract, table: str, view: str, columns: Columns, attempt: str) -> str:
-    """`view` has one row per key, and `columns` exactly as `table` types them."""
+    """The MERGE of `view`, which has one row per key, and `columns` exactly as `table` types them."""
     spec, lineage, deletes = contract.target, contract.lineage.columns, contract.target.deletes
     not_older = "TRUE"
     if spec.sequence_by:

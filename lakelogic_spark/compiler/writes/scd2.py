@@ -54,7 +54,7 @@ def scd2_columns(contract: Contract, batch: Columns) -> Columns:
 
 @dataclass(frozen=True)
 class Timeline:
-    """`columns` are all that the load writes, and `arriving` those of them that the batch has."""
+    """Builds an scd2 load's SQL. It writes `columns`, of which the batch has those `arriving`."""
 
     contract: Contract
     scd2: Scd2

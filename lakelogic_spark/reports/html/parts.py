@@ -34,7 +34,7 @@ def _escaped(text: str) -> str:
 
 
 def tag(name: str, *children: object, **attributes: str) -> Html:
-    """`name` may end in classes, as in `td.figure.bad`."""
+    """One element. `name` may end in classes, as in `td.figure.bad`."""
     name, *classes = name.split(".")
     attributes = {"class": " ".join(filter(None, classes)), **attributes}
     listed = "".join(f' {key}="{_escaped(value)}"' for key, value in attributes.items() if value)

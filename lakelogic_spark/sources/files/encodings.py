@@ -31,7 +31,7 @@ _WELL_FORMED = {
 
 @dataclass(frozen=True)
 class Encoding:
-    """`name` is Python's. `certain` is false where bytes further on could still show it to be wrong."""
+    """An encoding by its Python `name`. It is not `certain` while later bytes could contradict it."""
 
     name: str
     certain: bool = True

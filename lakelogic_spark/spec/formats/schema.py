@@ -63,7 +63,7 @@ def check(document: Settings, schema_name: str) -> list[Problem]:
 
 
 def sorted_problems(problems: list[Problem]) -> list[Problem]:
-    """Without repeats, by file and line."""
+    """Sort problems by file and line, without repeats."""
     nowhere = FilePosition("")
     return sorted(
         dict.fromkeys(problems), key=lambda p: ((at := p.location or nowhere).file, at.line, at.column)

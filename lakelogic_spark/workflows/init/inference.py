@@ -29,7 +29,7 @@ _DOUBLE_DIGITS = 17
 
 @dataclass(frozen=True)
 class ColumnProfile:
-    """`filled` counts the rows with a value, as `type` reads it. `note` says why text stayed text."""
+    """What one column holds. `filled` counts its values, and `note` says why text stayed text."""
 
     name: str
     type: DataType
@@ -63,7 +63,7 @@ def figures() -> list[str]:
 
 
 def profiled(name: str, kind: DataType, counts: Mapping[str, Any], *, is_untyped: bool) -> ColumnProfile:
-    """`counts` are the `figures`, and empty for a column of NULLs. Only untyped text gets a new type."""
+    """Profile a column from its `figures`, which are empty for NULLs. Only untyped text gets a type."""
     if not counts.get("filled"):
         return ColumnProfile(name, kind, 0, 0, note="no values")
     note = ""

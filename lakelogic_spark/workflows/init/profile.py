@@ -32,7 +32,7 @@ class DataProfile:
 
 
 def profile(spark: SparkSession, location: str, limit: int | None = None) -> DataProfile:
-    """Every value of every row is looked at, or of the first `limit` rows."""
+    """Profile every value of every row, or of the first `limit` rows."""
     with listening(LISTENERS), quiet_query_logs(), wrap_spark_errors(f"profile {location}"):
         with stage("reading"):
             source = open_source(spark, SourceSpec(Location(location))).read()

@@ -102,7 +102,9 @@ class RowSelector:
             else:
                 records[unparsed, record] += count
         if len(found) > MAX_RUNS or len(records) > MAX_PLANS:
-            message = f"the rows are of over {MAX_RUNS:,} runs, or over {MAX_PLANS} sets of gate and columns"
+            message = (
+                f"the rows are of over {MAX_RUNS:,} runs, or over {MAX_PLANS} sets of checks and columns"
+            )
             raise SpecError(message, hint="Replay them in parts, with --run-id or --rule.")
         if found and rows.agg(F.count_distinct(ROW_ID)).collect()[0][0] != sum(row[-1] for row in found):
             message = f"rows of {self.quarantine} share a {ROW_ID}, or have none"

@@ -7,7 +7,7 @@ import pytest
 
 from lakelogic_spark.compiler.migration import compile_offline
 from lakelogic_spark.errors import SpecError
-from lakelogic_spark.reconcile.buckets import survey
+from lakelogic_spark.reconcile.buckets import compare_sums
 from lakelogic_spark.spec.formats.migration import load_migration
 
 ONE = "sources: [{name: orders, alias: o, table: ORDERS}]\n"
@@ -125,5 +125,5 @@ def test_the_examples_compile_without_a_database(path):
 
 
 def test_sums_that_overflowed_are_compared_row_by_row():
-    found = survey({0: (5, None, 1, None, 2)}, {0: (5, None, 1, None, 2)}, 1)
+    found = compare_sums({0: (5, None, 1, None, 2)}, {0: (5, None, 1, None, 2)}, 1)
     assert (found.whole, found.differing) == ([0], frozenset())

@@ -24,7 +24,7 @@ class AmbiguousLayout(Exception):
 
 @dataclass(frozen=True)
 class CsvDialect:
-    """`quote` is empty where nothing is quoted, and `escape` where a quote is only ever doubled."""
+    """How fields are parted. `quote` is empty if nothing is quoted, and `escape` if quotes are doubled."""
 
     delimiter: str = ","
     quote: str = '"'
@@ -48,7 +48,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class Sniffed:
-    """`preamble` is the text of the skipped lines. Each note is a warning and its hint."""
+    """A file's layout, the text of the lines before its rows, and warnings with their hints."""
 
     layout: Layout
     preamble: tuple[str, ...]

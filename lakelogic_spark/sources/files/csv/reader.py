@@ -59,7 +59,7 @@ class CsvReader:
         pending = list(self._kinds(self.sampler.files).items())
         while pending:
             kind, members = pending.pop(0)
-            members, contradicted = self._survey(kind, members)
+            members, contradicted = self._check_lines(kind, members)
             pending += self._kinds(contradicted, kind.encoding.on_contradiction()).items()
             for member in members:
                 settled.setdefault((kind, bool(member.sequential)), []).append(member)
@@ -122,7 +122,7 @@ class CsvReader:
             *more,
         )
 
-    def _survey(self, kind: _Kind, members: list[_Member]) -> tuple[list[_Member], list[File]]:
+    def _check_lines(self, kind: _Kind, members: list[_Member]) -> tuple[list[_Member], list[File]]:
         """Settle `sequential` from all lines. Also returns the files whose encoding turned out to be another.
 
         A split does not know its line numbers, so it drops the preamble by its text. That is right only if

@@ -149,8 +149,8 @@ class JsonReader:
         # Settled before the explosion: whatever is used after it is copied into each record's row.
         cause = f"IF({whole_parts}, NULL, coalesce(cause, {broken}))"
         texts = f"IF({whole_parts}, flatten(slice(parts, 1, size(parts) - 1)), array(start))"
-        judged = opened.selectExpr(hidden.FILE, f"stack(1, {cause}, {texts}) AS (cause, texts)")
-        elements = judged.selectExpr("cause", hidden.FILE, "explode(texts) AS element")
+        checked = opened.selectExpr(hidden.FILE, f"stack(1, {cause}, {texts}) AS (cause, texts)")
+        elements = checked.selectExpr("cause", hidden.FILE, "explode(texts) AS element")
         return elements.selectExpr(
             f"stack(1, {json_sql.element_text('element')}) AS text", "cause", hidden.FILE
         )
@@ -178,11 +178,13 @@ class JsonReader:
         if grammar:
             valid = f"text RLIKE {literal(grammar)} AND {valid}"
         cause = f"coalesce(cause, IF({valid}, NULL, {json_sql.cause('text')}))"
-        judged = records.selectExpr("text", hidden.FILE, f"stack(1, {cause}) AS {hidden.CAUSE}")
+        checked = records.selectExpr("text", hidden.FILE, f"stack(1, {cause}) AS {hidden.CAUSE}")
         raw = f"IF({hidden.CAUSE} IS NULL, NULL, {encodings.repaired('text')}) AS {hidden.RAW}"
         kept = [hidden.FILE, raw, hidden.CAUSE]
         if not record.types:
-            return judged.selectExpr(*kept)
+            return checked.selectExpr(*kept)
         expanded, columns = record.expanded(f"IF({hidden.CAUSE} IS NULL, text, NULL)")
         selected = [f"{value} AS {identifier(name)}" for name, value in columns.items()]
-        return judged.selectExpr(*kept, expanded).selectExpr(*selected, hidden.FILE, hidden.RAW, hidden.CAUSE)
+        return checked.selectExpr(*kept, expanded).selectExpr(
+            *selected, hidden.FILE, hidden.RAW, hidden.CAUSE
+        )

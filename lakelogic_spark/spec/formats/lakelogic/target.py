@@ -25,7 +25,7 @@ _ONLY_FOR = {
 def build_target(
     document: Settings, evolution: str, schema: str | None, problems: list[Problem]
 ) -> TargetSpec:
-    """`schema` is where a project keeps the tables that are named only by `info.table_name`."""
+    """Read the target. A project keeps a table that only `info.table_name` names in `schema`."""
     settings, server, source, info = map(document.section, ("materialization", "server", "source", "info"))
     location = None
     if "target_path" in settings or "path" in server:
