@@ -1,5 +1,6 @@
 """The tutorial and the Python example, run as printed."""
 
+import re
 import shlex
 import shutil
 import subprocess
@@ -47,3 +48,20 @@ def test_the_python_example(spark):
         "quarantined": 4,
         "accepted": 3,
     }
+
+
+def test_the_readme(spark, warehouse):
+    for name, text in re.findall(
+        r"`(conf/\S+)`:\n\n```yaml\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL
+    ):
+        assert Path(name).read_text().endswith(text)
+    lines = [
+        line
+        for language, text in blocks(ROOT / "README.md")
+        if language == "sh"
+        for line in text.splitlines()
+    ]
+    commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("lakelogic-spark ")]
+    assert [main(command) for command in commands] == [0] * 6
+    assert values(delta(spark, warehouse / "silver.db/people"), "cust_id") == [(1,), (2,), (3,), (6,)]
+    assert values(delta(spark, warehouse / "shop.db/sales"), "order_id") == [(n,) for n in range(1001, 1007)]

@@ -1,11 +1,18 @@
 """Each transform, on the examples of the format's description and on its edge cases."""
 
 import datetime
+from pathlib import Path
 
 import pytest
 
 from lakelogic_spark import DataError, SpecError, apply_contract
-from tests.helpers import assert_rows, contract_from, failures, frame, values
+from lakelogic_spark.compiler.scope import Scope
+from lakelogic_spark.compiler.transforms.registry import TRANSFORMS, computes, transform
+from lakelogic_spark.errors import FilePosition
+from lakelogic_spark.spec.contract import Contract, Step
+from lakelogic_spark.spec.settings import Settings
+from lakelogic_spark.sql.quoting import identifier
+from tests.helpers import assert_rows, blocks, contract_from, failures, frame, values
 
 LINKS = {
     "customers": (
@@ -530,3 +537,24 @@ def test_link_rows_that_disagree_fail_and_name_the_key(spark, tmp_path):
 def test_a_step_that_cannot_be_analysed_is_located(spark, tmp_path, step, message):
     with pytest.raises(SpecError, match=message):
         applied(spark, tmp_path, step, ("email string", [("a",)]))
+
+
+def test_the_transform_of_the_development_guide(spark):
+    ((_, example),) = blocks(Path(__file__).parents[3] / "docs/development.md")
+    where = FilePosition("guide")
+    step = Step("reverse", Settings.of({"field": "a", "output": "b"}, where), "pre", 1, where)
+    try:
+        exec(
+            example,
+            {
+                "transform": transform,
+                "computes": computes,
+                "identifier": identifier,
+                "Settings": Settings,
+                "Scope": Scope,
+            },
+        )
+        split = apply_contract(Contract("guide", where, steps=(step,)), frame(spark, "a string", [("xy",)]))
+    finally:
+        del TRANSFORMS["reverse"]
+    assert_rows(split.good, "a string, b string", [("xy", "yx")])
