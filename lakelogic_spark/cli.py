@@ -37,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             return int(arguments.execute(arguments))
     except Exception as error:  # Even a fault of ours must not exit 1, which says that the data failed.
         if arguments.verbose:
-            print(scrub(traceback.format_exc()), file=sys.stderr)
+            print(scrub(traceback.format_exc(), foreign=True), file=sys.stderr)
         failure = as_our_error(error)
         print(failure, file=sys.stderr)
         return failure.exit_code

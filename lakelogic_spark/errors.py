@@ -7,7 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 _secrets: set[str] = set()
-_WRITTEN_PASSWORD = re.compile(r"""(?i)(\b(?:pas+w\w*|pwd)["']?\s*[:=](?![\s"']*\$\{)\s*).+""")
+SECRET_NAME = r"\w*(?:pas+w\w*|pwd|token|secret\w*|credentials?|(?:api|access|account|private)_?key)|sig"
+"""A pattern for the names of settings whose values are secret."""
+_WRITTEN_SECRET = re.compile(
+    rf"""(?i)(\b(?:{SECRET_NAME})["']?\s*[:=](?![\s"']*\$\{{)\s*|//[^/:@\s]+:(?=[^/\s$]+@)).+"""
+)
+_ORDINARY = re.compile(r"[A-Za-z_-]{0,10}\d{0,4}")
 
 
 def keep_secret(value: str) -> str:
@@ -17,10 +22,21 @@ def keep_secret(value: str) -> str:
     return value
 
 
-def scrub(text: str) -> str:
-    """Replace every remembered secret with `***`."""
+def scrub(text: str, *, foreign: bool = False) -> str:
+    """Replace every remembered secret with `***`.
+
+    One that could be an ordinary word, such as `postgres`, is replaced only where it stands as a secret,
+    or anywhere as a word of a `foreign` text, such as a driver's message. Else it would blot out paths.
+    """
     for secret in sorted(_secrets, key=len, reverse=True):
-        text = text.replace(secret, "***")
+        if not _ORDINARY.fullmatch(secret):
+            text = text.replace(secret, "***")
+        elif secret in text:
+            before = (
+                rf"""\b(?i:{SECRET_NAME})["']?\s*[:=]\s*["']?|[:/](?={secret}@)"""
+                + r"|(?<![\w/.-])" * foreign
+            )
+            text = re.sub(rf"({before}){secret}(?![\w/])", r"\1***", text)
     return text
 
 
@@ -79,7 +95,7 @@ class Problem:
         lines = [f"{f'{place}: ' if place else ''}{self.severity}: {self.message}"]
         if place and place.text.strip():
             start = max(0, place.column - 100)
-            text = _WRITTEN_PASSWORD.sub(r"\1***", place.text)
+            text = _WRITTEN_SECRET.sub(r"\1***", place.text)
             lines.append(f"{place.line:>5} | {text[start : start + 160]}")
             lines.append(f"      | {' ' * (place.column - 1 - start)}^")
         if self.hint:
@@ -134,7 +150,8 @@ def as_our_error(error: Exception) -> LakelogicError:
         return error
     first_line = next(iter(str(error).strip().splitlines()), "")
     ours = RunError(
-        f"{type(error).__name__}: {first_line[:500]}", hint="Run again with --verbose to see where."
+        f"{type(error).__name__}: {scrub(first_line, foreign=True)[:500]}",
+        hint="Run again with --verbose to see where.",
     )
     ours.__cause__ = error
     return ours

@@ -8,11 +8,13 @@ from functools import partial
 from lakelogic_spark.compiler import output
 from lakelogic_spark.compiler.casts.convert import Cast
 from lakelogic_spark.compiler.checks.dataset_rules import measure
-from lakelogic_spark.compiler.checks.groups import Check, Conversion
+from lakelogic_spark.compiler.checks.drift import require_masked_columns
+from lakelogic_spark.compiler.checks.groups import Check, CheckGroup, Conversion
 from lakelogic_spark.compiler.checks.row_rules import names_in, row_check
 from lakelogic_spark.compiler.effects import Effects, effect_of, fingerprint
 from lakelogic_spark.compiler.flow import Flow
 from lakelogic_spark.compiler.links import define_links
+from lakelogic_spark.compiler.nested import nested_path, with_type_at
 from lakelogic_spark.compiler.plan import Compiled, DatasetQuery, RunConstants
 from lakelogic_spark.compiler.quarantine import QuarantineOwner, quarantine_view
 from lakelogic_spark.compiler.relation import Catalog, Relation
@@ -24,7 +26,7 @@ from lakelogic_spark.spec.contract import Contract, Field, Rule, Step
 from lakelogic_spark.spec.settings import Settings
 from lakelogic_spark.sql.determinism import sees_other_rows
 from lakelogic_spark.sql.quoting import identifier
-from lakelogic_spark.sql.types import STRING, find
+from lakelogic_spark.sql.types import STRING, Columns, find
 
 
 def compile_contract(
@@ -59,6 +61,7 @@ class Planner:
     def build(self, links: Mapping[str, Relation]) -> Compiled:
         flow, contract = self.flow, self.contract
         flow.aliases = contract.aliases
+        self.guard_masks()
         flow.rows = flow.cast_void_to_string(flow.rows)
         flow.reject_unparsed()
         output.preserve_upstream(self.scope())
@@ -121,6 +124,7 @@ class Planner:
         scope = step_scope(self.scope(flow, later), step)
         if flow is None:
             scope.defer = lambda columns, name: self.defer(step, columns, name)
+            scope.is_cast_later = lambda column: self.is_cast_after(step, column)
         scope.flow.at(step.phase, step.label, step.where)
         with self.collecting():
             TRANSFORMS[step.kind].compile(step.settings, scope)
@@ -151,12 +155,23 @@ class Planner:
             self.add_rule(name, "not_null", columns, step.where, step.phase)
         return True
 
+    def is_cast_after(self, step: Step, column: str) -> bool:
+        later = [other for other in self.effects.after(step) if other.phase == step.phase]
+        return not self.contract.as_text and self.effects.untouched([column], later)
+
     def require_keys(self) -> None:
         target = self.contract.target
         timestamp = [target.scd2.timestamp] if target.scd2 and target.scd2.timestamp else []
         for name in [*target.key, *timestamp] if target.is_keyed else []:
             if not self.has_rule_against_null(name):
                 self.add_rule(f"{name}_required_for_{target.strategy}", "not_null", [name], target.key_at)
+        if target.deletes:
+            self.add_rule(
+                f"{target.deletes.op_field}_operation",
+                "known_operation",
+                [target.deletes.op_field],
+                target.where,
+            )
         for name in target.partition_by:
             self.add_rule(f"{name}_partition_value", "not_empty", [name], target.where)
 
@@ -192,7 +207,9 @@ class Planner:
 
     def conversions(self, scope: Scope, fields: Sequence[Field]) -> list[Conversion]:
         rows, found = scope.rows, []
-        for field in fields:
+        for field in fields if self.contract.as_text else _with_nested_types(fields, rows.columns):
+            if nested_path(field.name, rows.columns):
+                continue
             kind = STRING if self.contract.as_text else field.type
             name = find(field.name, rows.columns) or field.name
             if name not in rows.columns and not rows.open:
@@ -200,7 +217,7 @@ class Planner:
             elif (cast := scope.cast(name, kind, field.where)).value != identifier(
                 name
             ) or name not in rows.columns:
-                found.append(Conversion(name, cast, kind, field.where))
+                found.append(Conversion(name, cast, kind, field.where, source=rows.columns.get(name)))
         if self.contract.as_text:
             typed = (name for name, kind in rows.columns.items() if kind != STRING)
             others = (n for n in typed if not self.contract.field(n) and not n.startswith("_lakelogic_"))
@@ -213,6 +230,10 @@ class Planner:
         flow.at(phase, "the rules", self.contract.model_at)
         reshaped = any(effect.opaque for effect in self.effects.of(self.post))
         columns = {name.lower() for name in flow.rows.columns}
+        # A nested field is there, and is created, with the column that holds it.
+        holders = {name.lower(): name.lower().partition(".")[0] for name in self.dotted_names()}
+        created = created | {name for name, holder in holders.items() if holder in created}
+        columns |= {name for name in holders if nested_path(name, flow.rows.columns)}
         if phase == "pre":
             fields = [f for f in self.fields if f.name.lower() not in created - columns]
         else:
@@ -233,10 +254,27 @@ class Planner:
             unknown = self.unknown_fields() if phase == "pre" else ()
             flow.add_checks(phase, conversions, self.checks(rules), first=unknown)
 
+    def dotted_names(self) -> list[str]:
+        named = [
+            *(field.name for field in self.fields),
+            *(name for rule in self.rules for name in rule.columns),
+        ]
+        return [name for name in named if "." in name]
+
+    def guard_masks(self) -> None:
+        if self.flow.catalog.online and not self.run.are_fixtures:
+            require_masked_columns(self.contract, self.effects, self.flow.rows.columns, self.run)
+        hashed = next((field for field in self.fields if field.masking == "hash"), None)
+        if hashed and self.flow.catalog.online and self.run.salt == RunConstants().salt:
+            message = f"'{hashed.name}' is hashed with no salt, so whoever guesses a value can confirm it"
+            self.flow.warn(message, hashed.where, "Set the environment variable LAKELOGIC_PII_SALT.")
+
     def checks(self, rules: Sequence[Rule]) -> Callable[[Relation], list[Check]]:
         def build(rows: Relation) -> list[Check]:
             found, problems = [], []
             for number, rule in enumerate(rules):
+                if rule.kind == "known_operation" and not find(rule.columns[0], rows.columns):
+                    continue
                 if rule.kind == "not_empty" and (
                     rows.type_of(rule.columns[0]) != STRING or rule.columns[0].lower() in self.generated
                 ):
@@ -288,8 +326,10 @@ class Planner:
             if (rule.phase or "post") == phase and not self.is_skipped(rule):
                 flow.count_and_split()
                 flow.rows = flow.require_staging(flow.rows)
+                here = CheckGroup(0, phase, phase, flow.rows.columns, applied=flow.applied)
+                masked = [name.lower() for name in self.effects.masks(here)]
                 with self.collecting():
-                    self.dataset_queries.append(measure(rule, self.scope(), phase))
+                    self.dataset_queries.append(measure(rule, self.scope(), phase, masked))
 
     def quarantine_owner(self) -> QuarantineOwner:
         contract = self.contract
@@ -306,3 +346,16 @@ class Planner:
             self.source_columns,
             tuple(sorted(self.created)),
         )
+
+
+def _with_nested_types(fields: Sequence[Field], columns: Columns) -> list[Field]:
+    """The fields, with each nested one's type put into the type of the column that holds it."""
+    whole = {field.name.lower(): field for field in fields}
+    for field in fields:
+        if path := nested_path(field.name, columns):
+            plain = replace(field, name=path.column, type=columns[path.column], masking=None)
+            holder = whole.get(path.column.lower(), plain)
+            whole[path.column.lower()] = replace(
+                holder, type=with_type_at(holder.type, path.keys, field.type)
+            )
+    return list(whole.values())

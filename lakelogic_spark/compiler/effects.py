@@ -4,12 +4,14 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
 from lakelogic_spark.compiler.checks.groups import CheckGroup
 from lakelogic_spark.compiler.transforms.registry import TRANSFORMS, Effect
 from lakelogic_spark.errors import SpecError
 from lakelogic_spark.spec.contract import Contract, Field, Step
 from lakelogic_spark.sql.analysis import column_origins
+from lakelogic_spark.sql.types import STRING, Columns, find
 
 
 def fingerprint(step: Step) -> str:
@@ -59,6 +61,18 @@ class Effects:
         kept = all(effect.keeps(name) for effect in effects for name in names)
         return kept and not any(e.opaque or names & {*e.writes, *e.renames} for e in effects)
 
+    def source_columns(self) -> Columns:
+        """The model's fields that no step creates, under the names that they have in the source."""
+        contract = self.contract
+        columns = {field.name: STRING if contract.as_text else field.type for field in contract.fields}
+        for effect in reversed(self.of(contract.steps)):
+            before = {new.lower(): old for old, new in effect.renames.items()}
+            created = effect.writes - effect.reads - set(before)
+            columns = {
+                before.get(n.lower(), n): kind for n, kind in columns.items() if n.lower() not in created
+            }
+        return columns
+
     def unique_keys(self) -> Iterator[tuple[str, ...]]:
         """The keys that a step makes unique, and that no later step can change or repeat."""
         for step in self.contract.steps:
@@ -69,6 +83,9 @@ class Effects:
     def masks(self, group: CheckGroup) -> Mapping[str, Field]:
         """The columns at a check group that hold a masked field's value, under whatever name."""
         hidden = {field.name.lower(): field for field in self.contract.masked}
+        for field in self.contract.masked:  # Where a nested field is only text, all of its column is hidden.
+            if "." in field.name and not find(field.name, group.columns):
+                hidden.setdefault(field.name.lower().partition(".")[0], replace(field, masking="redact"))
         present = {column.lower() for column in group.columns}
         for step in reversed(self.contract.steps):
             effect = self.by_number[step.number]

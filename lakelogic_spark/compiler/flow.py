@@ -234,6 +234,12 @@ class Flow:
         bitmasks = FailureBits(narrow=narrow)
         was = {c.column: groups.original(n) for n, c in enumerate(conversions) if c.column in before.columns}
         own = [bitmasks.conversion(c.cast, groups.converted(n)) for n, c in enumerate(conversions)]
+        # In a bitmask of their own, so that counting them needs none of the casts.
+        columns, notes = (
+            bitmasks.take(),
+            [check for conversion in conversions for check in conversion.notes()],
+        )
+        noted = [bitmasks.check(check.passes, repeatable=True) for check in notes]
         converted = {c.column.lower(): bits for c, bits in zip(conversions, own, strict=True)}
         if conversions:
             values = groups.converted_values(conversions, narrow=narrow)
@@ -243,15 +249,20 @@ class Flow:
                 for c in conversions
             }
             originals = {name: identifier(column) for column, name in was.items()}
-            expressions = before.expressions(changes) | originals | bitmasks.take()
+            expressions = before.expressions(changes) | originals | columns | bitmasks.take()
             self.query(
                 expressions, f"FROM (SELECT *,\n  {values}\nFROM {before.sql})", types=types, role="typed"
             )
         rest = checks(self.rows) if callable(checks) else checks
         bits = self._evaluate([*first, *rest], converted, bitmasks) if first or rest else []
         bits[len(first) : len(first)] = itertools.chain(*own)
-        listed = [*first, *(check for conversion in conversions for check in conversion.checks()), *rest]
-        numbered, bit_of = dict(enumerate(listed, start)), dict(enumerate(bits, start))
+        listed = [
+            *first,
+            *(check for conversion in conversions for check in conversion.checks()),
+            *rest,
+            *notes,
+        ]
+        numbered, bit_of = dict(enumerate(listed, start)), dict(enumerate([*bits, *noted], start))
         number = len(self.plan.groups)
         group = CheckGroup(number, name, self.phase, before.columns, numbered, self.applied, bit_of)
         if not listed:

@@ -15,14 +15,7 @@ from lakelogic_spark.sql.types import STRING, Columns
 
 
 def expected_columns(contract: Contract) -> Columns:
-    """The model's fields that no step creates, under the names that they have in the source."""
-    effects = Effects(contract)
-    columns = {field.name: STRING if contract.as_text else field.type for field in contract.fields}
-    for effect in reversed(effects.of(contract.steps)):
-        before = {new.lower(): old for old, new in effect.renames.items()}
-        created = effect.writes - effect.reads - set(before)
-        columns = {before.get(n.lower(), n): kind for n, kind in columns.items() if n.lower() not in created}
-    return columns
+    return Effects(contract).source_columns()
 
 
 def plan_offline(contract: Contract) -> Compiled:

@@ -1,8 +1,12 @@
 """The last projection: the model's order, masks and lineage."""
 
+from functools import partial
+
 from lakelogic_spark.compiler.checks.groups import CheckGroup
 from lakelogic_spark.compiler.effects import Effects
-from lakelogic_spark.compiler.masking import masked
+from lakelogic_spark.compiler.masking import REDACTED, masked
+from lakelogic_spark.compiler.nested import nested_path, rewritten_at
+from lakelogic_spark.compiler.relation import Relation
 from lakelogic_spark.compiler.scope import Scope
 from lakelogic_spark.compiler.writes.merge import soft_delete_values
 from lakelogic_spark.errors import SpecError, suggest
@@ -10,7 +14,7 @@ from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier, literal
 from lakelogic_spark.sql.text import as_text
-from lakelogic_spark.sql.types import Columns, find
+from lakelogic_spark.sql.types import STRING, Columns, find
 
 
 def generated_columns(contract: Contract) -> set[str]:
@@ -25,6 +29,7 @@ def generated_columns(contract: Contract) -> set[str]:
 def unknown_columns(contract: Contract, columns: Columns) -> list[str]:
     """The columns that the model does not list, in alphabetical order; ours are not unknown."""
     known = {*(field.name.lower() for field in contract.fields), *generated_columns(contract)}
+    known |= {path.column.lower() for field in contract.fields if (path := nested_path(field.name, columns))}
     known |= {name.lower() for name in contract.lineage.preserved.values()}
     if contract.target.deletes:
         known.add(contract.target.deletes.op_field.lower())
@@ -54,13 +59,19 @@ def preserve_upstream(scope: Scope) -> None:
 
 
 def project_output(scope: Scope, effects: Effects) -> None:
-    flow, rows, contract, run = scope.flow, scope.rows, scope.contract, scope.run
+    flow, contract, run = scope.flow, scope.contract, scope.run
     flow.at("output", "the target", contract.target.where)
+    rows = _with_nested_masks(scope)
     generated, unknown = generated_columns(contract), unknown_columns(contract, rows.columns)
     outputs: dict[str, str] = {}
     for field in (field for field in contract.fields if field.name.lower() not in generated):
-        value, kind = scope.operand(rows.resolve(field.name, field.where))
-        outputs[field.name] = masked(value, kind, field, run.salt) if field.masking else value
+        if path := nested_path(field.name, rows.columns):
+            outputs.setdefault(find(path.column, outputs) or path.column, identifier(path.column))
+        else:
+            name = rows.resolve(field.name, field.where)
+            outputs[find(field.name, outputs) or field.name] = (
+                masked(*scope.operand(name), field, run.salt) if field.masking else identifier(name)
+            )
     placed = {*map(str.lower, outputs), *generated, *map(str.lower, unknown)}
     ours = [name for name in rows.columns if name.lower() not in placed]
     kept = [*([] if contract.unknown_fields == "drop" else unknown), *ours]
@@ -92,6 +103,18 @@ def project_output(scope: Scope, effects: Effects) -> None:
     outputs |= {column: facts[fact] for fact, column in lineage.columns.items()}
     closed = bool(contract.fields) and contract.unknown_fields == "drop"
     flow.query(outputs, f"FROM {rows.sql}", carried=(), closed=closed)
+
+
+def _with_nested_masks(scope: Scope) -> Relation:
+    for field in scope.contract.masked:
+        if path := nested_path(field.name, scope.rows.columns):
+            mask = partial(masked, field=field, salt=scope.run.salt)
+            value = rewritten_at(*scope.operand(path.column), path.keys, mask, literal(REDACTED))
+            scope.flow.assign({path.column: value})
+            if scope.rows.columns[path.column] == STRING and not scope.rows.open:
+                message = f"'{path.column}' is text, so all of it is redacted to mask '{field.name}'"
+                scope.flow.warn(message, field.where, "To keep its other keys, give it a struct or map type.")
+    return scope.rows
 
 
 def _masked_origins(scope: Scope, effects: Effects, kept: list[str]) -> dict[str, str]:

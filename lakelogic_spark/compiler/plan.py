@@ -1,7 +1,7 @@
 """What the compiler hands to the engine: views, and what a run must stage, count and check."""
 
 import datetime
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from lakelogic_spark.compiler.checks.groups import Check, CheckGroup
@@ -48,6 +48,8 @@ class Plan:
     warned: list[str] = field(default_factory=list)
     link_checks: list[LinkCheck] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
+    operations: str | None = None
+    """A view that counts the change records by their code."""
 
     @property
     def groups(self) -> list[CheckGroup]:
@@ -64,6 +66,7 @@ class DatasetQuery:
 
     rule: Rule
     view: str
+    is_masked: bool = False
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,10 @@ class RunConstants:
     user: str = "<user>"
     utc: bool = True
     salt: str = "''"
+    lacking: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The columns that only some of the batch's files have, each with the files that do not."""
+    are_fixtures: bool = False
+    """The rows are a test's, which may leave out any column."""
 
 
 @dataclass(frozen=True)

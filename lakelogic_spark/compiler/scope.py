@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from lakelogic_spark.compiler.casts.convert import Cast, NoCast, cast
+from lakelogic_spark.compiler.casts.ordering import Order, order_of
 from lakelogic_spark.compiler.flow import Flow
+from lakelogic_spark.compiler.nested import nested_path, value_at
 from lakelogic_spark.compiler.plan import RunConstants
 from lakelogic_spark.compiler.relation import Relation
 from lakelogic_spark.errors import FilePosition, SpecError, suggest
@@ -21,6 +23,7 @@ class Scope:
 
     `final_name` gives the name that a column has once the later steps have run.
     `defer` offers a check to the rules at the end of the phase, and says whether it was taken.
+    `is_cast_later` says whether a column reaches the model's cast unchanged.
     """
 
     flow: Flow
@@ -30,6 +33,7 @@ class Scope:
     final_name: Callable[[str], str] = str
     defer: Callable[[list[str], str], bool] = lambda columns, rule: False
     changes_row_count: bool = False
+    is_cast_later: Callable[[str], bool] = lambda column: False
 
     @property
     def rows(self) -> Relation:
@@ -43,12 +47,30 @@ class Scope:
         items = parent.entries(key)
         return list(dict.fromkeys(self.name(items, position) for position in range(len(items))))
 
+    def column(self, name: str, where: FilePosition | None) -> str:
+        """A column's name as the data spells it, or a path into a nested one, for `operand`."""
+        if not nested_path(name, self.rows.columns):
+            return self.rows.resolve(name, where)
+        try:
+            self.operand(name)
+        except NoCast as reason:
+            hint = "Check the elements with a SQL rule: forall(array, x -> ...)."
+            raise SpecError(f"a built-in rule cannot check '{name}': {reason}", where, hint) from None
+        return name
+
     def operand(self, name: str) -> tuple[str, DataType]:
+        if path := nested_path(name, self.rows.columns):
+            return value_at(identifier(path.column), self.rows.columns[path.column], path.keys)
         return identifier(name), self.rows.type_of(name)
 
     def model_field(self, column: str) -> Field | None:
         """The field that this column is, or is renamed to."""
         return self.contract.field(self.final_name(column))
+
+    def order(self, column: str) -> Order:
+        return order_of(
+            *self.operand(column), self.model_field(column), self.contract.values, utc=self.run.utc
+        )
 
     def cast(
         self,

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
-from lakelogic_spark.errors import SpecError
+from lakelogic_spark.errors import RunError, SpecError
 from lakelogic_spark.reports.model import Ledger
 
 MARK_FORMAT = 1
@@ -72,6 +72,23 @@ class Commit:
         if mark and mark.signed and mark.attempt not in str(parameters):
             mark = None
         return Commit(version, operation, parameters or {}, metrics or {}, mark, time)
+
+
+def ledger_mismatch(commit: Commit) -> str | None:
+    """How an append or overwrite differs from the ledger in its own mark, if it does."""
+    mark, written = commit.mark, commit.metrics.get("numOutputRows")
+    accepted = mark and (mark.rows.accepted if mark.rows else mark.accepted)
+    if commit.operation == "MERGE" or written is None or accepted in (None, int(written)):
+        return None
+    return f"the target received {int(written):,} rows where the ledger has {accepted:,}"
+
+
+def require_sound(commit: Commit, table: str) -> None:
+    """Refuse to take a commit for published that failed its ledger check, and could not be undone."""
+    if reason := ledger_mismatch(commit):
+        undo = f"RESTORE it to version {commit.version - 1}" if commit.version else "Remove it"
+        hint = f"{undo}, and run again; what was committed since must be loaded again too."
+        raise RunError(f"version {commit.version} of {table} is not sound: {reason}", hint=hint)
 
 
 @dataclass(frozen=True)

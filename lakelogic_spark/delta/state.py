@@ -16,7 +16,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from lakelogic_spark.delta.cursor import Cursor, Position
-from lakelogic_spark.delta.marks import Commit, Mark, marked_commits
+from lakelogic_spark.delta.marks import Commit, Mark, marked_commits, require_sound
 from lakelogic_spark.delta.owned import OwnedTable
 from lakelogic_spark.delta.quarantine import Quarantine
 from lakelogic_spark.delta.table import Snapshot, Table
@@ -136,6 +136,8 @@ class State(Cursor):
             commit = next(
                 c for c, mark in marked_commits(self.target.history) if mark.attempt == last.attempt
             )
+            if not self.keyed and not self.full_refresh:
+                require_sound(commit, str(self.target.table))
             earlier = self.records[self.records.index(last) + 1 :]
             self._finish(
                 last, commit, [r for r in earlier if r.version is None and r.sequence == last.sequence]

@@ -11,11 +11,13 @@ from functools import cached_property
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from lakelogic_spark.compiler.casts.dates import note_warnings
 from lakelogic_spark.compiler.checks import dataset_rules
+from lakelogic_spark.compiler.checks.groups import NOTE
 from lakelogic_spark.compiler.plan import Compiled, Count, DatasetQuery, Plan, RunConstants
 from lakelogic_spark.compiler.quarantine import CHECK_GROUP, FAILED_RULES
 from lakelogic_spark.engine.events import stage
-from lakelogic_spark.errors import DataError
+from lakelogic_spark.errors import DataError, FilePosition, warning
 from lakelogic_spark.reports.model import DatasetRuleResult, Ledger, Results, RowRuleResult, StepCount
 from lakelogic_spark.sources.base import Batch
 from lakelogic_spark.spark.staging import Staging
@@ -23,6 +25,7 @@ from lakelogic_spark.spark.views import Views
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier
 
+_MAX_OPERATIONS = 50
 _SMALL_BATCH = 2_000_000
 """Up to this many values, evaluating the rows once more is quicker than reading the quarantine back."""
 
@@ -89,9 +92,17 @@ class Evaluation:
             for group, rule, count, rows in totals.collect():
                 rejected[group] += rows
                 failed[group, rule] += count
-        return replace(
-            account(self.compiled.plan, *self._counts, rejected, failed), dataset_rules=self.dataset_rules
+        results = account(self.compiled.plan, *self._counts, rejected, failed)
+        return replace(results, dataset_rules=self.dataset_rules, operations=self._operations())
+
+    def _operations(self) -> dict[str, int]:
+        view = self.compiled.plan.operations
+        found = (
+            self.views.frame(view).orderBy(F.desc("n"), "code").limit(_MAX_OPERATIONS).collect()
+            if view
+            else ()
         )
+        return {row["code"]: row["n"] for row in found}
 
     @cached_property
     def _counts(self) -> tuple[dict[Count, int], Counter[int]]:
@@ -119,7 +130,10 @@ class Evaluation:
             rows = views.frame(query.view).limit(1).collect()
         value = rows[0][0] if rows else None
         passed = dataset_rules.passes(rule, value)
-        if views.hide_values_in_errors and not isinstance(value, int | float | Decimal | None):
+        is_plain = isinstance(value, bool | None) or (
+            isinstance(value, int | float | Decimal) and not query.is_masked
+        )
+        if views.hide_values_in_errors and not is_plain:
             value = "***"
         shown = float(value) if isinstance(value, Decimal) else value
         return DatasetRuleResult(rule.name, rule.check, passed, shown, rule.severity)
@@ -138,6 +152,7 @@ def account(
     """
     read, present, steps = 0, 0, []
     rules: dict[tuple[str, str], RowRuleResult] = {}
+    notes: dict[tuple[str, FilePosition | None], Counter[str]] = {}
     for entry in plan.counts:
         if isinstance(entry, Count):
             if entry.step:
@@ -149,6 +164,9 @@ def account(
         present -= rejected[entry.name]
         counted = set()
         for number, check in entry.checks.items():
+            if check.severity == NOTE:
+                notes.setdefault((check.rule, check.where), Counter())[check.category] += warned[number]
+                continue
             blank = RowRuleResult(check.rule, entry.phase, check.severity, 0)
             result = rules.setdefault((check.rule, check.severity), blank)
             if check.severity != "error":
@@ -158,4 +176,14 @@ def account(
                 result.failed += failed[entry.name, check.rule]
     removed = sum(max(0, step.rows_in - step.rows_out) for step in steps)
     added = sum(max(0, step.rows_out - step.rows_in) for step in steps)
-    return Results(Ledger(read, removed, added, sum(rejected.values()), present), steps, list(rules.values()))
+    said = [
+        warning(text, where, hint)
+        for (n, where), seen in notes.items()
+        for text, hint in note_warnings(n, seen)
+    ]
+    return Results(
+        Ledger(read, removed, added, sum(rejected.values()), present),
+        steps,
+        list(rules.values()),
+        warnings=said,
+    )

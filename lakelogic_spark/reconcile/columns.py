@@ -83,14 +83,16 @@ def _pair(name: str, left: Value, right: Value, rule: ColumnRule, is_key: bool, 
         raise NoCast(f"{stated[0]} applies to text, and it is {left.kind}")
     a, b = _loosened(left, rule), _loosened(right, rule)
     form = forms(a, b, utc=utc)
-    shown = None if form == (left.sql, right.sql) else (_text(left, utc), _text(right, utc))
+    shown = None if form == (left.sql, right.sql) else (_text(left, right, utc), _text(right, left, utc))
     if rule.tolerance is None or is_key:
         return Pair(name, left.kind, is_key, form, shown)
     return Pair(name, left.kind, is_key, form, shown, *_measure(a, b, rule.tolerance, utc))
 
 
-def _text(value: Value, utc: bool) -> str:
-    return as_text(value.sql, value.kind, utc=utc)
+def _text(value: Value, other: Value, utc: bool) -> str:
+    """Beside a double, a float is shown as the double that it is compared as."""
+    wide = value.kind.replacing("float", DOUBLE) if other.kind.contains("double") else value.kind
+    return as_text(value.sql if wide == value.kind else f"CAST({value.sql} AS {wide.sql})", wide, utc=utc)
 
 
 def _loosened(value: Value, rule: ColumnRule) -> Value:

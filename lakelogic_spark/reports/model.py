@@ -1,7 +1,7 @@
 """What every report is made of: the ledger, the results of rules, and the base report."""
 
 import datetime
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, is_dataclass
 from typing import Any, ClassVar
 
@@ -88,6 +88,8 @@ class Results:
     steps: Sequence[StepCount] = ()
     row_rules: Sequence[RowRuleResult] = ()
     dataset_rules: Sequence[DatasetRuleResult] = ()
+    warnings: Sequence[Problem] = ()
+    operations: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(kw_only=True)
@@ -115,6 +117,7 @@ class Report:
 
     def record(self, results: Results) -> None:
         self.steps, self.row_rules = list(results.steps), list(results.row_rules)
+        self.warn(results.warnings)
 
     def to_dict(self) -> dict[str, Any]:
         values = {name: getattr(self, name) for name in self._JSON_FIELDS.split()}

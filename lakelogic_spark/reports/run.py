@@ -26,6 +26,7 @@ class RunReport(Report):
     def record(self, results: Results) -> None:
         super().record(results)
         self.rows, self.dataset_rules = results.rows, list(results.dataset_rules)
+        self.source |= {"operations": dict(results.operations)} if results.operations else {}
 
     def __str__(self) -> str:
         outcome = f"dry run {self.status}" if self.dry_run else self.status
@@ -46,6 +47,8 @@ class RunReport(Report):
         if self.dry_run or "version" not in self.target and self.status == "failed":
             target += " (not written)"
         lines += ledger_table(self.rows, self.steps, source, quarantine, target)
+        if operations := self.source.get("operations"):
+            lines += ["Change records", *text_table(list(operations.items()))]
         if failed := [rule for rule in self.row_rules if rule.failed]:
             counts = [
                 (r.name, r.failed, "" if r.severity == "error" else f"{r.severity}, kept") for r in failed

@@ -11,6 +11,7 @@ import hashlib
 import os
 import re
 import socket
+import threading
 import time
 import uuid
 from contextlib import suppress
@@ -25,11 +26,15 @@ from lakelogic_spark.spark.session import setting
 from lakelogic_spark.spark.tables import TableRef
 from lakelogic_spark.sql.quoting import identifier, literal
 
-MAX_AGE_SECONDS = 2 * 24 * 3600
-"""Staging this old is taken to be a leftover, whoever made it."""
+MAX_IDLE_SECONDS = 2 * 24 * 3600
+"""Another host's staging is a leftover once nothing has been written to it for this long."""
+MAX_AGE_SECONDS = 30 * 24 * 3600
+"""Where that cannot be seen, or its process id is still in use, it is one at this age."""
+HEARTBEAT_SECONDS = 6 * 3600.0
 
 # Files that are read whole, and soon deleted, gain nothing from dictionaries or statistics.
 _READ_ONCE = {"parquet.enable.dictionary": "false", "parquet.column.statistics.enabled": "false"}
+_FILES = ("*", "*/_temporary/*/*/*")
 _NAME = re.compile(
     r"lakelogic_staging_(?P<batch>\w{10})_(?P<host>\w{6})_(?P<process>\d+)_(?P<time>\d+)_\w{6}"
 )
@@ -56,11 +61,13 @@ class Staging:
         self.name = f"lakelogic_staging_{self._batch}_{maker}"
         self._stem: str | None = None
         self._count = 0
+        self._closed = threading.Event()
 
     def __enter__(self) -> Staging:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self._closed.set()
         try:
             if self._count:
                 self._remove_own_and_leftovers()
@@ -72,6 +79,7 @@ class Staging:
         """The same rows, evaluated once."""
         if not self._count:
             self._stem = self._claim_folder()
+            threading.Thread(target=self._keep_fresh, daemon=True).start()
         self._count += 1
         numbered = rows.toDF(*(f"c{position}" for position in range(len(rows.columns))))
         if self._stem:
@@ -93,6 +101,23 @@ class Staging:
             with suppress(*SPARK_ERRORS):
                 self._stem = self._folder_stem()
                 self._remove_leftovers()
+
+    def _keep_fresh(self) -> None:
+        """Write a file now and then, which shows other hosts that this run is alive."""
+        while self._stem and not self._closed.wait(HEARTBEAT_SECONDS):
+            with suppress(*SPARK_ERRORS):
+                self.spark.range(0, 1, 1, 1).write.parquet(f"{self._stem}{self.name}/0", mode="overwrite")
+
+    def _idle_seconds(self, name: str) -> float:
+        """Since a file was last written to a staging folder."""
+        newest = 0
+        for pattern in _FILES:
+            with suppress(*SPARK_ERRORS):
+                files = any_files(self.spark).load(f"{escape_glob(self._stem or '')}{name}/{pattern}")
+                newest = max(
+                    newest, files.selectExpr("max(unix_seconds(modificationTime))").collect()[0][0] or 0
+                )
+        return time.time() - newest
 
     def _folder_stem(self) -> str | None:
         if self.target and self.target.path:
@@ -144,7 +169,7 @@ class Staging:
     def _folders(self, stem: str) -> set[str]:
         """Unfinished files lie under `_temporary`, which Spark lists only when a glob reaches into it."""
         escaped, names = escape_glob(stem), set()
-        for pattern in ("*", "*/_temporary/*/*/*"):
+        for pattern in _FILES:
             with suppress(*SPARK_ERRORS):  # No match is an error to Spark.
                 files = any_files(self.spark).load(f"{escaped}lakelogic_staging_*/{pattern}").inputFiles()
                 names |= {match[0] for file in files if (match := _NAME.search(file[len(stem) :]))}
@@ -154,6 +179,7 @@ class Staging:
         match = _NAME.match(name)
         if not match or match[0] == self.name:
             return False
+        age = time.time() - int(match["time"])
         if match["host"] == _host() and os.name == "posix":
             try:
                 os.kill(int(match["process"]), 0)
@@ -161,4 +187,6 @@ class Staging:
                 return True
             except PermissionError:
                 pass
-        return match["batch"] == self._batch or time.time() - int(match["time"]) > MAX_AGE_SECONDS
+        elif self._stem and age > MAX_IDLE_SECONDS and self._idle_seconds(name) > MAX_IDLE_SECONDS:
+            return True
+        return match["batch"] == self._batch or age > MAX_AGE_SECONDS

@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import unquote
 
-from lakelogic_spark.errors import FilePosition, SpecError, keep_secret
+from lakelogic_spark.errors import SECRET_NAME, FilePosition, SpecError, keep_secret
 from lakelogic_spark.spec.location import Location
 from lakelogic_spark.spec.settings import Settings
 from lakelogic_spark.spec.variables import expand_environment, unresolved
@@ -33,7 +33,7 @@ class Connection:
 
     def full_url(self) -> str:
         url = expand_environment(self.url, self.where)
-        for password in url_passwords(url):
+        for password in [*url_passwords(url), *re.findall(rf"(?i)\b(?:{SECRET_NAME})=([^&;]+)", url)]:
             keep_secret(password)
             keep_secret(unquote(password))
         if name := unresolved(self.url):

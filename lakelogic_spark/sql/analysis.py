@@ -14,6 +14,7 @@ from sqlglot import exp
 from lakelogic_spark.sql.quoting import name_parts
 from lakelogic_spark.sql.scanning import calls, code, embed, mentions
 
+_ANY = " any column "
 _RELATING_ROWS = (
     exp.Distinct, exp.Group, exp.Having, exp.Window, exp.Qualify, exp.Limit, exp.Offset, exp.TableSample,
     exp.Pivot, exp.SetOperation, exp.With,
@@ -55,12 +56,28 @@ def column_origins(query: str, column: str) -> set[str]:
         parts = (part for found in value.find_all(exp.Column) for part in found.parts)
         edges.setdefault(name.lower(), set()).update(part.name.lower() for part in parts)
     origins: set[str] = set()
-    pending = [column.lower()]
+    pending = [column.lower(), _ANY]
     while pending:
         new = edges.get(pending.pop(), set()) - origins
         origins |= new
         pending += new
-    return origins - {column.lower()}
+    return origins - {column.lower(), "*"}
+
+
+def columns_shown(query: str) -> set[str]:
+    """The names, in lower case, whose values may show in a query's result; `*` may stand for any.
+
+    >>> sorted(columns_shown("SELECT max(a) + count(b) FROM t WHERE c > 0"))
+    ['a']
+    """
+    if (tree := _parse(query)) is None:
+        return {"*"}
+    found = (
+        node
+        for node in tree.find_all(exp.Column, exp.Star)
+        if not node.find_ancestor(exp.Count, exp.CountIf, exp.Where)
+    )
+    return {part.name.lower() for node in found for part in getattr(node, "parts", [node])}
 
 
 def reads_other_rows(expression: str, tables: Collection[str]) -> bool:
@@ -127,7 +144,12 @@ def _definitions(tree: Any) -> Iterator[tuple[str, Any]]:
         if isinstance(node, exp.Select):
             yield from ((item.alias_or_name, item) for item in node.selects)
         elif isinstance(node, exp.SetOperation):
-            yield from _by_position([item.alias_or_name for item in node.selects], node)
+            if node.left.unnest().is_star:  # Which position has which name cannot be told.
+                yield from (
+                    (_ANY, item) for branch in node.right.find_all(exp.Select) for item in branch.selects
+                )
+            else:
+                yield from _by_position([item.alias_or_name for item in node.selects], node)
         elif isinstance(node, exp.Aliases):
             yield from ((alias.name, node.this) for alias in node.aliases)
         elif isinstance(node, exp.TableAlias) and node.parent:

@@ -1,6 +1,8 @@
 """Whether user SQL surely gives the same result for the same row."""
 
-from lakelogic_spark.sql.scanning import calls, mentions
+import re
+
+from lakelogic_spark.sql.scanning import calls, code, mentions
 
 # A list of what is safe, not of what is unsafe: any other function may be the user's own.
 _PURE_NAMES = """
@@ -25,6 +27,7 @@ exists filter get_json_object from_json to_json json_array_length
 """
 _PURE = frozenset(_PURE_NAMES.split())
 _CLOCKS = frozenset({"current_date", "current_timestamp", "current_time", "localtimestamp"})
+_RELATIVE_TIME = re.compile(r"""(?i)r?['"]\s*(now|today|tomorrow|yesterday|T?\d\d?:\d)""")
 _OTHER_ROWS = frozenset({"select", "over"})
 _SHORT_CIRCUITS = frozenset({"and", "or"})
 
@@ -56,5 +59,7 @@ def nondeterminism(sql: str) -> str:
     """
     if sees_other_rows(sql):
         return "has a window or a subquery"
+    if any(token.kind == "string" and _RELATIVE_TIME.match(token.text) for token in code(sql)):
+        return "has text that a cast reads by the clock"
     unknown = sorted((calls(sql) - _PURE) | (mentions(sql) & _CLOCKS))
     return f"calls {unknown[0]}" if unknown else ""

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from types import ModuleType
 
 from pyspark.sql import DataFrame, Row, SparkSession
@@ -45,7 +46,10 @@ def failures(spark: SparkSession, suite: Suite, case: Case, contract: Contract) 
     with listening(LISTENERS), quiet_query_logs(), wrap_spark_errors("run the test"), Views(spark) as views:
         given = {name: _frame(spark, rows, suite.columns[name]) for name, rows in case.inputs.items()}
         source = DataFrameSource(given.pop(SOURCE)).read()
-        links, run = open_links(spark, contract, given), run_constants(views, contract, TRIAL, now(), TRIAL)
+        links, run = (
+            open_links(spark, contract, given),
+            replace(run_constants(views, contract, TRIAL, now(), TRIAL), are_fixtures=True),
+        )
         trial = evaluate(views, compile_over(views, contract, source, links, run), None)
         with views.explain_errors("run the test"):
             return [*_accepted(trial, case), *_quarantined(trial, case), *_counted(trial, case)]

@@ -29,6 +29,7 @@ class Cast:
     `null_is_valid` is true for the inputs that rightly give NULL; None means that the cast cannot fail.
     `ambiguous` is true for a failed input that an option would settle, and `hint` names that option.
     `inline` is `value` without a lambda, in more code, where that can be had.
+    `notes` are names and conditions under which a run counts the inputs; see `dates.notes`.
     """
 
     value: str
@@ -36,6 +37,7 @@ class Cast:
     ambiguous: str | None = None
     hint: str = ""
     inline: str | None = None
+    notes: tuple[tuple[str, str], ...] = ()
 
     def ok(self, converted: str | None = None) -> str:
         """True where nothing was lost. Pass the column that holds `value`, to compute it only once."""
@@ -112,11 +114,12 @@ class _Caster:
     def parse(self, text: str, target: DataType, depth: int) -> Cast:
         null_is_valid = f"{text} IS NULL OR {is_blank(text)}"
         if target.is_numeric:
-            return self.parse_number(text, target, null_is_valid)
+            return self.parse_number(_unadorned(text, self.values), target, null_is_valid)
         if target.is_temporal:
             hint = "set date_formats to say which part is the day, such as dd/MM/yyyy"
             parsed = dates.parse(text, target, self.values, utc=self.utc)
-            return Cast(parsed, null_is_valid, dates.is_ambiguous(text), hint)
+            notes = dates.notes(text, parsed, self.values)
+            return Cast(parsed, null_is_valid, dates.is_ambiguous(text), hint, notes=notes)
         if target.kind == "boolean":
             return Cast(
                 f"coalesce(try_cast({text} AS BOOLEAN), try_cast({stripped(text)} AS BOOLEAN))", null_is_valid
@@ -233,6 +236,22 @@ class _Caster:
         return _struct(value, fields, [f"size(array_intersect({folded}, array({known}))) = size({value})"])
 
 
+def _unadorned(text: str, values: ValueFormat) -> str:
+    """A number's text without one stated currency symbol, and with a stated negative form as a minus."""
+    rewrites = []
+    if values.currency:
+        symbols = "|".join(re.escape(symbol) for symbol in sorted(values.currency, key=len, reverse=True))
+        leading, trailing = rf"^([\h(+-]*)(?:{symbols})\h*(.*)", rf"^(.*?\d)\h*(?:{symbols})([\h)-]*)\z"
+        rewrites.append((f"{leading}|{trailing}", "$1$2$3$4"))
+    if "parentheses" in values.negatives:
+        rewrites.append((r"^\h*\(\h*([^()]*)\)\h*\z", "-$1"))
+    if "trailing_minus" in values.negatives:
+        rewrites.append((r"^\h*(.*\d[.,]?)\h*-\h*\z", "-$1"))
+    for pattern, replacement in rewrites:
+        text = f"regexp_replace({text}, {literal(pattern)}, {literal(replacement)})"
+    return text
+
+
 def _exact_number(text: str, target: DataType) -> str:
     """`text` is a number as Spark spells it."""
     parsed = f"try_cast({text} AS {target.sql})"
@@ -291,3 +310,14 @@ def sort_key(value: str, kind: DataType, field: Field | None, *, utc: bool = Tru
     if field is None or kind != STRING or field.type.kind == "string" or field.type.is_nested:
         return sortable(value, kind)
     return cast(value, kind, field.type, field.values, utc=utc).value
+
+
+def unlisted_keys(source: DataType, target: DataType) -> list[str]:
+    """The paths of the struct fields, at any depth, that `source` has and `target` lacks."""
+    if source.kind != target.kind:
+        return []
+    found, theirs = [], dict(target.children)
+    for name, kind in source.children:
+        inner = unlisted_keys(kind, theirs[known]) if (known := find(name, theirs)) else [""]
+        found += [".".join(filter(None, [name * (source.kind == "struct"), path])) for path in inner]
+    return found

@@ -1,10 +1,15 @@
 """Text to dates and timestamps: ISO first, then stated formats, then spellings with one meaning."""
 
-from lakelogic_spark.spec.values import DateFormat, ValueFormat
+import datetime
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from lakelogic_spark.spec.values import ZONE_NAMES, DateFormat, ValueFormat
 from lakelogic_spark.sql.codegen import let
-from lakelogic_spark.sql.quoting import literal
+from lakelogic_spark.sql.quoting import any_of, literal, literals
 from lakelogic_spark.sql.text import ends_in_digit, stripped
-from lakelogic_spark.sql.types import DataType
+from lakelogic_spark.sql.types import DATE, DataType
 
 _ZONE = r"( ?(Z|UTC|GMT|[+-]\d\d(:?\d\d)?))?"
 _AMBIGUOUS = r"^\s*\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})\b"
@@ -13,6 +18,9 @@ _MONTH = (
     "|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
 )
 _LATE_DAY = "(1[3-9]|[23]\\d)"
+_YEARS_AHEAD = 20
+_EPOCH_RANGE = "-62135596800000000 AND 253402300799999999"
+"""Microseconds of the years 1 to 9999. Milliseconds that are read as seconds lie beyond."""
 _REST = r"(?=$|[ T,])"
 _SPELLINGS = (
     (r"^(\d{4})[/.](\d\d?)[/.](\d\d?)" + _REST, "$1-$2-$3"),
@@ -31,13 +39,13 @@ _SPELLINGS = (
 def parse(text: str, target: DataType, values: ValueFormat, *, utc: bool) -> str:
     """SQL for the date or timestamp that `text` spells; NULL if it spells none, or more than one."""
     zone = "" if target.kind == "timestamp_ntz" else _ZONE
-    fraction = r"\d{1,9}" if target.kind == "date" else r"\d{1,6}0*"
+    fraction = r"\d{1,9}" if target.kind == "date" or values.truncate_nanoseconds else r"\d{1,6}0*"
     iso = literal(rf"^\d{{4}}-\d\d?-\d\d?([ T]\d\d?:\d\d(:\d\d(\.{fraction})?{zone})?)?\z")
     formats = [form for form in values.date_formats if zone or not form.has_offset]
 
     def by_formats(bare: str) -> str:
         tries = (
-            f"CASE WHEN {bare} RLIKE {literal(form.shape)} THEN {_by_pattern(bare, form, target)} END"
+            f"CASE WHEN {bare} RLIKE {literal(form.shape)} THEN {_by_format(bare, form, target, values)} END"
             for form in formats
         )
         return f"coalesce({', '.join(tries)})"
@@ -70,6 +78,66 @@ def _usual(text: str, target: DataType, utc: bool) -> str:
 def is_ambiguous(text: str) -> str:
     """True where `text` looks like a date whose day, month or century we would have to guess."""
     return f"{text} RLIKE {literal(_AMBIGUOUS)}"
+
+
+def notes(text: str, value: str, values: ValueFormat) -> tuple[tuple[str, str], ...]:
+    """What to count among the texts that are read, so that no reading of a column is silent."""
+    if not values.date_formats:
+        likely = " OR ".join(f"substr({text}, {position}, 1) IN ('/', '.', '-')" for position in (2, 3))
+        month, rest = "(0?[1-9]|1[0-2])[-/.]", f"{_LATE_DAY}[-/.]"
+        orders = {"day first": f"^{rest}{month}", "month first": f"^{month}{rest}"}
+        return tuple(
+            (name, f"IF({likely}, {text} RLIKE {literal(start)}, FALSE)") for name, start in orders.items()
+        )
+    short = [
+        f"{stripped(text)} RLIKE {literal(form.shape)}"
+        for form in values.date_formats
+        if "year" in form.roles
+    ]
+    ahead = f"year({value}) >= {datetime.date.today().year + _YEARS_AHEAD}"
+    return (("far ahead", f"IF({any_of(short)}, {ahead}, FALSE)"),) if short and not values.first_year else ()
+
+
+def note_warnings(column: str, counts: Mapping[str, int]) -> Iterator[tuple[str, str]]:
+    """Warnings, each with its hint, from the numbers of rows that had each of `notes`."""
+    if (days := counts.get("day first")) and (months := counts.get("month first")):
+        message = f"'{column}' has {days:,} dates with the day first and {months:,} with the month first"
+        yield f"{message}, and each was read its own way", "Set date_formats to the order that is meant."
+    if ahead := counts.get("far ahead"):
+        message = f"in {ahead:,} rows, the two-digit year of '{column}' is {_YEARS_AHEAD} or more years ahead"
+        yield message, "Set first_year to the earliest year that two digits can mean, such as 1930."
+
+
+def _by_format(text: str, form: DateFormat, target: DataType, values: ValueFormat) -> str:
+    if form.epoch_unit:
+        micros = f"try_multiply(try_cast({text} AS DECIMAL(27,9)), {form.epoch_unit})"
+        is_exact = "TRUE" if values.truncate_nanoseconds else f"{micros} % 1 = 0"
+        moment = f"CAST(timestamp_micros(CAST(floor({micros}) AS BIGINT)) AS {target.sql})"
+        return f"CASE WHEN {micros} BETWEEN {_EPOCH_RANGE} AND {is_exact} THEN {moment} END"
+    parts = {
+        f"regexp_extract({text}, {literal(form.shape)}, {n})": role for n, role in enumerate(form.roles, 1)
+    }
+    first = values.first_year or 1969
+    offsets = literals(x for name, hours in ZONE_NAMES.items() for x in (name, f"{hours:+03}:00"))
+    rewrites = {
+        "year": lambda year: f"CAST({first} + pmod(CAST({year} AS INT) - {first}, 100) AS STRING)",
+        "zone": lambda zone: (
+            f"coalesce(try_element_at(map({offsets}), {zone}), {zone})" if "VV" in form.pattern else zone
+        ),
+        "weekday": lambda day: "''",
+        "text": str,
+    }
+    given = f"concat({', '.join(rewrites[role](part) for part, role in parts.items())})" if parts else text
+    value = _by_pattern(given, form, target)
+    for weekday in (part for part, role in parts.items() if role == "weekday"):
+        # Read in UTC, the text gives the day as it was written.
+        in_utc = (rewrites[role](part) if role != "zone" else "'Z'" for part, role in parts.items())
+        bare = replace(form, pattern=re.sub("VV|X+|Z", "'Z'", form.pattern), has_offset=False)
+        local = _by_pattern(f"concat({', '.join(in_utc)})", bare, DATE)
+        value = (
+            f"CASE WHEN startswith(lower(date_format({local}, 'EEEE')), lower({weekday})) THEN {value} END"
+        )
+    return value
 
 
 def _by_pattern(text: str, form: DateFormat, target: DataType) -> str:

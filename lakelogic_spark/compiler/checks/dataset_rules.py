@@ -1,26 +1,29 @@
 """Dataset rules as one-cell queries, and the verdict on each result."""
 
 import math
+from collections.abc import Collection
 from decimal import Decimal
 from typing import Any
 
 from lakelogic_spark.compiler.plan import DatasetQuery
 from lakelogic_spark.compiler.scope import Scope, checked_sql
 from lakelogic_spark.spec.contract import BOUNDS, Rule
-from lakelogic_spark.sql.quoting import all_of, identifier
+from lakelogic_spark.sql.analysis import columns_shown
+from lakelogic_spark.sql.quoting import all_of
 from lakelogic_spark.sql.text import sortable
 
 
-def measure(rule: Rule, scope: Scope, phase: str) -> DatasetQuery:
+def measure(rule: Rule, scope: Scope, phase: str, masked: Collection[str]) -> DatasetQuery:
+    """Define a rule's query. `masked` are the columns, in lower case, whose values it must not show."""
     flow, rows = scope.flow, scope.rows
     flow.at(phase, f"dataset {rule.label}", rule.where)
-    names = [rows.resolve(name, rule.where) for name in rule.columns]
+    names = [scope.column(name, rule.where) for name in rule.columns]
     if rule.kind == "sql":
         text = rule.settings["sql"].replace("{source}", "source").replace("{dataset}", "source")
         query = checked_sql(text, rule.settings.at("sql"), query=True)
         sql = f"{flow.bindings([query], whole_query=True)}SELECT * FROM {query}"
     elif rule.kind == "unique":
-        present = all_of(f"{identifier(name)} IS NOT NULL" for name in names)
+        present = all_of(f"{scope.operand(name)[0]} IS NOT NULL" for name in names)
         key = ", ".join(sortable(*scope.operand(name)) for name in names)
         sql = (
             "SELECT coalesce(sum(copies - 1), 0) AS repeats\nFROM (SELECT count(*) "
@@ -28,12 +31,13 @@ def measure(rule: Rule, scope: Scope, phase: str) -> DatasetQuery:
         )
     elif rule.kind == "null_ratio":
         sql = (
-            f"SELECT (count(*) - count({identifier(names[0])})) / greatest(count(*), "
+            f"SELECT (count(*) - count({scope.operand(names[0])[0]})) / greatest(count(*), "
             f"1) AS ratio FROM {rows.sql}"
         )
     else:
         sql = f"SELECT count(*) AS total FROM {rows.sql}"
-    return DatasetQuery(rule, flow.view(sql).view)
+    shown = columns_shown(text) if rule.kind == "sql" and masked else set()
+    return DatasetQuery(rule, flow.view(sql).view, is_masked=bool(shown & {*masked, "*"}))
 
 
 def passes(rule: Rule, value: Any) -> bool:

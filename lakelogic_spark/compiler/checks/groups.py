@@ -7,7 +7,7 @@ several groups can share one scan. `Flow.count_and_split` later parts the flagge
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from lakelogic_spark.compiler.casts.convert import Cast
+from lakelogic_spark.compiler.casts.convert import Cast, unlisted_keys
 from lakelogic_spark.compiler.checks.failure_bits import Bit, bitmask_column, none_of
 from lakelogic_spark.compiler.relation import Relation, select_list
 from lakelogic_spark.errors import FilePosition
@@ -18,6 +18,7 @@ from lakelogic_spark.sql.text import as_text
 from lakelogic_spark.sql.types import Columns, DataType
 
 REJECTION_COLUMNS = (hidden.REJECTED_BY, hidden.FAILED, hidden.VALUES)
+NOTE = "note"
 SPLIT_COLUMN = hidden.PREFIX + "verdict"
 
 
@@ -49,6 +50,14 @@ class Conversion:
     type: DataType
     where: FilePosition | None = None
     severity: str = "error"
+    source: DataType | None = None
+
+    def notes(self) -> list[Check]:
+        """Checks that only count: each has the column as its rule, and the note's name as its category."""
+        return [
+            Check(self.column, f"{seen} IS NOT TRUE", "", name, NOTE, self.where)
+            for name, seen in self.cast.notes
+        ]
 
     def checks(self) -> list[Check]:
         """One check; or two that never both fail, where some failures come with a hint."""
@@ -58,6 +67,8 @@ class Conversion:
         message = f"Type Mismatch: {self.column} cannot be cast to {self.type}"
         if self.type.kind == "decimal":
             message = f"Type Mismatch: {self.column} exceeds {self.type} or is not a number"
+        if keys := unlisted_keys(self.source or self.type, self.type):
+            message += f"; the source has the keys {', '.join(keys[:20])}, which that type lacks"
         if not self.cast.ambiguous:
             return [Check(rule, ok, message, severity=self.severity, where=self.where)]
         ambiguous = self.cast.ambiguous

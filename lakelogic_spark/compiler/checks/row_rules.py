@@ -13,10 +13,23 @@ from lakelogic_spark.compiler.writes.merge import is_delete
 from lakelogic_spark.errors import SpecError
 from lakelogic_spark.spec.contract import Rule
 from lakelogic_spark.sql import hidden
-from lakelogic_spark.sql.quoting import all_of, identifier, literal
+from lakelogic_spark.sql.quoting import all_of, identifier, literal, literals
 from lakelogic_spark.sql.scanning import mentions
-from lakelogic_spark.sql.text import as_text
+from lakelogic_spark.sql.text import as_text, stripped
 from lakelogic_spark.sql.types import DATE, DOUBLE, STRING, TIMESTAMP, find
+
+_REMOVING_CODES = {
+    "d",
+    "del",
+    "delete",
+    "deleted",
+    "remove",
+    "removed",
+    "t",
+    "trunc",
+    "truncate",
+    "truncated",
+}
 
 
 @dataclass(frozen=True)
@@ -33,6 +46,7 @@ def names_in(rule: Rule) -> frozenset[str]:
     named = {column.lower() for column in rule.columns}
     if rule.kind == "lifecycle_window":
         named.add(rule.settings["event_ts"].lower())
+    named |= {name.partition(".")[0] for name in named}  # The column that holds a nested field.
     return frozenset(named | (mentions(rule.settings["sql"]) if rule.kind == "sql" else set()))
 
 
@@ -41,7 +55,7 @@ def row_check(rule: Rule, scope: Scope, number: int) -> Check:
     if rule.kind == "sql":
         condition = _Condition(scope.user_sql(rule.settings, "sql"), " ".join(rule.settings["sql"].split()))
     else:
-        column = scope.rows.resolve(rule.columns[0], rule.where)
+        column = scope.column(rule.columns[0], rule.where)
         condition = _CONDITIONS[rule.kind](rule, scope, column, f"{hidden.PREFIX}rule_{number}")
     passes = f"coalesce({condition.sql}, {literal(rule.allow_null)})"
     target = scope.contract.target
@@ -57,9 +71,9 @@ def row_check(rule: Rule, scope: Scope, number: int) -> Check:
 
 
 def _not_null(rule: Rule, scope: Scope, column: str, slot: str) -> _Condition:
-    names = [scope.rows.resolve(name, rule.where) for name in rule.columns]
+    names = [scope.column(name, rule.where) for name in rule.columns]
     return _Condition(
-        all_of(f"{identifier(name)} IS NOT NULL" for name in names),
+        all_of(f"{scope.operand(name)[0]} IS NOT NULL" for name in names),
         " AND ".join(f"{name} IS NOT NULL" for name in names),
     )
 
@@ -118,7 +132,30 @@ def _regex_match(rule: Rule, scope: Scope, column: str, slot: str) -> _Condition
             hint = "Escape ( ) [ ] with a backslash."
             raise SpecError(message, rule.settings.at("pattern"), hint) from None
     text = as_text(*scope.operand(column), utc=scope.run.utc)
-    return _Condition(f"{text} RLIKE {literal(pattern)}", f"{column} RLIKE '{pattern}'")
+    return _Condition(f"{text} RLIKE {literal(_strict_end(pattern))}", f"{column} RLIKE '{pattern}'")
+
+
+def _strict_end(pattern: str) -> str:
+    r"""Make `$` the very end of the text: to Java it also matches before a final line break.
+
+    >>> print(_strict_end(r"^[$]\$\d$"))
+    ^[$]\$\d\z
+    """
+    if re.search(r"\(\?[a-zA-Z]*m", pattern):
+        return pattern
+    quoted = r"(?s)\\Q.*?(?:\\E|\Z)|\\.|\[\^?\]?(?:\\.|\[[^\]]*\]|[^\]])*\]|\$"
+    return re.sub(quoted, lambda found: r"\z" if found[0] == "$" else found[0], pattern)
+
+
+def _known_operation(rule: Rule, scope: Scope, column: str, slot: str) -> _Condition:
+    deletes = scope.contract.target.deletes
+    assert deletes
+    words = sorted({*_REMOVING_CODES, *(code.strip().lower() for code in deletes.values)})
+    code = f"lower({stripped(f'CAST({identifier(column)} AS STRING)')})"
+    return _Condition(
+        f"{is_delete(deletes)} OR NOT coalesce({code} IN ({literals(words)}), FALSE)",
+        f"{column} looks like a delete or a truncation, and is not in cdc_delete_values",
+    )
 
 
 def _referential_integrity(rule: Rule, scope: Scope, column: str, slot: str) -> _Condition:
@@ -129,7 +166,7 @@ def _referential_integrity(rule: Rule, scope: Scope, column: str, slot: str) -> 
         f"SELECT {broadcast_hint(scope, settings)}* FROM (SELECT DISTINCT {theirs} AS {slot} FROM {link.sql})"
     )
     return _Condition(
-        f"CASE WHEN {identifier(column)} IS NOT NULL THEN {slot} IS NOT NULL END",
+        f"CASE WHEN {scope.operand(column)[0]} IS NOT NULL THEN {slot} IS NOT NULL END",
         f"{column} IN (SELECT {settings['key']} FROM {settings['reference']})",
         f"LEFT JOIN ({keys}) ON {ours} = {slot}",
     )
@@ -139,7 +176,7 @@ def _lifecycle_window(rule: Rule, scope: Scope, column: str, slot: str) -> _Cond
     """An end that is a date includes that whole day."""
     settings, link = rule.settings, scope.link(rule.settings)
     ours, theirs = key_pair(scope, column, link, settings, "reference_key")
-    event = scope.name(settings, "event_ts")
+    event = scope.column(settings["event_ts"], settings.at("event_ts"))
     time = scope.cast(event, TIMESTAMP, rule.where).value
     start, end = (
         link.resolve(settings.get(key, default), settings.at(key), f"link '{settings['reference']}'")
@@ -166,7 +203,7 @@ def _lifecycle_window(rule: Rule, scope: Scope, column: str, slot: str) -> _Cond
         f"{latest_end} AS {slot}_end FROM {link.sql} GROUP BY 1"
     )
     return _Condition(
-        f"CASE WHEN {identifier(column)} IS NOT NULL AND {identifier(event)} IS NOT NULL "
+        f"CASE WHEN {scope.operand(column)[0]} IS NOT NULL AND {scope.operand(event)[0]} IS NOT NULL "
         f"THEN coalesce({time} BETWEEN {slot}_start AND {slot}_end, FALSE) END",
         f"{event} BETWEEN {settings['reference']}.{start} AND {settings['reference']}.{end}",
         f"LEFT JOIN ({windows}) ON {ours} = {slot}",
@@ -176,6 +213,7 @@ def _lifecycle_window(rule: Rule, scope: Scope, column: str, slot: str) -> _Cond
 _CONDITIONS: dict[str, Callable[[Rule, Scope, str, str], _Condition]] = {
     "not_null": _not_null,
     "not_empty": _not_empty,
+    "known_operation": _known_operation,
     "accepted_values": _accepted_values,
     "range": _range,
     "max_length": _max_length,

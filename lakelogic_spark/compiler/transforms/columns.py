@@ -72,7 +72,13 @@ def cast(spec: Settings, scope: Scope) -> None:
     for written in columns:
         name, kind = scope.rows.resolve(written, columns.key_at(written)), scope.type(columns, written)
         conversions.append(
-            Conversion(name, scope.cast(name, kind, columns.at(written)), kind, columns.key_at(written))
+            Conversion(
+                name,
+                scope.cast(name, kind, columns.at(written)),
+                kind,
+                columns.key_at(written),
+                source=scope.rows.type_of(name),
+            )
         )
     scope.flow.add_checks(scope.label, conversions)
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from lakelogic_spark.compiler.casts.convert import sort_key
 from lakelogic_spark.compiler.casts.json_sql import opened
+from lakelogic_spark.compiler.casts.ordering import unordered_check
 from lakelogic_spark.compiler.checks.groups import Check, Conversion
 from lakelogic_spark.compiler.scope import Scope
 from lakelogic_spark.compiler.transforms.registry import Effect, computes, named_by, transform
@@ -18,6 +18,7 @@ from lakelogic_spark.sql.text import is_blank, sortable
 from lakelogic_spark.sql.types import DATE, STRING, array_of
 
 _RANK = hidden.PREFIX + "rank"
+_RIVALS = hidden.PREFIX + "rivals"
 _ELEMENT = hidden.PREFIX + "element"
 _UNITS = {"d": "DAY", "day": "DAY", "w": "WEEK", "week": "WEEK", "mo": "MONTH", "month": "MONTH"}
 
@@ -104,10 +105,13 @@ def _keep_first(scope: Scope, spec: Settings, step: str, keys: list[str], order:
         )
     rows = flow.count_and_split()
     direction = f"{spec.get('order', 'desc').upper()} NULLS LAST"
-    sorting = [sort_key(*scope.operand(name), scope.model_field(name), utc=scope.run.utc) for name in order]
+    sorting = [scope.order(name).key for name in order]
+    # A row that cannot be ordered displaces none and is displaced by none, so it is there to be rejected.
+    unknown = {name: condition for name in order if (condition := scope.order(name).unknown)}
+    apart = [f"IF({condition}, {identifier(name)}, NULL)" for name, condition in unknown.items()]
     content = [sortable(*scope.operand(name)) for name in [*rows.columns, *rows.hidden]]
     ordering = ", ".join(f"{value} {direction}" for value in [*sorting, *content] or ["1"])
-    rank = f"row_number() OVER (PARTITION BY {', '.join(groups)} ORDER BY {ordering})"
+    rank = f"row_number() OVER (PARTITION BY {', '.join([*groups, *apart])} ORDER BY {ordering})"
     ranked = f"SELECT *, {rank} AS {_RANK} FROM {rows.sql}"
     kept = f"FROM ({ranked}) WHERE {_RANK} = 1"
     if bypass:
@@ -118,6 +122,16 @@ def _keep_first(scope: Scope, spec: Settings, step: str, keys: list[str], order:
     flow.query(rows.expressions(), kept)
     flow.mark_nondeterministic(f"{flow.label} shuffles the rows")
     flow.count_after(step)
+    has_rivals = f"{all_of(present)} AND count(*) OVER (PARTITION BY {', '.join(groups)}) > 1"
+    if unchecked := [name for name in unknown if not (scope.model_field(name) and scope.is_cast_later(name))]:
+        rows = flow.rows
+        flow.query(rows.expressions({_RIVALS: has_rivals}), f"FROM {rows.sql}", role="rivals")
+        checks = [
+            unordered_check(n, scope.model_field(n), f"{_RIVALS} AND {unknown[n]}", spec.where)
+            for n in unchecked
+        ]
+        flow.add_checks(scope.label, checks=checks)
+        flow.rows = replace(flow.rows, hidden=tuple(name for name in flow.rows.hidden if name != _RIVALS))
 
 
 @transform("explode", "pre", computes("output", "field", adds_rows=True))

@@ -6,6 +6,7 @@ from lakelogic_spark.compiler.casts.convert import Cast
 from lakelogic_spark.compiler.casts.json_sql import opened
 from lakelogic_spark.compiler.checks.groups import Conversion
 from lakelogic_spark.compiler.constants import Constant, unify
+from lakelogic_spark.compiler.nested import JSON_OBJECT
 from lakelogic_spark.compiler.scope import Scope
 from lakelogic_spark.compiler.transforms.registry import Effect, computes, named_by, transform
 from lakelogic_spark.errors import SpecError
@@ -16,7 +17,6 @@ from lakelogic_spark.sql.text import as_text
 from lakelogic_spark.sql.types import DATE, DOUBLE, INT, STRING, TIMESTAMP, DataType, array_of
 
 _OPERATORS = {"lt": "<", "lte": "<=", "gt": ">", "gte": ">=", "eq": "="}
-_OBJECT = DataType("map", children=(("key", STRING), ("value", STRING)))
 _GENERATORS = {
     f"{name}{outer}" for name in ("explode", "posexplode", "inline") for outer in ("", "_outer")
 } | {"stack"}
@@ -152,7 +152,7 @@ def json_extract(spec: Settings, scope: Scope) -> None:
                 value = f"get({opened(value, array_of(STRING))}, {int(part['index'])})"
             else:
                 key = part["plain"] or part["double"] or part["quoted"] or ""
-                value = f"try_element_at({opened(value, _OBJECT)}, {literal(key)})"
+                value = f"try_element_at({opened(value, JSON_OBJECT)}, {literal(key)})"
     kind = scope.type(spec, "cast") if "cast" in spec else STRING
     converted = scope.cast(field, kind, spec.at("cast"), (value, STRING)) if "cast" in spec else Cast(value)
     output = scope.rows.resolve(field, None) if field.lower() in map(str.lower, scope.rows.columns) else field

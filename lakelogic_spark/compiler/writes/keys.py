@@ -1,6 +1,6 @@
 """For merge and scd2: bring a batch down to one row per key, or per key and time."""
 
-from lakelogic_spark.compiler.casts.convert import sort_key
+from lakelogic_spark.compiler.casts.ordering import unordered_check
 from lakelogic_spark.compiler.checks.groups import Check, Conversion
 from lakelogic_spark.compiler.output import generated_columns, unknown_columns
 from lakelogic_spark.compiler.relation import Relation
@@ -9,7 +9,7 @@ from lakelogic_spark.compiler.writes.merge import is_delete
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier, identifiers
 from lakelogic_spark.sql.text import sortable
-from lakelogic_spark.sql.types import STRING, TIMESTAMP, find
+from lakelogic_spark.sql.types import TIMESTAMP, find
 
 _PLACE, _VARIANT, _COPY, _AGREES = (hidden.PREFIX + name for name in ("place", "variant", "copy", "agrees"))
 _LAST = hidden.PREFIX + "last"
@@ -22,10 +22,11 @@ def one_row_per_key(scope: Scope, *, already_unique: bool) -> None:
     flow.at("post", "the keys", where)
     keys = [scope.rows.resolve(name, where) for name in target.key]
     sequence = [scope.rows.resolve(name, target.where) for name in target.sequence_by]
-    for name in sequence:
-        if scope.rows.type_of(name) == STRING and not scope.model_field(name) and not scope.rows.open:
-            message = f"'{name}' orders the rows as text, where '9' is after '10'"
-            flow.warn(message, target.where, "Give it a type in the model.")
+    unknown = {name: condition for name in sequence if (condition := scope.order(name).unknown)}
+    flow.add_checks(
+        "sequence",
+        checks=[unordered_check(n, scope.model_field(n), sql, where) for n, sql in unknown.items()],
+    )
     groups = [sortable(*scope.operand(name)) for name in keys]
     if target.scd2 and target.scd2.timestamp:
         name = scope.rows.resolve(target.scd2.timestamp, target.scd2.where)
@@ -35,11 +36,18 @@ def one_row_per_key(scope: Scope, *, already_unique: bool) -> None:
         blank = Check(rule, f"NOT ({time.cast.null_is_valid})", message, "completeness")
         flow.add_checks("times", checks=[*time.checks(), blank] if time.cast.null_is_valid else [])
         groups.append(time.cast.value)
+    if target.deletes and (operation := find(target.deletes.op_field, scope.rows.columns)):
+        code = f"coalesce(left(CAST({identifier(operation)} AS STRING), 40), 'NULL')"
+        field, rows = scope.model_field(operation), flow.count_and_split()
+        counted = flow.view(
+            f"SELECT {code} AS code, count(*) AS n FROM {rows.sql} GROUP BY 1", role="operations"
+        )
+        flow.plan.operations = None if field and field.masking else counted.view
     if already_unique:
         return
     rows = flow.count_and_split()
     partition = f"PARTITION BY {', '.join(groups)}"
-    ordering = [sort_key(*scope.operand(n), scope.model_field(n), utc=scope.run.utc) for n in sequence]
+    ordering = [scope.order(name).key for name in sequence]
     newest = [f"{value} DESC NULLS LAST" for value in ordering]
     if target.deletes and target.deletes.flag and ordering:
         rows = _with_last_values(scope, partition, ordering, [*keys, *sequence])

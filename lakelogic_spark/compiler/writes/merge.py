@@ -1,6 +1,7 @@
 """The MERGE of `strategy: merge`. Running it twice leaves what running it once does."""
 
-from lakelogic_spark.compiler.casts.convert import cast, sort_key
+from lakelogic_spark.compiler.casts.convert import cast
+from lakelogic_spark.compiler.casts.ordering import order_of
 from lakelogic_spark.compiler.plan import RunConstants
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.target import Deletes, TargetSpec
@@ -59,7 +60,12 @@ def same_key(spec: TargetSpec, columns: Columns) -> str:
 def sequence(contract: Contract, table: str, columns: Columns, names: tuple[str, ...]) -> str:
     """A row's values of `names` as a struct, in which NULL compares lowest."""
     values = (
-        sort_key(f"{table}.{identifier(name)}", columns[find(name, columns) or name], contract.field(name))
+        order_of(
+            f"{table}.{identifier(name)}",
+            columns[find(name, columns) or name],
+            contract.field(name),
+            contract.values,
+        ).key
         for name in names
     )
     return f"struct({', '.join(f'{value} AS c{n}' for n, value in enumerate(values))})"
