@@ -7,6 +7,6 @@ joins:
 fields:
   - { name: order_id, source: o.ORDER_ID, target_type: bigint }
   - { name: city, source: s.CITY }
-  - { name: ordered_on, source: o.CREATED_AT, expression: to_date(?) }
+  - { name: ordered_on, source: o.CREATED_AT, expression: "to_date(?)" }
 target_table: shop.sales
 validation: { key_columns: [order_id] }

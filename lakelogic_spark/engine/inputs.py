@@ -3,11 +3,11 @@
 import datetime
 import getpass
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from urllib.parse import unquote
 
-from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
@@ -23,7 +23,6 @@ from lakelogic_spark.sources.registry import Data, open_source
 from lakelogic_spark.spark.session import is_utc
 from lakelogic_spark.spark.views import Views
 from lakelogic_spark.spec.contract import Contract
-from lakelogic_spark.sql.analysis import tables_read
 from lakelogic_spark.sql.quoting import identifier
 from lakelogic_spark.sql.types import find
 
@@ -91,10 +90,12 @@ def run_constants(
     return RunConstants(run_id, time, source, user, is_utc(views.spark), salt)
 
 
-def files_read(spark: SparkSession, contract: Contract, batches: Iterable[Batch]) -> Iterator[str]:
-    """The URIs of the files behind these batches, and behind the tables that the contract's SQL reads."""
+def files_read(spark: SparkSession, view: str, batches: Iterable[Batch]) -> Iterator[str]:
+    """The URIs of the files behind these batches, and of the folders that a view scans.
+
+    Only the plan tells what a cached DataFrame or a subquery reads.
+    """
     for batch in batches:
         yield from [file.path for file in batch.files] or map(unquote, batch.frame.inputFiles())
-    for parts in {parts for sql in user_sql(contract) for parts in tables_read(sql).names}:
-        with suppress(AnalysisException):  # The name of a link, or of the source.
-            yield from map(unquote, spark.sql(f"TABLE {'.'.join(map(identifier, parts))}").inputFiles())
+    plan = spark.sql(f"EXPLAIN FORMATTED SELECT * FROM {identifier(view)}").collect()[0][0]
+    yield from re.findall(r"(?m)^Location: \w+ \[(.*?)(?:, \.\.\. \d+ entries)?\]$", plan)

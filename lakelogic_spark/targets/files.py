@@ -26,6 +26,7 @@ _OPTIONS = {
     "json": {"timestampFormat": _TIME + "XXX", "timestampNTZFormat": _TIME},
 }
 _PART_FILE = re.compile(r"([^/]+=[^/]*/)*part-\d{5}[^/]*")
+_HIDDEN_DEPTH = 4
 _SIDE_FILES = (
     "_SUCCESS", "._SUCCESS", ".part-", "_temporary", ".spark-staging-", "_committed", "_started", "_metadata",
     "_common_metadata", ".DS_Store",
@@ -52,15 +53,19 @@ class FilesTarget(Target):
         if not (listed := list_uris(any_files(self.spark), pattern)):
             return ()
         stored = {Location(uri).identity: uri for uri in listed[1]}
+        stored |= {Location(parent).identity: parent for parent in map(posixpath.dirname, listed[1])}
+        stored[folder.identity] = folder.text
         if read := sorted(stored.keys() & {Location(uri).identity for uri in inputs}):
-            message = f"the target {folder} holds the contract's own input, {stored[read[0]]}"
+            message = f"the target {folder} holds the contract's own input, {stored[read[-1]]}"
             raise SpecError(message, folder.where, "Overwriting would delete it. Write to another place.")
         names = [uri.partition(posixpath.normpath(folder.path) + "/")[2] or uri for uri in listed[1]]
         foreign = next((name for name in names if not _PART_FILE.fullmatch(name)), None)
         partitions = re.findall(r"(?:^|/)(_\w*)[^/]*=", "/".join(names))
         odd = "{" + ",".join(_starting_otherwise({*_SIDE_FILES, *partitions})) + "}"
-        depths = ("*=*/" * depth + odd for depth in range(2 + max((n.count("/") for n in names), default=0)))
-        if foreign or list_uris(any_files(self.spark), f"{pattern}/{{{','.join(depths)}}}"):
+        deepest = _HIDDEN_DEPTH + max((name.count("/") for name in names), default=0)
+        hidden = f"{pattern}/{{{','.join('{[!_.]*,_*=*}/' * depth + odd for depth in range(deepest))}}}"
+        can_glob = ":" not in folder.path  # Hadoop matches no glob below a name with a colon.
+        if foreign or (can_glob and list_uris(any_files(self.spark), hidden)):
             which = foreign or "one whose name starts with '_' or '.'"
             hint = "Overwriting would delete it. Move it, or give the target a folder of its own."
             message = f"the target {folder} holds a file that Spark did not write: {which}"

@@ -12,7 +12,7 @@ import chardet
 
 from lakelogic_spark.sql.quoting import literal
 
-_LINES_ASKED = 20
+_MULTIBYTE = re.compile(b"[\xc2-\xf4][\x80-\xbf]").search
 _MARKS = {
     "utf-32-le": b"\xff\xfe\0\0",
     "utf-32-be": b"\0\0\xfe\xff",
@@ -62,22 +62,29 @@ def detect_encoding(head: bytes, stated: str | None = None, *, complete: bool = 
     ('windows-1252', 'utf-16-be')
     """
     marked = next((name for name, mark in _MARKS.items() if head.startswith(mark)), None)
-    if not marked and 4 * head[:200].count(0) > len(head[:200]):
-        # The first letters are asked about first, as it gives up on text with a control character.
-        marked = next(filter(None, (_chardet(head[:n] * 16, *_WELL_FORMED) for n in (4, 8, 16, 200))), None)
+    if not marked and b"\0" in head[:200]:
+        marked = next((name for name in _WELL_FORMED if _is_mostly_ascii(head, name)), None)
     if stated in ("utf-16", "utf-32"):
         return Encoding(marked if marked and marked.startswith(stated) else f"{stated}-le")
     if name := stated or marked:
         return Encoding(name)
     lines = [line for line in re.split(b"[\r\n]", head)[: None if complete else -1] if not line.isascii()]
-    if any(_chardet(line + b"\n", "utf-8", "cp1252") == "utf-8" for line in lines[:_LINES_ASKED]):
+    if any(_chardet(line + b"\n") == "utf-8" for line in filter(_MULTIBYTE, lines)):
         return Encoding("utf-8")
     return Encoding("cp1252" if lines else "utf-8", certain=False)
 
 
-def _chardet(sample: bytes, *encodings: str) -> str | None:
-    found = chardet.detect(sample, include_encodings=encodings, no_match_encoding=None, compat_names=False)
-    return found["encoding"]
+def _chardet(sample: bytes) -> str | None:
+    among = ("utf-8", "cp1252")
+    return chardet.detect(sample, include_encodings=among, no_match_encoding=None, compat_names=False)[
+        "encoding"
+    ]
+
+
+def _is_mostly_ascii(head: bytes, name: str) -> bool:
+    """Tells the byte order of wide text that has no mark, which chardet gets wrong in some short files."""
+    text = head[:200].decode(name, "replace")
+    return "\0" not in text and 2 * sum(map(str.isascii, text)) > len(text)
 
 
 def is_utf8(line: str, spark_version: str) -> str:

@@ -66,6 +66,7 @@ def run_contract(
                 staging.sweep()
             else:
                 inputs.require_source(contract, rows)
+                report.source["location"] = rows.name
                 _require_apart(contract, rows, outputs.beside)
                 try:
                     with staging:
@@ -80,7 +81,7 @@ def _load(
     job: Job, report: RunReport, outputs: Outputs, source: Source, links: Mapping[str, Data], staging: Staging
 ) -> Receipt:
     spark, contract, destination = job.spark, outputs.contract, outputs.destination
-    report.source["location"], cursor = source.name, destination.cursor
+    cursor = destination.cursor
     with background(spark) as threads, Views(spark, hide_values_in_errors=bool(contract.masked)) as views:
 
         def prefetch_links_and_logs() -> Future[dict[str, Batch]]:
@@ -108,7 +109,9 @@ def _load(
         batches = [batch, *opened.values()]
         with views.explain_errors("compare the batch with the target"):
             good = views.frame(compiled.good.view)
-            report.warn(destination.target.prepare(good, inputs.files_read(spark, contract, batches)))
+            report.warn(
+                destination.target.prepare(good, inputs.files_read(spark, compiled.good.view, batches))
+            )
 
         quarantine = report.quarantine.get("location", "the quarantine")
         skips_empty = contract.selection.empty_behavior == "skip" and not cursor.is_incremental

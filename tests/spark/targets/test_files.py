@@ -39,7 +39,9 @@ def test_the_source_is_not_deleted_however_it_is_spelt(spark, tmp_path, source, 
 
 
 @pytest.mark.main_path
-@pytest.mark.parametrize("role", ["source", "link", "link frame", "query", "subquery", "csv"])
+@pytest.mark.parametrize(
+    "role", ["source", "link", "link frame", "query", "subquery", "csv", "cached", "exists"]
+)
 def test_no_other_input_is_deleted(spark, tmp_path, role):
     folder = tmp_path / "data"
     spark.range(0, 2, 1, 1).write.parquet(str(folder))
@@ -50,6 +52,8 @@ def test_no_other_input_is_deleted(spark, tmp_path, role):
         "link frame": ("links: [{name: l}]", {"links": {"l": stored}}),
         "query": (f"transformations: [{{sql: 'SELECT * FROM {table}'}}]", {}),
         "subquery": (f"transformations: [{{filter: 'id > (SELECT min(id) FROM {table})'}}]", {}),
+        "cached": ("", {"source": stored.where("id < 9").cache() if role == "cached" else None}),
+        "exists": ("", {"source": spark.sql(f"SELECT * FROM range(2) WHERE EXISTS (SELECT 1 FROM {table})")}),
         "csv": ("", {"source": f"file://{folder}/in.csv"}),
     }[role]
     if role == "csv":
@@ -59,7 +63,15 @@ def test_no_other_input_is_deleted(spark, tmp_path, role):
 
 @pytest.mark.parametrize(
     "name",
-    ["notes.txt", "part-list.csv", "old/part-00000-a.parquet", "_system.yaml", ".git/HEAD", "k=1/_Saved.csv"],
+    [
+        "notes.txt",
+        "part-list.csv",
+        "old/part-00000-a.parquet",
+        "_system.yaml",
+        ".git/HEAD",
+        "k=1/_Saved.csv",
+        "a/.env",
+    ],
 )
 def test_a_folder_that_holds_other_files_is_not_emptied(spark, tmp_path, name):
     write(tmp_path / "data" / name, "")
@@ -75,3 +87,10 @@ def test_sparks_own_output_is_overwritten_beside_its_source(spark, tmp_path):
         write(tmp_path / "data/_temporary/0/left", "by a killed run")
         write(tmp_path / "data/.DS_Store", "")
     assert values(spark.read.parquet(str(tmp_path / "data"))) == [("2", "key 2")]
+
+
+def test_a_target_whose_path_has_a_colon_is_overwritten(spark, tmp_path):
+    folder = tmp_path / "2024-01-01T10:00/data"
+    for count in (2, 1):
+        run_contract(contract_from(tmp_path, OVERWRITE), spark, source=spark.range(count), target=folder)
+    assert values(spark.read.parquet(str(folder))) == [(0,)]

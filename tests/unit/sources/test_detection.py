@@ -149,3 +149,13 @@ def test_json_layouts(text, document):
 )
 def test_text_is_decoded_as_it_was_written(text, encoding):
     assert detect_encoding(text.encode(encoding)).decode(text.encode(encoding)) == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
+@pytest.mark.parametrize("first", ["5€", "“a”", "😀"])
+def test_wide_text_may_start_with_any_letter(first, encoding):
+    assert detect_encoding(f"{first},id,name\n1,2,abc\n".encode(encoding)).name == encoding
+
+
+def test_a_late_line_in_utf8_decides():
+    assert detect_encoding(b"caf\xe9\n" * 50 + "café\n".encode()).name == "utf-8"
