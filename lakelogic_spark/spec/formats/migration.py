@@ -1,9 +1,11 @@
 """Read a migration file into a `Migration`."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from lakelogic_spark.errors import FilePosition, Problem, SpecError, suggest, warning
 from lakelogic_spark.spec.formats import schema, yaml
@@ -22,7 +24,7 @@ from lakelogic_spark.spec.read_options import value_options
 from lakelogic_spark.spec.settings import Settings
 from lakelogic_spark.spec.source import SourceSpec
 from lakelogic_spark.spec.validation import PRESETS, ColumnRule, Validation, column_rule
-from lakelogic_spark.spec.variables import substitute, unresolved
+from lakelogic_spark.spec.variables import Dialect, substitute, unresolved
 from lakelogic_spark.sql.quoting import name_parts
 from lakelogic_spark.sql.scanning import calls, code, fault, mentions
 from lakelogic_spark.sql.types import find, parse_type
@@ -31,6 +33,9 @@ _UNREPEATABLE = {"rand", "randn", "random", "uuid", "shuffle", "now", "monotonic
 
 
 _CLOCKS = {"current_timestamp", "current_date", "localtimestamp"}
+_BACKSLASH_DATABASES = re.compile(
+    "jdbc:(mysql|mariadb|snowflake|redshift|clickhouse|bigquery|databricks|hive2)"
+)
 
 
 def load_migration(path: str | os.PathLike[str], variables: Mapping[str, object] | None = None) -> Migration:
@@ -38,8 +43,7 @@ def load_migration(path: str | os.PathLike[str], variables: Mapping[str, object]
     document = yaml.read_yaml(path)
     problems = [*written_passwords(document), *schema.check(document, "migration")]
     _raise_errors(problems)
-    values = {name: str(value) for name, value in (variables or {}).items()}
-    yaml.map_text(document, lambda text, where: substitute(text, values, where))
+    _substitute(document, {name: str(value) for name, value in (variables or {}).items()})
     sources = _sources(document, problems)
     first, joins = _joins(document, sources, problems)
     fields = _fields(document, sources, problems)
@@ -66,6 +70,23 @@ def load_migration(path: str | os.PathLike[str], variables: Mapping[str, object]
     problems += _unrepeatable(migration)
     _raise_errors(problems)
     return replace(migration, warnings=tuple(schema.sorted_problems(problems)))
+
+
+def _substitute(document: Settings, values: Mapping[str, str]) -> None:
+    def dialect(parent: Any, path: str) -> Dialect | None:
+        if path in (".sources.sql", ".sources.table", ".target.sql", ".target.table"):
+            shared = document.section("connection")
+            if "connection" in parent or (shared and path.startswith(".sources")):  # The database runs it.
+                url = parent.section("connection").get("url", shared.get("url", ""))
+                url = os.path.expandvars(substitute(url, values))
+                return "spark" if _BACKSLASH_DATABASES.match(url) else "standard"
+            return "spark" if path.endswith(".sql") else None
+        return "spark" if path in (".filter", ".joins.on", ".fields.expression") else None
+
+    yaml.map_text(
+        document,
+        lambda parent, key, path: substitute(parent[key], values, parent.at(key), dialect(parent, path)),
+    )
 
 
 def _raise_errors(problems: list[Problem]) -> None:

@@ -1,6 +1,7 @@
 """Defaults and variables that a contract takes from the `_system.yaml` and `_domain.yaml` above it."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,10 @@ _READ_AT_RUN_TIME = (
     "path", "table", "target", "target_path", "location", "options", "run_log_table", "state_table",
     "table_name",
 )  # fmt: skip
+_HOLDS_SQL = re.compile(
+    r"\.transformations\.(sql|filter|filter\.sql|derive\.sql\w*|rollup\.(key_expr|aggregations\..*))"
+    r"|\.(quality\.(row|dataset)_rules|model\.fields\.rules)\.sql|\.links\.(filter|query)"
+)
 
 
 @dataclass(frozen=True)
@@ -108,11 +113,12 @@ def _fill(
             own.take(name, defaults)
 
 
-def _substitute(parent: Any, variables: Mapping[str, str], *, late: bool) -> list[Problem]:
+def _substitute(parent: Any, variables: Mapping[str, str], path: str = "", *, late: bool) -> list[Problem]:
     """Locations keep `${ENV_VAR}` until they are used. In other text only a variable can bring one in."""
     problems: list[Problem] = []
     for key in list(parent) if isinstance(parent, Settings) else range(len(parent)):
         value, is_late = parent[key], late or key in _READ_AT_RUN_TIME
+        own_path = f"{path}.{key}" if isinstance(key, str) else path
         # `path: {root}` is a mapping to YAML and a placeholder to the person who typed it.
         if (
             isinstance(value, Settings)
@@ -122,11 +128,12 @@ def _substitute(parent: Any, variables: Mapping[str, str], *, late: bool) -> lis
         ):
             value = f"{{{next(iter(value))}}}"
         if isinstance(value, Positioned):
-            problems += _substitute(value, variables, late=is_late and key != "target")
+            problems += _substitute(value, variables, own_path, late=is_late and key != "target")
         elif isinstance(value, str) and key != "masking_format":
             try:
                 used = variables if is_late else _Expanded(variables, parent.at(key))
-                parent[key] = substitute(value, used, parent.at(key))
+                is_sql = _HOLDS_SQL.fullmatch(own_path)
+                parent[key] = substitute(value, used, parent.at(key), "spark" if is_sql else None)
             except SpecError as error:
                 problems += error.problems
     return problems

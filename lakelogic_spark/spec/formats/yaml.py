@@ -27,13 +27,14 @@ _FRACTION = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 
 
-def map_text(value: Any, change: Callable[[str, FilePosition], str]) -> None:
-    """Replace every text value under `value`, in place."""
-    for key in list(value) if isinstance(value, Settings) else range(len(value)):
-        if isinstance(value[key], str):
-            value[key] = change(value[key], value.at(key))
-        elif isinstance(value[key], Positioned):
-            map_text(value[key], change)
+def map_text(parent: Any, change: Callable[[Any, Any, str], str], path: str = "") -> None:
+    """Replace every text value, in place. `change` gets its parent, its key, and its path, as `.a.b`."""
+    for key in list(parent) if isinstance(parent, Settings) else range(len(parent)):
+        own_path = f"{path}.{key}" if isinstance(key, str) else path
+        if isinstance(parent[key], str):
+            parent[key] = change(parent, key, own_path)
+        elif isinstance(parent[key], Positioned):
+            map_text(parent[key], change, own_path)
 
 
 def read_yaml(path: str | os.PathLike[str]) -> Settings:
