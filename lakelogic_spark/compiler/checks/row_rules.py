@@ -78,7 +78,8 @@ def _accepted_values(rule: Rule, scope: Scope, column: str, slot: str) -> _Condi
     options = [f"{sql} IN ({', '.join(values)})"] if values else []
     if len(values) < len(constants):
         options.append(f"{sql} IS NULL")
-    shown = ", ".join(repr(c.text) if isinstance(c.value, str) else c.text for c in constants)
+    is_bare = kind.is_numeric or kind.kind == "boolean"  # The column's type decides, not the YAML's.
+    shown = ", ".join(c.text if is_bare or c.value is None else repr(c.text) for c in constants)
     return _Condition(" OR ".join(options), f"{column} IN ({shown})")
 
 
