@@ -153,10 +153,12 @@ def require_writable(files: Iterable[str]) -> None:
             raise SpecError(message, hint="Give --report a local file in a writable folder.")
 
 
-def show(report: Printable) -> None:
-    """Warnings to standard error, the summary to standard output."""
-    for text in report.warnings:
+def show(report: Printable, shown: set[str] | None = None) -> None:
+    """Warnings to standard error, the summary to standard output. Those in `shown` are not repeated."""
+    shown = set() if shown is None else shown
+    for text in (text for text in report.warnings if text not in shown):
         print(f"warning: {text}", file=sys.stderr)
+        shown.add(text)
     print(report, flush=True)
 
 

@@ -7,10 +7,11 @@ import os
 import sys
 import uuid
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from lakelogic_spark.commands import common
-from lakelogic_spark.errors import LakelogicError, SpecError
+from lakelogic_spark.errors import LakelogicError, SpecError, warning
 from lakelogic_spark.reports.model import now
 from lakelogic_spark.reports.run import RunReport
 from lakelogic_spark.spec.contract import Contract
@@ -24,6 +25,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     common.add_file(parser, "CONTRACT|FOLDER", "--contract")
     parser.add_argument("--source", metavar="LOCATION", help="read this instead of the contract's source")
     common.add_flags(parser, "--link --target --quarantine --var --env --run-id --report --dry-run")
+    about = (
+        "run this part of a folder: a contract's name, a glob or a subfolder; +NAME adds what it waits for"
+    )
+    parser.add_argument("--select", **common.repeatable("NAME", about))
     parser.add_argument("--full-refresh", action="store_true", help="load an incremental source anew")
     about = "print the first rows of both tables"
     parser.add_argument("--show", type=int, nargs="?", const=20, default=0, metavar="ROWS", help=about)
@@ -41,9 +46,14 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def _run_file(path: str, arguments: argparse.Namespace) -> int:
+    if arguments.select:
+        raise SpecError("--select applies to a folder, not to one contract", hint="Give the folder.")
     contract = common.contract_at(path, arguments)
+    if contract.disabled_at:
+        message = "this contract is disabled, and runs only because it was named"
+        contract = replace(contract, warnings=(*contract.warnings, warning(message, contract.disabled_at)))
     with common.spark_for(arguments) as spark:
-        report = _run(contract, spark, arguments, arguments.run_id, dict(arguments.link))
+        report = _run(contract, spark, arguments, arguments.run_id, dict(arguments.link), set())
         common.write_reports(report, arguments.report)
     return 0
 
@@ -54,13 +64,14 @@ def _run(
     arguments: argparse.Namespace,
     run_id: str | None,
     links: Mapping[str, Any],
+    shown: set[str],
 ) -> RunReport:
     from lakelogic_spark.workflows.run.contract import run_contract
     from lakelogic_spark.workflows.run.preview import preview
 
     options = common.options(arguments, "source target quarantine dry_run full_refresh")
     report = run_contract(contract, spark, links=links, run_id=run_id, **options)
-    common.show(report)
+    common.show(report, shown)
     if arguments.show > 0 and not arguments.dry_run:
         print(preview(spark, contract, arguments.target, arguments.quarantine, arguments.show))
     return report
@@ -73,16 +84,17 @@ def _run_folder(folder: str, run_id: str, arguments: argparse.Namespace) -> int:
     ):
         raise SpecError(f"--{single} applies to one contract, not to a folder", hint="Use --var or --env.")
     links = dict(arguments.link)
-    project = Project.load(folder, dict(arguments.var), arguments.env, links)
+    project = Project.load(folder, dict(arguments.var), arguments.env, links, arguments.select or None)
+    shown: set[str] = set()
     with common.spark_for(arguments) as spark:
         from lakelogic_spark.engine.inputs import own_links
 
         def run(contract: Contract) -> RunReport:
             try:
-                return _run(contract, spark, arguments, run_id, own_links(contract, links))
+                return _run(contract, spark, arguments, run_id, own_links(contract, links), shown)
             except LakelogicError as error:
                 if error.report:
-                    common.show(error.report)
+                    common.show(error.report, shown)
                 print(error, file=sys.stderr)
                 raise
 

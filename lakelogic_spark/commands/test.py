@@ -5,7 +5,7 @@ import time
 from functools import partial
 
 from lakelogic_spark.commands import common
-from lakelogic_spark.engine.definitions import load_all, load_suite
+from lakelogic_spark.engine.definitions import load_suite, load_tests
 from lakelogic_spark.errors import DataError, LakelogicError
 from lakelogic_spark.reports.suite import CaseResult, junit, summary
 
@@ -20,7 +20,7 @@ def execute(arguments: argparse.Namespace) -> int:
     """Every file is checked before any test runs. The exit code is the highest of the tests'."""
     common.require_writable(filter(None, [arguments.junit]))
     load = partial(load_suite, variables=dict(arguments.var), env=arguments.env)
-    suites, results, status = load_all(arguments.files, "test", load), [], 0
+    suites, results, status = load_tests(arguments.files, load), [], 0
     with common.spark_for(arguments) as spark:
         from lakelogic_spark.workflows.test import comparer, failures
 

@@ -1,5 +1,6 @@
 """The report of a project's run."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from lakelogic_spark.reports.model import Ledger, Report, now
@@ -11,17 +12,19 @@ from lakelogic_spark.reports.text import text_table
 class ProjectReport(Report):
     """What `run_project` returns: the reports of its `contracts` in the order they ran, and their sums.
 
-    A contract that waited for a failed one is `skipped`, with an `error`.
+    A contract that waited for a failed one is `skipped`, with an `error`. `left_out` has the reason
+    for each of the folder's files that was not to run.
     """
 
-    _JSON_FIELDS = "run_id status rows contracts warnings error started_at finished_at timings"
+    _JSON_FIELDS = "run_id status rows contracts left_out warnings error started_at finished_at timings"
 
     contracts: list[RunReport] = field(default_factory=list)
     rows: Ledger = field(default_factory=Ledger)
+    left_out: dict[str, str] = field(default_factory=dict)
 
     def add(self, report: RunReport) -> None:
         self.contracts.append(report)
-        self.warnings += report.warnings
+        self.warnings = list(dict.fromkeys([*self.warnings, *report.warnings]))
         self.rows = Ledger(**{name: n + getattr(report.rows, name) for name, n in vars(self.rows).items()})
         statuses = {other.status for other in self.contracts}
         self.status = next(status for status in ("failed", "succeeded", "skipped") if status in statuses)
@@ -41,4 +44,18 @@ class ProjectReport(Report):
             (report.contract, f"{report.rows.accepted:,} accepted", outcome(report))
             for report in self.contracts
         ]
-        return "\n".join([f"Run id {self.run_id}", *text_table(rows, right=[1])])
+        return "\n".join(
+            [
+                *left_out_lines(self.left_out),
+                f"Run id {self.run_id}",
+                *(text_table(rows, right=[1]) if rows else ()),
+            ]
+        )
+
+
+def left_out_lines(reasons: Mapping[str, str]) -> list[str]:
+    """One line for each reason, with its files."""
+    return [
+        f"Left out ({reason}): {', '.join(file for file in reasons if reasons[file] == reason)}"
+        for reason in dict.fromkeys(reasons.values())
+    ]

@@ -78,6 +78,7 @@ class Contract:
 
     `name` is the file's name without its extension; with a run id it identifies a batch. The `*_at`
     fields place messages. `other_settings` has what `diff` compares as written, by dotted path.
+    `disabled_at` is the place of the `enabled: false` that leaves it out of a folder's run.
     """
 
     name: str
@@ -103,6 +104,7 @@ class Contract:
     lineage: Lineage = Lineage()
     run_log: Location | None = None
     state: Location | None = None
+    disabled_at: FilePosition | None = None
     links_at: FilePosition | None = None
     model_at: FilePosition | None = None
     policy_at: FilePosition | None = None

@@ -7,7 +7,7 @@ from lakelogic_spark.reports.html.parts import Html, badge, markup, section, tab
 from lakelogic_spark.reports.html.validation import validation
 from lakelogic_spark.reports.migration import MigrationReport
 from lakelogic_spark.reports.model import Report
-from lakelogic_spark.reports.project import ProjectReport
+from lakelogic_spark.reports.project import ProjectReport, left_out_lines
 from lakelogic_spark.reports.replay import ReplayReport
 from lakelogic_spark.reports.run import RunReport
 
@@ -88,6 +88,7 @@ def _folder(report: ProjectReport) -> Html:
     status = _status(report.status, dry_run=any(run.dry_run for run in report.contracts))
     return markup(
         parts.heading(f"{len(report.contracts)} contracts", status, {"Run id": report.run_id}),
+        parts.notices(None, left_out_lines(report.left_out)),
         section("In the order they ran", table(("contract", "", "read", "quarantined", "accepted"), lines)),
         (tag("article", _run(run), id=f"run{n}") for n, run in enumerate(report.contracts)),
     )

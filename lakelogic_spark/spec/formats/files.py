@@ -1,33 +1,55 @@
 """Find YAML files, and tell what each holds."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from lakelogic_spark.errors import SpecError
 from lakelogic_spark.spec.formats import project, yaml
 
+_SUFFIXES = (".yaml", ".yml")
+_CONTRACT_KEYS = ("source", "model", "transformations", "quality", "info")
+
 
 def yaml_files(path: str) -> list[str]:
-    """The file itself, or the YAML files under a folder, bar project files and hidden ones."""
+    """The file itself, or the YAML files under a folder, bar project files and those `passed_over`."""
     if not os.path.isdir(path):
         return [path]
-    found = [
-        str(file)
-        for file in sorted(Path(path).rglob("*.y*ml"))
-        if file.suffix in (".yaml", ".yml")
-        and f"{file.stem}.yaml" not in project.FILES
-        and not any(part.startswith(".") for part in file.relative_to(path).parts)
-    ]
+    found = [file for file, reason in _walk(Path(path)) if not reason]
     if not found:
         raise SpecError(f"there is no YAML file in {path}", hint="Name a file, or a folder of *.yaml files.")
     return found
 
 
+def passed_over(folder: str) -> dict[str, str]:
+    """The YAML files, and folders that hold some, which `yaml_files` leaves out; each with the reason."""
+    return {file: reason for file, reason in _walk(Path(folder)) if reason}
+
+
+def _walk(folder: Path) -> Iterator[tuple[str, str]]:
+    for path in sorted(folder.glob("*")):
+        hidden = "hidden" if path.name.startswith(".") else ""
+        if not path.is_dir():
+            if path.suffix.lower() in _SUFFIXES and f"{path.stem}.yaml" not in project.FILES:
+                yield str(path), hidden or ("" if path.suffix in _SUFFIXES else "not named *.yaml or *.yml")
+        elif not hidden and not path.is_symlink():
+            yield from _walk(path)
+        elif any(file.suffix in _SUFFIXES for file in path.rglob("*.y*ml")):
+            yield str(path), hidden or "a link to a folder"
+
+
 def kind_of(path: str) -> str:
     """Whether a file is a "contract", a "migration" or a "test" of a contract."""
     document = yaml.read_yaml(path)
-    if "contract" in document or "tests" in document or Path(path).stem.endswith(".test"):
-        return "test"
-    is_contract = any(key in document for key in ("source", "model", "transformations", "quality", "info"))
+    is_contract = any(key in document for key in _CONTRACT_KEYS)
     is_migration = any(key in document for key in ("sources", "joins", "target_table", "validation"))
+    is_test = ("contract" in document or "tests" in document) and not is_contract and not is_migration
+    if is_test or Path(path).stem.endswith(".test"):
+        return "test"
     return "migration" if is_migration and not is_contract else "contract"
+
+
+def is_whole_test(path: str) -> bool:
+    """Whether a file is a test beyond doubt, and no contract that is taken for one."""
+    keys = yaml.read_yaml(path).keys()
+    return keys >= {"contract", "tests"} and keys.isdisjoint(_CONTRACT_KEYS)

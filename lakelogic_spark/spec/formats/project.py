@@ -2,14 +2,15 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lakelogic_spark.errors import Problem, SpecError, suggest
+from lakelogic_spark.errors import FilePosition, Problem, SpecError, suggest
 from lakelogic_spark.spec.formats import schema, yaml
 from lakelogic_spark.spec.settings import Positioned, Settings
+from lakelogic_spark.spec.values import parse_bool
 from lakelogic_spark.spec.variables import expand_environment, substitute
 
 FILES = ("_domain.yaml", "_system.yaml")
@@ -28,12 +29,12 @@ _HOLDS_SQL = re.compile(
 
 @dataclass(frozen=True)
 class ProjectFiles:
-    """The project `files` above a contract, the weakest first, and the variables that they set."""
+    """The project `files` above a contract, the weakest first, with their variables and problems."""
 
     files: tuple[Settings, ...]
     variables: Mapping[str, str]
     environment: str | None
-    warnings: tuple[Problem, ...]
+    problems: tuple[Problem, ...]
 
 
 def load_project(
@@ -49,10 +50,13 @@ def load_project(
         spellings = (name, name.replace(".yaml", ".yml"))
         candidates = (folder / spelling for folder in folders[: top + 1] for spelling in spellings)
         if path := next(filter(Path.is_file, candidates), None):
-            files.append(yaml.read_yaml(path if os.path.isabs(contract) else os.path.relpath(path)))
-            problems += schema.check(files[-1], "project")
-    if any(problem.severity == "error" for problem in problems):
-        raise SpecError(problems)
+            try:
+                file = yaml.read_yaml(path if os.path.isabs(contract) else os.path.relpath(path))
+            except SpecError as error:
+                problems += error.problems
+                continue
+            problems += _check(file)
+            files.append(file)
     environment = environment or os.environ.get("LAKELOGIC_ENV") or None
     values = {f"{layer}_layer": layer for layer in _LAYERS}
     for file in files:
@@ -65,28 +69,82 @@ def load_project(
     return ProjectFiles(tuple(files), values, environment, tuple(problems))
 
 
+def _check(file: Settings) -> list[Problem]:
+    """Check a project file, and remove what cannot be used, so that its contracts can be checked too."""
+    problems = list(schema.drop_unknown_keys(file, schema.load_schema("project")))
+    environments = file.section("environments")
+    for name in [name for name, value in environments.items() if not isinstance(value, Settings)]:
+        if environments[name] is None:
+            environments[name] = environments.section(name)
+        else:
+            problems.append(schema.no_effect(f"environments.{name}", environments.key_at(name)))
+            del environments[name]
+    for group in (file.section("variables"), file.section("storage"), *environments.values()):
+        for name, value in list(group.items()):
+            is_placeholder = isinstance(value, Settings) and list(value.values()) == [None]
+            if value is None or (isinstance(value, Positioned) and not is_placeholder):
+                problems.append(schema.no_effect(name, group.key_at(name), "Only text is a variable."))
+                del group[name]
+    problems += schema.check(file, "project")
+    faults = {problem.location for problem in problems if problem.severity == "error"}
+    for key in [key for key in file if file.at(key) in faults]:
+        del file[key]
+    layers = [*_LAYERS, *(file.get(f"{layer}_layer") for layer in _LAYERS)]
+    for section in map(file.section, _BY_LAYER):
+        for name in (name for name in section if name.lower() not in layers):
+            if (meant := schema.near_miss(name, _LAYERS)) and meant not in section:
+                problems.append(
+                    Problem(f"there is no layer '{name}'", section.key_at(name), suggest(name, _LAYERS))
+                )
+    for entry in (entry for entry in file.entries("contracts") if isinstance(entry, Settings)):
+        if entry.get("depends_on"):
+            hint = "A contract waits for those that it reads, and for its own 'depends_on'."
+            problems.append(schema.no_effect("contracts.depends_on", file.key_at("contracts"), hint))
+    return problems
+
+
+def disabled_at(document: Settings, project: ProjectFiles) -> FilePosition | None:
+    """Where `enabled: false` is set for this contract: in it, or else in a project file's `contracts`."""
+    own = Path(document.where.file)
+
+    def lists_it(entry: Settings) -> bool:
+        if "path" not in entry:
+            return entry.get("entity") in (own.stem, document.get("dataset", own.stem))
+        path = Path(entry.where.file).parent / substitute(str(entry["path"]), project.variables)
+        return os.path.realpath(path) == os.path.realpath(own)
+
+    entries = (entry for file in reversed(project.files) for entry in file.entries("contracts"))
+    listed = (entry for entry in entries if isinstance(entry, Settings) and "enabled" in entry)
+    owner = document if "enabled" in document else next(filter(lists_it, listed), document)
+    switch = substitute(str(owner.get("enabled")), project.variables)
+    return owner.key_at("enabled") if parse_bool(switch, switches=True, digits=True) is False else None
+
+
 def apply_project(document: Settings, project: ProjectFiles, *, named_environment: bool) -> list[Problem]:
     """Give `document` its defaults, variables and environment, in place. Its own keys win."""
     written = document.section("info").get("target_layer") or next(
         filter(None, map(document.get, ("tier", "layer", "target_layer"))), ""
     )
-    layer = substitute(str(written), project.variables).lower()
+    layer = named_layer = substitute(str(written), project.variables).lower()
     layer = next((name for name in _LAYERS if project.variables[f"{name}_layer"].lower() == layer), layer)
     own_policy = set(document.section("schema_policy")) - set(
         document.section("server").section("schema_policy")
     )
+    problems: list[Problem] = []
     for file in reversed(project.files):
         for key in (key for key in (*_SHARED, *_BY_LAYER) if key in file):
-            defaults = file.section(key)
-            if key in _BY_LAYER and layer in _LAYERS:
-                _fill(document, key, file, defaults.section(layer))
-            _fill(document, key, file, defaults, skip=_LAYERS if key in _BY_LAYER else ())
+            for defaults in _defaults(file, key, (layer, named_layer)):
+                problems += schema.drop_unknown_keys(
+                    defaults, schema.load_schema("contract")["properties"][key], key
+                )
+                _fill(document, key, file, defaults)
     for key in own_policy:  # The server's policy would win, but the contract's own keys come first.
         document.section("server").section("schema_policy").pop(key, None)
-    problems = _substitute(document, project.variables, late=False)
+    problems += _substitute(document, project.variables, late=False)
     environments = [name for file in (*project.files, document) for name in file.section("environments")]
     chosen = project.environment
-    if chosen and chosen not in environments and (environments or named_environment):
+    is_whole = all(problem.severity != "error" for problem in project.problems)
+    if is_whole and chosen and chosen not in environments and (environments or named_environment):
         undefined = "Define it under 'environments', or drop --env."
         hint = suggest(chosen, environments) if environments else undefined
         problems.append(Problem(f"there is no environment '{chosen}'", document.key_at("environments"), hint))
@@ -97,16 +155,30 @@ def apply_project(document: Settings, project: ProjectFiles, *, named_environmen
     return problems
 
 
-def _fill(
-    document: Settings, key: str, owner: Settings, defaults: Settings, skip: tuple[str, ...] = ()
-) -> None:
+def _defaults(file: Settings, key: str, layer_names: tuple[str, ...]) -> Iterator[Settings]:
+    """The defaults under `key` for one layer, then those for all. A project may have layers of its own."""
+    section, known = file.section(key), schema.load_schema("contract")["properties"][key]["properties"]
+
+    def is_layer(name: str) -> bool:
+        has_our_keys = name not in known and not known.keys().isdisjoint(section.section(name))
+        return name.lower() in (*_LAYERS, *layer_names) or (has_our_keys and not name.startswith("x-"))
+
+    layers = [name for name in section if key in _BY_LAYER and is_layer(name)]
+    yield from (section.section(name) for name in layers if name.lower() in layer_names)
+    shared = Settings(section.where)
+    for name in (name for name in section if name not in layers):
+        shared.take(name, section)
+    yield shared
+
+
+def _fill(document: Settings, key: str, owner: Settings, defaults: Settings) -> None:
     if document.get(key) is None:
         document[key] = Settings(owner.key_at(key))
     own = document[key]
     if not isinstance(own, Settings):
         return
     named = {"target", "table"} if key == "quarantine" and {"target", "table"} & set(own) else set()
-    for name in (name for name in defaults if name not in (*skip, *named)):
+    for name in (name for name in defaults if name not in named):
         if isinstance(defaults[name], Settings):
             _fill(own, name, defaults, defaults[name])
         elif name not in own:

@@ -7,10 +7,12 @@ The schemas use three annotations of our own. `x-alias-of` names the key that a 
 spelling of. `x-unsupported` makes a key an error and `x-ignored` a warning; each holds the hint.
 """
 
+import difflib
 import functools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from decimal import Decimal
 from importlib import resources
 from typing import Any
@@ -33,6 +35,22 @@ _TYPE_WORDS = {
     "number": "a number",
     "null": "empty",
 }
+
+
+@dataclass(frozen=True)
+class Notice(Problem):
+    """A warning about something that changes no data. `key` is set if it says that this key has no effect."""
+
+    severity: str = "warning"
+    key: str = ""
+
+
+class DroppedKey(Problem):
+    """An error about a key that has been removed, so that all else can still be checked."""
+
+
+def no_effect(key: str, where: FilePosition, hint: str = "") -> Notice:
+    return Notice(f"'{key}' has no effect here", where, hint, key=key)
 
 
 @functools.cache
@@ -60,6 +78,46 @@ def check(document: Settings, schema_name: str) -> list[Problem]:
     for error in jsonschema.Draft202012Validator(schema).iter_errors(document):
         problems += _explain(error, document, schema, schema_name)
     return sorted_problems(problems)
+
+
+def drop_unknown_keys(value: Settings, schema: Schema, name: str = "") -> Iterator[Problem]:
+    """Remove the keys that `schema` lacks from a part of a project file, which other tools read too.
+
+    Each is a warning, unless it looks like a key of ours that is misspelt or not indented far enough.
+    """
+    known = schema.get("properties", {})
+    for key in _unknown_keys(value, schema):
+        where, message = value.key_at(key), f"{name or 'a project'} has no setting '{key}'"
+        root = schema if name else load_schema("contract")
+        owners = list(dict.fromkeys(_owners(key, root, "a contract", effective=True)))
+        meant = near_miss(key, known)
+        if meant and meant not in value and _has_effect(known[meant]):
+            yield DroppedKey(message, where, f"Did you mean '{meant}'? If not, call it 'x-{key}'.")
+        elif owners:
+            hint = f"It belongs under {' or '.join(owners[:3])}."
+            yield DroppedKey(message, where, hint) if name else warning(message, where, hint)
+        else:
+            yield no_effect(f"{name}.{key}".lstrip("."), where, "It is not one of our keys.")
+        del value[key]
+    for key in (key for key in value if key in known and isinstance(value[key], Settings)):
+        yield from drop_unknown_keys(value[key], known[key], f"{name}.{key}".lstrip("."))
+
+
+def near_miss(word: str, choices: Iterable[str]) -> str | None:
+    """The choice that `word` differs from by no more than a slip of the hand.
+
+    >>> [near_miss(word, ["mask", "write_mode"]) for word in ("maks", "writeMode", "mode")]
+    ['mask', 'write_mode', None]
+    """
+    by_letters = {re.sub(r"[\W_]", "", choice): choice for choice in choices}
+    letters = re.sub(r"[\W_]", "", word.lower())
+    swapped = [other for other in by_letters if sorted(other) == sorted(letters)]
+    close = difflib.get_close_matches(letters, by_letters, n=1, cutoff=0.8) or swapped
+    return by_letters[close[0]] if close else None
+
+
+def _has_effect(schema: Schema) -> bool:
+    return "x-ignored" not in schema and schema.get("description") != "Descriptive."
 
 
 def sorted_problems(problems: list[Problem]) -> list[Problem]:
@@ -108,7 +166,7 @@ def _normalise(parent: Any, schema: Schema) -> Iterator[Problem]:
         if "x-unsupported" in child and parent[key]:
             yield Problem(f"'{key}' is not supported", parent.key_at(key), child["x-unsupported"])
         if "x-ignored" in child and parent[key]:
-            yield warning(f"'{key}' has no effect here", parent.key_at(key), child["x-ignored"])
+            yield no_effect(key, parent.key_at(key), child["x-ignored"])
         parent[key] = _coerce(parent, key, child)
         if isinstance(parent[key], Settings | SettingsList) and child:
             yield from _normalise(parent[key], child)
@@ -228,9 +286,11 @@ def _key_hint(key: str, value: Settings, schema: Schema, root: Schema) -> str:
     return f"{near} belongs under {' or '.join(owners[:3])}; check its indentation."
 
 
-def _owners(key: str, schema: Schema, name: str) -> Iterator[str]:
-    properties = schema.get("properties", {}) | schema.get("items", {}).get("properties", {})
-    if key in properties:
+def _owners(key: str, schema: Schema, name: str, *, effective: bool = False) -> Iterator[str]:
+    """The sections that have `key`; if `effective`, only those in which it does something, bar lists."""
+    in_items = {} if effective else schema.get("items", {}).get("properties", {})
+    properties = schema.get("properties", {}) | in_items
+    if key in properties and (not effective or _has_effect(properties[key])):
         yield name
     for child_name, child in properties.items():
-        yield from _owners(key, child, f"'{child_name}'")
+        yield from _owners(key, child, f"'{child_name}'", effective=effective)

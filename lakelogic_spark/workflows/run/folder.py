@@ -3,48 +3,82 @@
 from __future__ import annotations
 
 import graphlib
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from functools import partial
+from pathlib import Path
 
 from lakelogic_spark.compiler.effects import user_sql
-from lakelogic_spark.engine.definitions import load_all, load_contract
+from lakelogic_spark.engine.definitions import check_contract, errors_in
 from lakelogic_spark.engine.scheduler import run_in_order
 from lakelogic_spark.errors import LakelogicError, Problem, SpecError, brief, suggest
-from lakelogic_spark.reports.project import ProjectReport
+from lakelogic_spark.reports.model import now
+from lakelogic_spark.reports.project import ProjectReport, left_out_lines
 from lakelogic_spark.reports.run import RunReport
 from lakelogic_spark.spec.contract import Contract
+from lakelogic_spark.spec.formats.files import is_whole_test, kind_of, passed_over, yaml_files
 from lakelogic_spark.spec.location import Location
 from lakelogic_spark.sql.analysis import tables_read
 from lakelogic_spark.sql.quoting import identifier
 from lakelogic_spark.sql.types import find
 
+_TEST = "a test"
+
 
 @dataclass(frozen=True)
 class Project:
-    """A folder's checked contracts, and by position those that each waits for. Loading it needs no Spark."""
+    """The checked contracts to run, and by position those that each waits for. Loading it needs no Spark.
+
+    `left_out` has the reason for every other file of the folder.
+    """
 
     contracts: Sequence[Contract]
     needs: Mapping[int, set[int]]
+    left_out: Mapping[str, str]
 
     @staticmethod
     def load(
-        folder: str, variables: Mapping[str, object] | None, env: str | None, links: Iterable[str]
+        folder: str,
+        variables: Mapping[str, object] | None,
+        env: str | None,
+        links: Iterable[str],
+        select: Sequence[str] | None = None,
     ) -> Project:
-        contracts = load_all([folder], "contract", partial(load_contract, variables=variables, env=env))
-        declared = [link.name for contract in contracts for link in contract.links]
+        """Only the mistakes of the contracts that are to run are raised."""
+        reasons = {path: _why_no_contract(path) for path in yaml_files(folder)}
+        found = [check_contract(path, variables, env) for path in reasons if not reasons[path]]
+        if not found:
+            message = (
+                f"there is no contract in {folder}"
+                if os.path.isdir(folder)
+                else f"{folder} is not a contract"
+            )
+            raise SpecError(message, hint="Use 'migrate' for a migration.")
+        chosen = range(len(found)) if select is None else _selected(found, folder, select)
+        for position, contract in enumerate(found):
+            if contract.disabled_at or position not in chosen:
+                reasons[contract.where.file] = "enabled: false" if contract.disabled_at else "not selected"
+        contracts = [contract for contract in found if not reasons[contract.where.file]]
+        if problems := [problem for c in contracts for problem in errors_in(c.warnings)]:
+            raise SpecError(dict.fromkeys(problems))
+        declared = [link.name for contract in found for link in contract.links]
         if unknown := next((name for name in links if not find(name, declared)), None):
             message = f"no contract in {folder} has a link '{unknown}'"
             raise SpecError(message, hint=suggest(unknown, declared))
-        return Project(contracts, dependencies(contracts))
+        left_out = {path: reason for path, reason in (reasons | passed_over(folder)).items() if reason}
+        others = [contract for contract in found if reasons[contract.where.file]]
+        return Project(contracts, dependencies(contracts, others), left_out)
 
     def run(
         self, run_id: str, run: Callable[[Contract], RunReport]
     ) -> tuple[ProjectReport, list[LakelogicError]]:
         """Call `run` on each contract that waits for no failure. Return the report and the errors."""
-        whole, errors = ProjectReport(run_id=run_id), []
+        whole, errors = ProjectReport(run_id=run_id, status="skipped", finished_at=now()), []
+        whole.left_out = dict(self.left_out)
+        # Tests belong in a project, so they are listed but not warned of.
+        whole.warnings = left_out_lines({path: why for path, why in self.left_out.items() if why != _TEST})
 
         def attempt(position: int) -> bool:
             contract = self.contracts[position]
@@ -64,14 +98,67 @@ class Project:
         return whole, errors
 
 
-def dependencies(contracts: Sequence[Contract]) -> dict[int, set[int]]:
-    """For each contract, by position, those that it reads or `depends_on`."""
+def _why_no_contract(path: str) -> str:
+    with suppress(SpecError):  # A file that cannot be read is taken for a contract, and refused as one.
+        if (kind := kind_of(path)) == "test":
+            return _TEST if is_whole_test(path) else "taken for a test"
+        return "a migration" if kind == "migration" else ""
+    return ""
+
+
+def _selected(contracts: Sequence[Contract], folder: str, select: Sequence[str]) -> set[int]:
+    """The positions that `select` names; for `+NAME`, also those that they wait for, however indirectly."""
+    chosen: set[int] = set()
+    upstream: set[int] = set()
+    for text in select:
+        pattern = os.path.normpath(text.removeprefix("+"))
+        matches = {n for n, contract in enumerate(contracts) if _matches(contract, folder, pattern)}
+        if not matches:
+            known = [name for contract in contracts for name in _names(contract)]
+            raise SpecError(f"'{text}' selects no contract in {folder}", hint=suggest(pattern, known))
+        (upstream if text.startswith("+") else chosen).update(matches)
+    if upstream:
+        faulty = {position for position, c in enumerate(contracts) if errors_in(c.warnings)}
+        # Of a faulty contract only the target matters here. If that is unknown, it may be needed.
+        chosen |= {position for position in faulty if not contracts[position].target.location}
+        needs = _needs([replace(c, steps=()) if n in faulty else c for n, c in enumerate(contracts)], (), [])
+        while more := {n for p in upstream if not contracts[p].disabled_at for n in needs[p]} - upstream:
+            upstream |= more
+    return chosen | upstream
+
+
+def _matches(contract: Contract, folder: str, pattern: str) -> bool:
+    """By a name, by a path from `folder`, or by a path from the working directory."""
+    file = Path(contract.where.file).relative_to(folder)
+    paths = [str(path) for path in (file, *file.parents)]
+    names = (*_names(contract), file.name, *paths[:-1])
+    return any(fnmatchcase(name.lower(), pattern.lower()) for name in names) or any(
+        os.path.abspath(pattern) == os.path.abspath(os.path.join(folder, path)) for path in paths
+    )
+
+
+def _names(contract: Contract) -> list[str]:
+    return [name.lower() for name in (contract.name, contract.dataset, contract.table_name) if name]
+
+
+def dependencies(contracts: Sequence[Contract], others: Iterable[Contract] = ()) -> dict[int, set[int]]:
+    """For each contract, by position, those that it reads or `depends_on`. Nothing waits for `others`."""
     problems: list[Problem] = []
+    needs = _needs(contracts, others, problems)
+    if problems:
+        raise SpecError(problems)
+    return needs
+
+
+def _needs(
+    contracts: Sequence[Contract], others: Iterable[Contract], problems: list[Problem]
+) -> dict[int, set[int]]:
     writers = _writers(contracts, problems)
+    absent = {name for other in others for name in _names(other)}
     known: dict[str, set[int]] = {}
     for position, contract in enumerate(contracts):
-        for name in filter(None, (contract.name, contract.dataset, contract.table_name)):
-            known.setdefault(name.lower(), set()).add(position)
+        for name in _names(contract):
+            known.setdefault(name, set()).add(position)
 
     def writers_of(places: set[str]) -> set[int]:
         read = (written for written in writers if any(_overlap(written, place) for place in places))
@@ -82,15 +169,16 @@ def dependencies(contracts: Sequence[Contract]) -> dict[int, set[int]]:
         needs[position] = writers_of(_inputs(contract) | _tables(contract, certain=True)) - {position}
         for name, where in contract.depends_on.items():
             stem = name.lower().rpartition("/")[2].removesuffix(".yaml").removesuffix(".yml")
-            if found := known.get(name.lower(), known.get(stem)):
+            found = known.get(name.lower(), known.get(stem, set()))
+            if absent & {name.lower(), stem}:
+                needs[position] |= found - {position}
+            elif found:
                 needs[position] |= found - {position} or found
             else:
                 problems.append(Problem(f"the folder has no contract '{name}'", where, suggest(name, known)))
-    if problems:
-        raise SpecError(problems)
     if cycle := [contracts[position] for position in _cycle(needs)]:
         message = f"these contracts wait for each other: {' -> '.join(c.name for c in cycle)}"
-        raise SpecError(message, cycle[0].where, "Remove one depends_on, source or link.")
+        problems.append(Problem(message, cycle[0].where, "Remove one depends_on, source or link."))
     # SQL that could not be parsed waits for whatever it names, unless that would close a cycle.
     for position, contract in enumerate(contracts):
         for other in sorted(writers_of(_tables(contract, certain=False))):

@@ -1,7 +1,7 @@
 """Run a folder of contracts from Python."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
 
@@ -26,15 +26,18 @@ def run_project(
     run_id: str | None = None,
     dry_run: bool = False,
     full_refresh: bool = False,
+    select: str | Sequence[str] | None = None,
 ) -> ProjectReport:
     """Check every contract in a folder, then run them in dependency order, under one run id.
 
     A failure holds back only the contracts that wait for it. When the others have run, an error of the
     first failure's kind is raised, with the problems of all and the whole report as `.report`.
-    """
 
+    `select` runs only the contracts with these names or in these subfolders; `+NAME` adds what it waits for.
+    """
+    names = [select] if isinstance(select, str) else select
     project, run_id = (
-        Project.load(os.fspath(folder), variables, env, links or {}),
+        Project.load(os.fspath(folder), variables, env, links or {}, names),
         BatchId.of("", run_id).run_id,
     )
     with nullcontext(spark) if spark else spark_session() as session:

@@ -2,21 +2,22 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lakelogic_spark.errors import FilePosition, Problem, nearest, warning
-from lakelogic_spark.spec.contract import Contract, Step
+from lakelogic_spark.errors import FilePosition, Problem, SpecError, nearest, warning
+from lakelogic_spark.spec.contract import Contract, Rule, Step
 from lakelogic_spark.spec.formats import schema, yaml
 from lakelogic_spark.spec.formats.lakelogic.model import build_fields, value_format
 from lakelogic_spark.spec.formats.lakelogic.rules import build_dataset_rules, build_row_rules
 from lakelogic_spark.spec.formats.lakelogic.source import build_links, build_source
 from lakelogic_spark.spec.formats.lakelogic.target import build_lineage, build_quarantine, build_target
-from lakelogic_spark.spec.formats.project import apply_project, load_project
+from lakelogic_spark.spec.formats.project import apply_project, disabled_at, load_project
 from lakelogic_spark.spec.location import table_or_path
 from lakelogic_spark.spec.read_options import value_options
 from lakelogic_spark.spec.settings import Settings, SettingsList
-from lakelogic_spark.spec.values import ValueFormat
+from lakelogic_spark.spec.values import ValueFormat, parse_bool
 from lakelogic_spark.spec.variables import substitute
 
 _RUN_METADATA = ("run_log_table", "state_table", "run_log_dir", "run_log_path")
@@ -24,25 +25,32 @@ _RUN_METADATA = ("run_log_table", "state_table", "run_log_dir", "run_log_path")
 
 def read_contract(
     path: str | os.PathLike[str], variables: Mapping[str, object], env: str | None, phases: Mapping[str, str]
-) -> tuple[Contract | None, list[Problem]]:
+) -> tuple[Contract, list[Problem]]:
     """Return as much of the contract as is valid, so that its steps can be checked too, and all problems.
 
     `phases` has each transform's name, with its default phase.
     """
-    document = yaml.read_yaml(path)
     project = load_project(path, variables, env)
-    problems = [*project.warnings, *apply_project(document, project, named_environment=bool(env))]
+    blank = Contract(Path(path).stem, FilePosition(os.fspath(path)))
+    try:
+        document = yaml.read_yaml(path)
+    except SpecError as error:
+        disabled = disabled_at(Settings(blank.where), project)
+        return replace(blank, disabled_at=disabled), [*project.problems, *error.problems]
+    problems = [*project.problems, *apply_project(document, project, named_environment=bool(env))]
     problems += schema.check(document, "contract")
     _remove_faulty(document, {problem.location for problem in problems if problem.severity == "error"})
     has_faults = any(problem.severity == "error" for problem in problems)
     later: list[Problem] = []
     try:
-        contract = _build(document, Path(path).stem, project.variables, phases, later)
+        contract = _build(document, blank.name, project.variables, phases, later)
     except (KeyError, TypeError, AttributeError, ValueError):
         if not has_faults:
             raise
-        return None, schema.sorted_problems(problems)
-    return contract, schema.sorted_problems(problems + later)
+        contract, later = blank, []
+    return replace(contract, disabled_at=disabled_at(document, project)), schema.sorted_problems(
+        problems + later
+    )
 
 
 def _remove_faulty(parent: Settings, faults: set[FilePosition | None]) -> None:
@@ -81,9 +89,11 @@ def _build(
     }
     for key in metadata:
         meant = nearest(key, _RUN_METADATA) if key.lower().startswith(("run", "state_t")) else None
-        if meant and key not in _RUN_METADATA:
+        if meant and key not in _RUN_METADATA and meant in metadata:
+            problems.append(schema.no_effect(f"metadata.{key}", metadata.key_at(key)))
+        elif meant and key not in _RUN_METADATA:
             hint = f"Did you mean '{meant}'?"
-            problems.append(warning(f"metadata.{key} is only descriptive", metadata.key_at(key), hint))
+            problems.append(schema.Notice(f"metadata.{key} is only descriptive", metadata.key_at(key), hint))
     source, selection = build_source(document.section("source"), problems)
     options = document.section("source").section("options")
     sound = not any(problem.severity == "error" for problem in problems)
@@ -97,6 +107,8 @@ def _build(
     target = build_target(document, policy["evolution"], catalog or None, problems)
     depends_on = document.entries("depends_on")
     unique_key = () if target.strategy == "scd2" else target.key
+    row_rules = build_row_rules(fields, quality, problems)
+    problems += _unenforced(fields, row_rules)[:1]
     return Contract(
         name=name,
         version=document.section("info").get("version", "1.0.0"),
@@ -110,7 +122,7 @@ def _build(
         fields=build_fields(fields, values, problems),
         values=values,
         steps=_steps(document.entries("transformations"), phases, problems),
-        row_rules=build_row_rules(fields, quality, problems),
+        row_rules=row_rules,
         dataset_rules=build_dataset_rules(quality, unique_key, document.key_at("primary_key"), problems),
         fail_on_dataset_error=quality.get("fail_pipeline_on_dataset_error", False),
         unknown_fields=policy["unknown_fields"],
@@ -125,6 +137,26 @@ def _build(
         policy_at=document.key_at("schema_policy"),
         other_settings=dict(_other_settings(document)),
     )
+
+
+def _unenforced(fields: SettingsList, rules: tuple[Rule, ...]) -> list[Problem]:
+    """A notice for each key that reads like a constraint, where no rule enforces it."""
+    enforced = {(rule.kind, column.lower()) for rule in rules for column in rule.columns}
+    message = "'nullable: false' and 'foreign_key' only describe a field"
+    hint = "'required: true' and a referential_integrity rule enforce them."
+    return [
+        schema.Notice(message, field.key_at(key), hint)
+        for field in fields
+        for key, kind, is_stated in (
+            (
+                "nullable",
+                "not_null",
+                parse_bool(str(field.get("nullable")), switches=True) is False and not field.get("required"),
+            ),
+            ("foreign_key", "referential_integrity", field.get("foreign_key")),
+        )
+        if is_stated and (kind, field["name"].lower()) not in enforced
+    ]
 
 
 def _steps(items: SettingsList, phases: Mapping[str, str], problems: list[Problem]) -> tuple[Step, ...]:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from lakelogic_spark.errors import FilePosition, Problem, warning
+from lakelogic_spark.errors import FilePosition, Problem
 from lakelogic_spark.spec.contract import BOUNDS, Rule
+from lakelogic_spark.spec.formats.schema import Notice
 from lakelogic_spark.spec.settings import Settings, SettingsList
 from lakelogic_spark.sql.scanning import code
 
@@ -142,6 +143,6 @@ def _with_distinct_names(rules: list[Rule], problems: list[Problem]) -> tuple[Ru
             name = f"{rule.name}_{copy}"
         if copy > 1 and "name" in rule.settings and not rule.from_model:
             message = f"two rules are named '{rule.name}'"
-            problems.append(warning(message, rule.where, f"This one is reported as '{name}'."))
+            problems.append(Notice(message, rule.where, f"This one is reported as '{name}'."))
         named[name] = replace(rule, name=name)
     return tuple(named.values())

@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 
 from lakelogic_spark.errors import Problem, suggest, warning
+from lakelogic_spark.spec.formats.schema import no_effect
 from lakelogic_spark.spec.location import Location
 from lakelogic_spark.spec.read_options import FORMATS, check_options
 from lakelogic_spark.spec.settings import Settings, SettingsList
@@ -29,7 +30,7 @@ def build_source(source: Settings, problems: list[Problem]) -> tuple[SourceSpec,
         problems.append(Problem(message, source.at("watermark_strategy"), hint))
     if source.section("post_ingestion").get("action", "retain") != "retain":
         hint = "Source files are never moved or deleted; 'load_mode: incremental' reads each once."
-        problems.append(warning("'post_ingestion' has no effect here", source.key_at("post_ingestion"), hint))
+        problems.append(no_effect("post_ingestion", source.key_at("post_ingestion"), hint))
     mode = source.get("load_mode", "full")
     if mode == "full" and ("watermark_field" in source or strategy == "delta_version"):
         message = "a full load uses no watermark"

@@ -4,7 +4,8 @@ import datetime
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from lakelogic_spark.errors import Problem, warning
+from lakelogic_spark.errors import FilePosition, Problem, warning
+from lakelogic_spark.spec.formats.schema import Notice
 from lakelogic_spark.spec.location import Location, table_or_path
 from lakelogic_spark.spec.settings import Settings
 from lakelogic_spark.spec.target import Deletes, Lineage, QuarantineSpec, Scd2, TargetSpec
@@ -77,6 +78,10 @@ def _conflicts(target: TargetSpec, settings: Settings, source: Settings) -> Iter
     mode, strategy, deletes = source.get("load_mode", "full"), target.strategy, target.deletes
     if target.is_keyed and not target.key:
         where = settings.at("strategy") if "strategy" in settings else source.at("load_mode")
+        if (
+            where.file != source.where.file
+        ):  # The strategy is the project's, but the fault is this contract's.
+            where = FilePosition(source.where.file)
         message = f"{strategy} needs a primary_key"
         yield Problem(message, where, "Add 'primary_key: [column]' at the top level.")
     if target.format != "delta" and (
@@ -112,7 +117,9 @@ def _conflicts(target: TargetSpec, settings: Settings, source: Settings) -> Iter
     for key, strategies in _ONLY_FOR.items():
         if settings.get(key) and strategy not in strategies:
             hint = f"It applies to {' and '.join(strategies)}."
-            yield warning(f"'{key}' has no effect under {strategy}", settings.key_at(key), hint)
+            where = settings.key_at(key)
+            is_default = where.file != settings.at("strategy").file  # Meant for the project's strategy.
+            yield (Notice if is_default else warning)(f"'{key}' has no effect under {strategy}", where, hint)
 
 
 def _deletes(document: Settings, is_cdc: bool) -> Deletes | None:
@@ -175,7 +182,7 @@ def build_quarantine(document: Settings, problems: list[Problem]) -> QuarantineS
             location = location.with_suffix(f"/{name}")
     if settings.get("format", "delta").lower() != "delta":
         message = "the quarantine is always a Delta table"
-        problems.append(warning(message, settings.at("format"), "Remove 'format'."))
+        problems.append(Notice(message, settings.at("format"), "Remove 'format'."))
     refusals = {
         "quarantine.enabled is false": not settings.get("enabled", True),
         "quarantine.fail_on_quarantine is true": settings.get("fail_on_quarantine"),
