@@ -27,6 +27,8 @@ class Batch:
     `frame` has the data columns, and may have `hidden.FILE`, `hidden.RAW` and `hidden.CAUSE`. `pinned` says
     that two actions surely see the same rows, and cheaply. `detected` goes into the report. A later
     increment starts after `position` and `files`. `verify` raises if the input has changed since.
+    `lacking` maps a column to the CSV, Parquet or ORC files that lack it while others have it. Looking
+    into it may start Spark jobs.
     """
 
     frame: DataFrame
@@ -39,6 +41,7 @@ class Batch:
     position: Position = field(default_factory=dict)
     verify: Callable[[], None] = field(default=lambda: None, repr=False, compare=False)
     read_at: datetime.datetime = field(default_factory=now)
+    lacking: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False, compare=False)
 
 
 @dataclass(frozen=True)

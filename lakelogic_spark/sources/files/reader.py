@@ -1,6 +1,7 @@
 """Read listed files as one batch, by their format."""
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 
 from pyspark.sql import DataFrame
 
@@ -9,6 +10,7 @@ from lakelogic_spark.sources.base import Batch
 from lakelogic_spark.sources.files import columns
 from lakelogic_spark.sources.files.csv.reader import CsvReader
 from lakelogic_spark.sources.files.json.reader import JsonReader
+from lakelogic_spark.sources.files.lacking import FileGroups, Lacking
 from lakelogic_spark.sources.files.listing import Listing
 from lakelogic_spark.sources.files.notes import ReadNotes
 from lakelogic_spark.sources.files.sampling import Sampler, path_column
@@ -24,27 +26,32 @@ _TEXT = ("csv", "json")
 def read_files(listing: Listing, expected: Mapping[str, DataType], files: Sequence[File] | None) -> Batch:
     format, where = listing.format, listing.location.where
     notes = ReadNotes(where)
+    groups: Callable[[], FileGroups] = list
     with background(listing.spark) as threads:
         unread = threads.start(listing.warnings) if listing.paths else None
         if format in _TEXT:
             sampler = Sampler(listing, files)
             files = sampler.files
             if format == "csv":
-                frames = CsvReader(sampler, list(expected), notes).frames()
+                reader = CsvReader(sampler, list(expected), notes)
+                frames, groups = reader.frames(), lambda: reader.groups
             else:
                 frames = JsonReader(sampler, expected, notes).frames()
         else:
             files = listing.files() if files is None else files
             frames = [_columnar(listing, files)] if files else []
+            groups = functools.partial(_names, listing, files)
         warnings = unread.result() if unread else listing.warnings()
     frame, partial = columns.united(frames or [_nothing(listing, expected)])
     if partial:
         message = f"only some files in {listing.location} have the columns {', '.join(partial[:20])}"
         warnings.append(warning(message, where, "They are NULL in the rows of the others."))
+    lacking = Lacking(columns.data_columns(frame), groups)
     paths = {file.path: listing.below(file.path) for file in files}
     frame = columns.with_partitions(frame, paths, expected, typed=format != "csv")
     detected = {"format": format, "files": len(files), **notes.detected()}
-    return Batch(frame, format not in _TEXT, format, detected, (*warnings, *notes.warnings()), tuple(files))
+    warnings += notes.warnings()
+    return Batch(frame, format not in _TEXT, format, detected, tuple(warnings), tuple(files), lacking=lacking)
 
 
 def _columnar(listing: Listing, files: Sequence[File]) -> DataFrame:
@@ -69,3 +76,7 @@ def _nothing(listing: Listing, expected: Mapping[str, DataType]) -> DataFrame:
     kinds = {name: STRING if listing.format == "csv" else kind for name, kind in expected.items()}
     kinds |= dict.fromkeys(columns.TEXT_COLUMNS if is_text else [hidden.FILE], STRING)
     return listing.spark.range(0).selectExpr(*typed_nulls(kinds))
+
+
+def _names(listing: Listing, files: Sequence[File]) -> FileGroups:
+    return [([f], listing.load(listing.reader(listing.format), [f]).columns) for f in files if files[1:]]

@@ -53,6 +53,7 @@ class CsvReader:
         self.listing = sampler.listing
         self.options = sampler.listing.options
         self.version = sampler.listing.spark.version
+        self.groups: list[tuple[list[File], list[str]]] = []
 
     def frames(self) -> list[DataFrame]:
         settled: dict[tuple[_Kind, bool], list[_Member]] = {}
@@ -163,6 +164,7 @@ class CsvReader:
     def _frame(self, kind: _Kind, members: Sequence[_Member], sequential: bool) -> DataFrame:
         layout, options, grammar = kind.layout, self.options, csv_sql.Grammar(kind.layout.dialect)
         self._report(kind, members, sequential)
+        self.groups.append(([member.file for member in members], list(filter(None, layout.names))))
         if sequential:
             frame, dropped = self._records(kind, members), _repeatable_header(layout)
         else:
