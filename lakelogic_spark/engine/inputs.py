@@ -17,15 +17,16 @@ from lakelogic_spark.compiler.offline import expected_columns
 from lakelogic_spark.compiler.plan import Compiled, RunConstants
 from lakelogic_spark.compiler.relation import Relation
 from lakelogic_spark.delta.table import register_mentioned
+from lakelogic_spark.engine.source_columns import column_usage
 from lakelogic_spark.errors import SpecError, keep_secret, suggest
-from lakelogic_spark.sources.base import Batch, Source
+from lakelogic_spark.sources.base import Batch, Source, SpecSource
 from lakelogic_spark.sources.registry import Data, open_source
 from lakelogic_spark.spark.session import is_utc
 from lakelogic_spark.spark.views import Views
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.sql.analysis import tables_read
 from lakelogic_spark.sql.quoting import identifier
-from lakelogic_spark.sql.types import find
+from lakelogic_spark.sql.types import Columns, find
 
 TRIAL = "trial"
 """The run id where no table is written, and there the source of a row that has no file."""
@@ -51,7 +52,15 @@ def own_links(contract: Contract, overrides: Mapping[str, Data]) -> dict[str, Da
 
 
 def contract_source(spark: SparkSession, contract: Contract, override: Data | None) -> Source:
-    return open_source(spark, contract.source, override, expected_columns(contract))
+    source = open_source(spark, contract.source, override, expected_columns(contract))
+    return with_usage(source, contract, {})
+
+
+def with_usage(source: Source, contract: Contract, stored: Columns) -> Source:
+    """Tell a source what becomes of its columns, and which types the target has `stored` them in."""
+    if isinstance(source, SpecSource):
+        source.usage = column_usage(contract, stored)
+    return source
 
 
 def require_source(contract: Contract, source: Source) -> None:

@@ -28,7 +28,7 @@ class Batch:
     that two actions surely see the same rows, and cheaply. `detected` goes into the report. A later
     increment starts after `position` and `files`. `verify` raises if the input has changed since.
     `lacking` maps a column to the CSV, Parquet or ORC files that lack it while others have it. Looking
-    into it may start Spark jobs.
+    into it may start Spark jobs. `is_blank` says that there was nothing to learn the columns from.
     """
 
     frame: DataFrame
@@ -42,6 +42,19 @@ class Batch:
     verify: Callable[[], None] = field(default=lambda: None, repr=False, compare=False)
     read_at: datetime.datetime = field(default_factory=now)
     lacking: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False, compare=False)
+    is_blank: bool = False
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What becomes of the source's columns that no model lists, as far as the caller knows.
+
+    `stored` has the types that the target holds them in. One that `is_published` reaches it with no cast.
+    """
+
+    stored: Mapping[str, DataType] = field(default_factory=dict)
+    is_published: Callable[[str], bool] = lambda name: False
+    is_unused: Callable[[str], bool] = lambda name: False
 
 
 @dataclass(frozen=True)
@@ -79,6 +92,7 @@ class SpecSource(Source):
     spark: SparkSession
     spec: SourceSpec
     expected: Mapping[str, DataType] = field(default_factory=dict)
+    usage: Usage = field(default_factory=Usage)
 
     def __post_init__(self) -> None:
         self.name = str(self.spec)

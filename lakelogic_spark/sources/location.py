@@ -5,7 +5,7 @@ from dataclasses import replace
 from lakelogic_spark.delta.cursor import Cursor
 from lakelogic_spark.errors import SpecError
 from lakelogic_spark.sources.base import Batch, MissingInput, NothingNew, Source, SpecSource
-from lakelogic_spark.sources.files.listing import Listing
+from lakelogic_spark.sources.files.listing import READ_HINT, Listing
 from lakelogic_spark.sources.files.source import FileSource
 from lakelogic_spark.sources.table import TableSource
 from lakelogic_spark.spark.errors import wrap_spark_errors
@@ -30,8 +30,9 @@ class LocationSource(SpecSource):
 
     def _found(self) -> Source:
         listing = Listing.of(self.spark, self.spec)
-        with wrap_spark_errors(f"read {listing.location}", listing.location.where):
+        with wrap_spark_errors(f"read {listing.location}", listing.location.where, READ_HINT):
             if problems := check_options(self.spec.options, listing.format, lambda key: self.spec.where):
                 raise SpecError(problems)
-        kind = TableSource if listing.format in ("table", "delta") else FileSource
-        return kind(listing, self.spec, self.expected)
+        if listing.format in ("table", "delta"):
+            return TableSource(listing, self.spec, self.expected)
+        return FileSource(listing, self.spec, self.expected, self.usage)

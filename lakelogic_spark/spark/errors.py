@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from urllib.parse import unquote
 
 from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
@@ -13,6 +14,8 @@ from lakelogic_spark.errors import FilePosition, LakelogicError, RunError, scrub
 SPARK_ERRORS = (PySparkException, Py4JError)
 
 _CONDITION = re.compile(r"\[([A-Z][A-Z0-9_]{4,}(?:\.[A-Z0-9_]+)*)\] (.*)")
+_COLON = re.compile(r"URISyntaxException: [^:\n]*: \.?(.*?:.*?)(?:\.crc)?$", re.MULTILINE)
+_UNREAD_FILE = re.compile(r"(?:error while reading file|not read footer for file:?) (\w+:/\S*?)\.?\s")
 _WRAPPERS = ("TASK_WRITE_FAILED", "FAILED_READ_FILE.NO_HINT")
 _SAFE_FORMS = {
     "DIVIDE_BY_ZERO": "try_divide(a, b)",
@@ -57,8 +60,21 @@ def condition(error: BaseException) -> str:
     return _innermost(error)[0]
 
 
-def summary(error: BaseException) -> str:
-    """Spark's own sentence about the error, without plan, stack or advice to turn checks off."""
+def summary(error: BaseException, *, bare: bool = False) -> str:
+    """Spark's own sentence about the error, without plan, stack or advice to turn checks off.
+
+    If a file could not be read, it comes with that file and a remedy, unless it is to be `bare`.
+    """
+    if not bare and (path := _COLON.search(str(error))):
+        return (
+            f"Hadoop cannot open or match '{path[1]}', because of the colon in its name. "
+            "Name its folder instead of a glob and choose files with pattern, or rename it"
+        )
+    if not bare and (path := _UNREAD_FILE.search(str(error))):
+        return (
+            f"{scrub(unquote(path[1]))} cannot be read: {summary(error, bare=True)}. If it is damaged or "
+            "was changed during the run, replace it and run again, or leave it out with pattern"
+        )
     name, text = _innermost(error)
     text = re.split(r" ?(?:SQLSTATE:|; line \d+ pos|\(line \d+, pos|If necessary set)", text)[0].strip(" .;")
     return scrub(f"{text[:600]} [{name}]" if name else text[:600])

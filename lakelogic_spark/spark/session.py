@@ -7,7 +7,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from pyspark.errors import PySparkException
@@ -188,6 +188,23 @@ def _jvm_output(*, hidden: bool) -> Iterator[None]:
             for descriptor, original in saved.items():
                 os.dup2(original, descriptor)
                 os.close(original)
+
+
+@contextmanager
+def side_session(spark: SparkSession, settings: Mapping[str, str]) -> Iterator[SparkSession | None]:
+    """A session whose `settings` no query of the caller's sees; None where the platform allows none."""
+    other: Any = None
+    allowed = False
+    with suppress(PySparkException, AttributeError):
+        other = spark.cloneSession() if is_connect(spark) else spark.newSession()  # type: ignore[attr-defined]
+        for name, value in settings.items():
+            other.conf.set(name, value)
+        allowed = True
+    try:
+        yield other if allowed else None
+    finally:
+        if other and is_connect(spark):
+            other.client.release_session()
 
 
 def is_utc(spark: SparkSession) -> bool:

@@ -20,7 +20,14 @@ UNSUPPORTED_FORMATS = ("avro", "xml", "xlsx", "xls", "excel", "fixed_width", "ic
 _TEXT = ("csv", "json")
 _FILES = (*_TEXT, "parquet", "orc")
 _ANY = (*_FILES, "delta", "table")
-VALUE_OPTIONS = ("null_values", "date_formats", "decimal_comma", "thousands", "implied_decimals")
+VALUE_OPTIONS = (
+    "null_values",
+    "date_formats",
+    "decimal_comma",
+    "thousands",
+    "implied_decimals",
+    "truncate_nanoseconds",
+)
 _WIDE_ENCODINGS = ("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
 
 
@@ -38,6 +45,8 @@ class ReadOptions:
     multiline: bool | None = None
     trim_left: bool | None = None
     trim_right: bool = False
+    empty_value: str | None = None
+    truncate_nanoseconds: bool = False
     recursive: bool = True
     pattern: str | None = None
     version: int | None = None
@@ -147,6 +156,7 @@ _OPTIONS: dict[str, tuple[Callable[[Any], Any], tuple[str, ...], tuple[str, ...]
     "multiline": (_flag, _TEXT, ("multiLine",)),
     "trim_left": (_flag, ("csv",), ("ignoreLeadingWhiteSpace",)),
     "trim_right": (_flag, ("csv",), ("ignoreTrailingWhiteSpace",)),
+    "empty_value": (_text, ("csv",), ("emptyValue",)),
     "recursive": (_flag, _FILES, ("recursiveFileLookup",)),
     "pattern": (_text, _FILES, ("pathGlobFilter",)),
     "version": (_count, ("delta", "table"), ("versionAsOf",)),
@@ -155,6 +165,7 @@ _OPTIONS: dict[str, tuple[Callable[[Any], Any], tuple[str, ...], tuple[str, ...]
     "thousands": (_thousands, _ANY, ()),
     "date_formats": (_date_formats, _ANY, ("dateFormat", "timestampFormat", "timestampNTZFormat")),
     "implied_decimals": (_count, _ANY, ()),
+    "truncate_nanoseconds": (_flag, _ANY, ()),
     "inferSchema": (_flag, _TEXT, ()),
     "mergeSchema": (_merging, _FILES, ()),
     "mode": (_mode, _TEXT, ()),

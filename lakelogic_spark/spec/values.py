@@ -35,6 +35,7 @@ class ValueFormat:
     thousands: str | None = None
     date_formats: tuple[DateFormat, ...] = ()
     implied_decimals: int = 0
+    truncate_nanoseconds: bool = False
 
 
 def date_format(written: str) -> DateFormat:

@@ -1,6 +1,7 @@
 """A Delta table as a target, for append and overwrite. `keyed` adds merge and scd2."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 from pyspark.sql import DataFrame
@@ -12,7 +13,7 @@ from lakelogic_spark.errors import LakelogicError, Problem, RunError, SpecError
 from lakelogic_spark.spark.tables import columns_of
 from lakelogic_spark.spec.target import TargetSpec
 from lakelogic_spark.sql.quoting import identifier, identifiers
-from lakelogic_spark.sql.types import Columns
+from lakelogic_spark.sql.types import Columns, find
 from lakelogic_spark.targets.base import Receipt, Target, Write
 
 
@@ -47,7 +48,10 @@ class DeltaTarget(Target):
                 self._replaces_schema = self._was_empty = True
                 self.evolution = evolve(columns, None, spec, str(self.table))
             else:
-                raise
+                probes = partial(_always, rows), partial(_always, self.table.read())
+                self.evolution = evolve(columns, stored, spec, str(self.table), probes)
+                if spec.partition_by:
+                    self._require_same_partitions()
         return self.evolution.warnings
 
     def commit(self, write: Write) -> Receipt:
@@ -99,6 +103,13 @@ class DeltaTarget(Target):
         if self._was_empty and not table.read().isEmpty():
             message = f"another run filled {table} while its schema was being replaced"
             raise RunError(message, hint="Run again.")
+        if rewritten := self.evolution.rewritten:
+            values = [
+                f"{rewritten[name]} AS {identifier(name)}" if name in rewritten else identifier(name)
+                for name in table.columns()
+            ]
+            options = {"overwriteSchema": "true", "partitionOverwriteMode": "static"}
+            table.write(table.read().selectExpr(*values), "overwrite", options, table.partition_columns())
         wanted = dict(spec.properties)
         if needs_column_mapping(columns) and (self.evolution.adds_columns or self._replaces_schema):
             wanted.setdefault("delta.columnMapping.mode", "name")
@@ -137,6 +148,10 @@ def revert(table: Table, commit: Commit, reason: str) -> NoReturn:
     else:
         hint = f"Did the input change during the run? Remove the new table {table} and run again."
     raise RunError(reason, hint=hint)
+
+
+def _always(rows: DataFrame, column: str, condition: str) -> bool:
+    return bool(find(column, rows.columns)) and rows.where(f"NOT ({condition})").isEmpty()
 
 
 def _folded(names: Any) -> list[str]:

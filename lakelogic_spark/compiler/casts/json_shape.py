@@ -8,13 +8,17 @@ from __future__ import annotations
 
 import json
 import re
+import string
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from lakelogic_spark.sql.types import BIGINT, BOOLEAN, DOUBLE, STRING, DataType, array_of
+from lakelogic_spark.sql.types import BIGINT, BOOLEAN, DOUBLE, STRING, DataType, array_of, find
 
 MAX_DEPTH = 32
+MAX_STRING, MAX_NUMBER = 20_000_000, 1000
+"""The most characters that Spark's parser takes in one value."""
+
 MAX_KEYS = 2000
 """At all depths together."""
 
@@ -32,7 +36,7 @@ _NUMBERS = {
     "long": r"-?(?:[1-9][0-9]{15,17}|[1-8][0-9]{18}|9[01][0-9]{17})" + _END,
     "double": rf"(?:-?(?=[0-9.]{{1,16}}(?![0-9.])){_WHOLE}(?=[.eE])"
     rf"(?:\.[0-9]+)?(?:[eE][+-]?[0-9]{{1,2}})?{_END}|NaN|-?Infinity)",
-    "number": rf"-?{_WHOLE}(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?",
+    "number": rf"(?![0-9.eE+-]{{{MAX_NUMBER + 1}}})-?{_WHOLE}(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?",
 }
 _SCALARS = {
     "string": r'"[^"\\]*+(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})[^"\\]*+)*+"',
@@ -40,6 +44,9 @@ _SCALARS = {
     "boolean": "true|false",
 }
 _NUMBER_TESTS = {kind: re.compile(pattern) for kind, pattern in _NUMBERS.items()}
+_NATURAL = {BIGINT: ("int", "long"), DOUBLE: ("int", "double"), BOOLEAN: ("boolean",)}
+_PLAIN = string.ascii_letters + string.digits + "_"
+_ESCAPE = re.compile(r"\\u00([3-7][0-9a-fA-F])")
 _SPACE = r"[ \t\r\n]*+"
 _SHORT_ESCAPES = {'"': '"', "\\": "\\", "/": "/", "\b": "b", "\f": "f", "\n": "n", "\r": "r", "\t": "t"}
 
@@ -50,6 +57,10 @@ class TooManyKeys(Exception):
 
 class _Number(str):
     """A number, as it was written."""
+
+    def __init__(self, text: str) -> None:
+        if len(text) > MAX_NUMBER:
+            raise ValueError(text)
 
 
 class _Object(list[tuple[str, Any]]):
@@ -65,13 +76,15 @@ DECODER = json.JSONDecoder(
 class Shape:
     """All that was seen at one place: kinds of scalar, arrays of `element`, objects of `fields`.
 
-    `entry` takes the place of `fields` in an object that has too many different keys.
+    `entry` takes the place of `fields` in an object that has too many different keys. `escapes_letters`
+    is set on a record's shape once a key may have a plain letter written as an escape.
     """
 
     scalars: set[str] = field(default_factory=set)
     element: Shape | None = None
     fields: dict[str, Shape] | None = None
     entry: Shape | None = None
+    escapes_letters: bool = False
 
     def learn(self, text: str) -> bool:
         """Take in one record; false if the text is not one."""
@@ -84,7 +97,22 @@ class Shape:
         if len({key for key, _ in record}) < len(record):
             return False
         self.add(record)
+        self.escapes_letters |= any(chr(int(code, 16)) in _PLAIN for code in _ESCAPE.findall(text))
         return True
+
+    def assume(self, stored: DataType) -> None:
+        """Take on the type that earlier records were stored in, wherever it holds these values exactly."""
+        if stored == STRING:
+            self.scalars.add("string")
+        elif stored in _NATURAL and not self.is_nested and self.scalars <= set(_NATURAL[stored]):
+            self.scalars.add(_NATURAL[stored][-1])
+        elif stored.kind == "array" and not self.scalars and self.fields is None:
+            self.element = self.element or Shape()
+            self.element.assume(stored.children[0][1])
+        elif stored.kind == "struct" and not (self.scalars or self.element or self.entry):
+            self.fields = self.fields or {}
+            for name, kind in stored.children:
+                self.fields.setdefault(find(name, self.fields) or name, Shape()).assume(kind)
 
     def add(self, value: Any, *, nested: bool = False) -> None:
         if isinstance(value, _Object):
@@ -132,8 +160,8 @@ class Shape:
     def type(self) -> DataType:
         """The natural type where all values agree on one and fit it exactly; else text."""
         if not self.is_nested:
-            natural = [(BIGINT, {"int", "long"}), (DOUBLE, {"int", "double"}), (BOOLEAN, {"boolean"})]
-            return next((kind for kind, holds in natural if self.scalars and self.scalars <= holds), STRING)
+            fitting = (kind for kind, holds in _NATURAL.items() if self.scalars <= set(holds))
+            return next(fitting, STRING) if self.scalars else STRING
         if self.scalars or (self.element and self.fields is not None):
             return STRING
         if self.element:
@@ -148,29 +176,31 @@ class Shape:
         if sum(len(shape.fields or ()) for shape in self.walk()) > MAX_KEYS:
             raise TooManyKeys
         # Most records have every key, in one order, and a simpler expression passes those sooner.
-        usual = ", ?+".join(f"{_key(key)}: ?+{shape._value()}" for key, shape in (self.fields or {}).items())
-        return rf"^(?:\{{{usual}\}}|{_SPACE}{self._object(once=True)}{_SPACE})\z"
+        plain = "" if self.escapes_letters else _PLAIN
+        members = (self.fields or {}).items()
+        usual = ", ?+".join(f"{_key(key, plain)}: ?+{shape._value(plain)}" for key, shape in members)
+        return rf"^(?:\{{{usual}\}}|{_SPACE}{self._object(plain, once=True)}{_SPACE})\z"
 
-    def _value(self) -> str:
+    def _value(self, plain: str) -> str:
         scalars = self.scalars | ({"int"} if self.scalars & {"long", "double"} else set())
         choices = [pattern for kind, pattern in _SCALARS.items() if kind in scalars]
         if "number" in scalars:
             choices.append(_NUMBERS["double"])
         if self.element:
-            choices.append(rf"\[{_SPACE}(?:{self.element._value()}{_separator(']')})*+\]")
+            choices.append(rf"\[{_SPACE}(?:{self.element._value(plain)}{_separator(']')})*+\]")
         if self.fields is not None:
-            choices.append(self._object())
+            choices.append(self._object(plain))
         return f"(?:{'|'.join([*choices, 'null'])})"
 
-    def _object(self, *, once: bool = False) -> str:
-        members = [(_key(key), shape) for key, shape in (self.fields or {}).items()]
+    def _object(self, plain: str, *, once: bool = False) -> str:
+        members = [(_key(key, plain), shape) for key, shape in (self.fields or {}).items()]
         if self.entry:
             members = [(_SCALARS["string"], self.entry)]
         pieces = []
         for number, (key, shape) in enumerate(members):
             # A reference to a group fails until that group has matched.
             first_time = rf"(?<k{number}>(?!\k<k{number}>))" if once else ""
-            pieces.append(f"(?:{key}{_SPACE}:{_SPACE}{shape._value()}{_separator('}')}{first_time})?+")
+            pieces.append(f"(?:{key}{_SPACE}:{_SPACE}{shape._value(plain)}{_separator('}')}{first_time})?+")
         # Keys in the usual order take one turn of the loop; any other order takes more.
         return rf"\{{{_SPACE}(?:(?!\}}){''.join(pieces)})*+\}}"
 
@@ -179,11 +209,11 @@ def _separator(closing: str) -> str:
     return rf"{_SPACE}(?:,{_SPACE}(?!\{closing})|(?=\{closing}))"
 
 
-def _key(key: str) -> str:
-    """A key in each way that writers spell it."""
+def _key(key: str, plain: str) -> str:
+    """A key in each way that writers spell it. The characters in `plain` have only one."""
     pieces = []
     for character in key:
-        if character.isascii() and (character.isalnum() or character == "_"):
+        if character in plain:
             pieces.append(character)
             continue
         units = re.findall("....", character.encode("utf-16-be", "surrogatepass").hex())

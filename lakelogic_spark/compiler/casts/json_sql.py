@@ -5,14 +5,17 @@ integers are first wrapped in strings that start with `_MARK`, and unwrapped aft
 """
 
 from collections.abc import Mapping
+from copy import deepcopy
 
-from lakelogic_spark.compiler.casts.json_shape import MAX_DEPTH, TEXT, Shape
+from lakelogic_spark.compiler.casts.json_shape import MAX_DEPTH, MAX_NUMBER, MAX_STRING, TEXT, Shape
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier, literal
 from lakelogic_spark.sql.types import DOUBLE, STRING, DataType, find
 
 # Unicode sets these two aside for use inside programs.
 _MARK = "\ufdd0\ufdd1"
+_CUT = "... (cut)\ufdd2"
+_KEPT = f'$1"$2{_CUT}"'
 _INTEGER = r"(?:0|-?[1-9][0-9]*+)(?![0-9.eE])"
 _NUMBER = r"-?(?:0|[1-9][0-9]*+)(?:\.[0-9]++)?(?:[eE][+-]?[0-9]++)?|NaN|-?Infinity"
 OBJECT_START = r'^\s*\{\s*"'
@@ -24,8 +27,13 @@ _OPTIONS = "map('allowSingleQuotes', 'false', 'allowUnquotedControlChars', 'true
 class RecordColumns:
     """The columns that records of a shape give. Keys that differ only in case share a column."""
 
-    def __init__(self, shape: Shape, expected: Mapping[str, DataType]) -> None:
-        self.fields = shape.fields or {}
+    def __init__(
+        self, shape: Shape, expected: Mapping[str, DataType], stored: Mapping[str, DataType] | None = None
+    ) -> None:
+        self.fields = deepcopy(shape.fields or {})
+        for key, values in self.fields.items():
+            if stored and (name := find(key, stored)):
+                values.assume(stored[name])
         self.keys: dict[str, list[str]] = {}
         for key in self.fields:
             self.keys.setdefault(find(key, self.keys) or key or "_c0", []).append(key)
@@ -139,7 +147,8 @@ def _repeats_a_key(text: str) -> str:
 def outline(text: str) -> str:
     """A number shared by records that differ only in their strings and digits; NULL for what is no record."""
     without_strings = f"regexp_replace({text}, {literal(f'({TEXT})(?= *:)|{TEXT}')}, '$1s')"
-    return f"IF({_is_object(text)}, xxhash64(translate({without_strings}, '123456789', '000000000')), NULL)"
+    finite = f"regexp_replace({text}, 'NaN|Infinity', '0')"
+    return f"IF({_is_object(finite)}, xxhash64(translate({without_strings}, '123456789', '000000000')), NULL)"
 
 
 def cause(text: str) -> str:
@@ -152,7 +161,10 @@ def cause(text: str) -> str:
         "or set the option multiline: true if objects span lines"
     )
     repeated = "the object has the same key twice, ignoring case: keep one"
-    lenient = f"the object is not strict JSON, or is nested more than {MAX_DEPTH} levels deep"
+    lenient = (
+        f"the object is not strict JSON, is nested more than {MAX_DEPTH} levels deep, "
+        f"or has a number of more than {MAX_NUMBER:,} digits"
+    )
     return (
         f"CASE WHEN startswith(ltrim({text}), '[') THEN {literal(array)} "
         f"WHEN NOT {_is_object(text)} THEN {literal(broken)} "
@@ -160,11 +172,25 @@ def cause(text: str) -> str:
     )
 
 
+def shortened(text: str) -> str:
+    """JSON text with each string that is too long for Spark's parser cut, and marked for `too_long`."""
+    one = r'(?:[^"\\]|\\u.{4}|\\.)'
+    pattern = rf'\G((?:[^"]++|"{one}{{0,{MAX_STRING}}}+")*+)"({one}{{1000}}){one}*+"'
+    cut = f"regexp_replace({text}, {literal(pattern)}, {literal(_KEPT)})"
+    return f"IF(octet_length({text}) > {MAX_STRING}, {cut}, {text})"
+
+
+def too_long(short: str) -> str:
+    """The cause for a record that was `shortened`; else NULL."""
+    why = f"a string has more than {MAX_STRING:,} characters, which Spark cannot parse: shorten it"
+    return f"IF(contains({short}, {literal(_CUT)}), {literal(why)}, NULL)"
+
+
 def elements(document: str) -> str:
     """Arrays that hold the text of each record, and last ["end"], unless the JSON is broken."""
     # A line break cannot stand inside a string, so these are values that follow one another.
     adjacent = literal(r"([}\]])[ \t]*+[\r\n]\s*+(?=[{\[])")
-    joined = _marked(f"regexp_replace({document}, {adjacent}, '$1,')")
+    joined = _marked(f"regexp_replace({shortened(document)}, {adjacent}, '$1,')")
     is_array = f"substr({document}, 1, 1000) RLIKE {literal(_ARRAY_START)}"
     wrapped = f"""concat(IF({is_array}, '[', '[['), {joined}, IF({is_array}, '', ']'), ',["end"]]')"""
     return f"from_json({wrapped}, 'ARRAY<ARRAY<STRING>>', {_OPTIONS})"

@@ -65,9 +65,10 @@ def _not_null(rule: Rule, scope: Scope, column: str, slot: str) -> _Condition:
 
 
 def _not_empty(rule: Rule, scope: Scope, column: str, slot: str) -> _Condition:
+    null_folder = "'__HIVE_DEFAULT_PARTITION__'"
     return _Condition(
-        f"{identifier(column)} IS DISTINCT FROM ''",
-        f"{column} != '', since a partition would store it as NULL",
+        f"coalesce({identifier(column)} NOT IN ('', {null_folder}), TRUE)",
+        f"{column} != '' and != {null_folder}, since a partition would store it as NULL",
     )
 
 

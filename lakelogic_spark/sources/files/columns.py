@@ -28,13 +28,13 @@ def data_columns(frame: DataFrame) -> list[str]:
     return [name for name in frame.columns if name not in TEXT_COLUMNS]
 
 
-def _with_data(frame: DataFrame, columns: Mapping[str, str]) -> DataFrame:
+def with_data(frame: DataFrame, columns: Mapping[str, str]) -> DataFrame:
     """These data columns, then the frame's hidden ones."""
     selected = [f"{value} AS {identifier(name)}" for name, value in columns.items()]
     return frame.selectExpr(*selected, *(name for name in TEXT_COLUMNS if name in frame.columns))
 
 
-def _unchanged(frame: DataFrame) -> dict[str, str]:
+def unchanged(frame: DataFrame) -> dict[str, str]:
     return {name: identifier(name) for name in data_columns(frame)}
 
 
@@ -49,7 +49,7 @@ def united(frames: Sequence[DataFrame]) -> tuple[DataFrame, list[str]]:
     aligned = []
     for frame, columns in zip(frames, own, strict=True):
         values = {name: identifier(columns[key]) for key, name in names.items() if key in columns}
-        aligned.append(_with_data(frame, dict.fromkeys(names.values(), "CAST(NULL AS STRING)") | values))
+        aligned.append(with_data(frame, dict.fromkeys(names.values(), "CAST(NULL AS STRING)") | values))
     while len(aligned) > 1:
         aligned = [*aligned[2:], aligned[0].union(aligned[1])]
     return aligned[0], [
@@ -58,14 +58,19 @@ def united(frames: Sequence[DataFrame]) -> tuple[DataFrame, list[str]]:
 
 
 def with_partitions(
-    frame: DataFrame, paths: Mapping[str, str], expected: Mapping[str, DataType], *, typed: bool
+    frame: DataFrame,
+    paths: Mapping[str, str],
+    expected: Mapping[str, DataType],
+    stored: Mapping[str, DataType],
+    *,
+    typed: bool,
 ) -> DataFrame:
     """Add a column for each `name=value` folder. `paths` maps each file to its part under the location."""
     folders: dict[str, list[str]] = {}
     for below in paths.values():
         for name, value in re.findall(r"(?:^|(?<=/))([^/=]+)=([^/]*)/", below):
             folders.setdefault(name, []).append(value)
-    columns = _unchanged(frame)
+    columns = unchanged(frame)
     added: dict[str, str] = {}
     for name, values in folders.items():
         if find(unquote(name), columns):
@@ -78,34 +83,39 @@ def with_partitions(
                 f"url_decode(regexp_replace(replace({value}, '+', '%2B'), '%(?![0-9A-Fa-f]{{2}})', '%25'))"
             )
         is_text = not typed or expected.get(find(name, expected) or "") == STRING
-        kind = STRING if is_text else _natural_type(set(values) - {"", _NULL_FOLDER})
+        held = stored.get(find(unquote(name), stored) or "", STRING)
+        kind = STRING if is_text else _natural_type(set(values) - {"", _NULL_FOLDER}, held)
         value = f"IF({present}, try_cast({value} AS {kind.sql}), NULL)"
         known = find(unquote(name), added)
         added[known or unquote(name)] = f"coalesce({added[known]}, {value})" if known else value
-    return _with_data(frame, columns | added) if added else frame
+    return with_data(frame, columns | added) if added else frame
 
 
-def _natural_type(values: set[str]) -> DataType:
-    """As Spark would infer it, except that 007 stays text."""
+def _natural_type(values: set[str], stored: DataType) -> DataType:
+    """As Spark would infer it, except that 007 stays text, and so does 07 unless integers are `stored`."""
+    if stored.is_integer:
+        values = {re.sub("^0(?=[0-9]$)", "", value) for value in values}
+    if not values:
+        return stored if stored.is_integer or stored == DATE else STRING
     for kind, digits in ((INT, 8), (BIGINT, 17)):
-        if values and all(re.fullmatch(f"0|-?[1-9][0-9]{{0,{digits}}}", value) for value in values):
+        if all(re.fullmatch(f"0|-?[1-9][0-9]{{0,{digits}}}", value) for value in values):
             return kind
     try:
         are_dates = all(datetime.date.fromisoformat(value).isoformat() == value for value in values)
     except ValueError:
         return STRING
-    return DATE if values and are_dates else STRING
+    return DATE if are_dates else STRING
 
 
 def without_null_values(frame: DataFrame, null_values: Sequence[str]) -> DataFrame:
     if not null_values:
         return frame
-    kinds, columns = columns_of(frame), _unchanged(frame)
+    kinds, columns = columns_of(frame), unchanged(frame)
     for name, value in columns.items():
         if kinds[name] == STRING:
             spelt = literals(sorted({text.strip(" ") for text in null_values}))
             columns[name] = f"IF(trim({value}) IN ({spelt}), NULL, {value})"
-    return _with_data(frame, columns)
+    return with_data(frame, columns)
 
 
 def flattened(
@@ -142,7 +152,7 @@ def flattened(
             message = f"flatten_nested would make two columns named '{name}'"
             raise RunError(message, where, "List only the columns to flatten.")
         seen.add(name.lower())
-    return _with_data(frame, dict(flat))
+    return with_data(frame, dict(flat))
 
 
 def _leaves(
@@ -188,7 +198,7 @@ def _opened(
 def with_options(batch: Batch, listing: Listing, spec: SourceSpec, expected: Mapping[str, DataType]) -> Batch:
     """Apply `flatten_nested` and `null_values`, and refuse a column with a name that is reserved for ours."""
     frame, where = batch.frame, listing.location.where
-    names = frame.columns[: -3 if batch.format in ("csv", "json") else -1]
+    names = frame.columns[: -3 if frame.columns[-1] == hidden.CAUSE else -1]
     if reserved := [name for name in names if hidden.is_hidden(name.lower())]:
         raise RunError(f"{listing.location} has a column with the reserved name '{reserved[0]}'", where)
     if spec.flatten_nested and (batch.files or batch.format in ("table", "delta")):

@@ -108,6 +108,12 @@ def contradicted(line: str, encoding: Encoding, spark_version: str) -> str:
     )
 
 
+def is_contradicted(data: bytes, encoding: Encoding) -> bool:
+    """Whether `contradicted` holds for a line of a file that was not taken for UTF-8."""
+    lines = [] if encoding.certain or encoding.name == "utf-8" else data.splitlines()
+    return any(not line.isascii() and line.decode(errors="ignore").encode() == line for line in lines)
+
+
 def decoded(line: str, encoding: Encoding, spark_version: str) -> str:
     """The bytes of `line` as text. It never raises; where they are not `readable`, it comes close."""
     if encoding.name == "utf-8":

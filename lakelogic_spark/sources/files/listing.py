@@ -17,6 +17,7 @@ from lakelogic_spark.delta.table import Table
 from lakelogic_spark.errors import Problem, RunError, SpecError, warning
 from lakelogic_spark.sources.base import MissingInput
 from lakelogic_spark.sources.files.notes import list_paths
+from lakelogic_spark.spark.errors import SPARK_ERRORS
 from lakelogic_spark.spark.files import GLOB, File, escape_glob, list_uris
 from lakelogic_spark.spec.location import Location
 from lakelogic_spark.spec.read_options import (
@@ -30,6 +31,14 @@ from lakelogic_spark.spec.source import SourceSpec
 
 STATUS = ("path", "length", "unix_millis(modificationTime)")
 """The columns of Spark's binaryFile source that make a `File`."""
+
+READ_HINT = "Check the path, the permissions and the format."
+
+# Hadoop's local file system looks for a checksum file beside each file, and fails on a name with a colon.
+_WITHOUT_CHECKSUMS = {
+    "fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
+    "fs.file.impl.disable.cache": "true",
+}
 
 COMPRESSIONS = ("gz", "bz2", "deflate", "zst", "lz4", "snappy")
 _EXTENSIONS = {
@@ -78,7 +87,8 @@ class Listing:
         return reader.options(**self.options.engine_options)
 
     def load(self, reader: DataFrameReader, files: Iterable[File]) -> DataFrame:
-        return reader.load([escape_glob(file.path) for file in files])
+        paths = [escape_glob(file.path) for file in files]
+        return (reader.options(**_WITHOUT_CHECKSUMS) if _has_colon(paths) else reader).load(paths)
 
     @cached_property
     def _found(self) -> tuple[DataFrame, list[str]]:
@@ -86,6 +96,8 @@ class Listing:
         # A file that is really named g[1].csv wins over the glob.
         for candidate in dict.fromkeys([escape_glob(path), path]):
             if found := self._look(candidate):
+                if _has_colon(found[1]):
+                    found = self.reader("binaryFile").options(**_WITHOUT_CHECKSUMS).load(candidate), found[1]
                 self.is_glob = candidate != escape_glob(path)
                 return found
         problem = "matches no file" if GLOB.search(path) else "does not exist"
@@ -211,10 +223,24 @@ class Listing:
         names = "{_,.[!_]}*.{" + ",".join(sorted(endings)) + "}{,.gz,.bz2}"
         if self.is_glob:
             folder, _, last = self.location.text.rpartition("/")
-            return last.startswith("*") and bool(self._look(f"{folder}/{names}"))
+            return last.startswith("*") and self._matches_any(f"{folder}/{names}")
         deepest = max((self.below(path).count("/") for path in self.paths), default=0)
         depths = ("[!_.]*/" * depth + names for depth in range(deepest + 2 if self.options.recursive else 1))
-        return bool(self._look(f"{escape_glob(self.location.text.rstrip('/'))}/{{{','.join(depths)}}}"))
+        return self._matches_any(f"{escape_glob(self.location.text.rstrip('/'))}/{{{','.join(depths)}}}")
+
+    def _matches_any(self, glob: str) -> bool:
+        try:
+            return bool(self._look(glob))
+        except SPARK_ERRORS as error:
+            if "URISyntaxException" not in str(
+                error
+            ):  # Hadoop cannot glob in a folder with a colon in a name.
+                raise
+            return False
+
+
+def _has_colon(paths: Iterable[str]) -> bool:
+    return any(path.startswith("file:") and ":" in posixpath.basename(path) for path in paths)
 
 
 def _matches(path: str, pattern: str) -> bool:

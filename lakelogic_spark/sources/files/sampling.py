@@ -20,7 +20,7 @@ HEAD_BYTES = 64 * 1024
 SMALL_BYTES = 32 * 1024 * 1024
 """Files up to this size are sampled together, each read whole by an executor; larger ones get a job each."""
 
-_BATCH = 1000
+BATCH = 1000
 _LONG_HEAD_BYTES = 1024 * 1024
 _SIGNATURES = {
     b"PK\x03\x04": "a zip archive or an Excel workbook",
@@ -49,7 +49,7 @@ class Sampler:
         self._starts: dict[str, bytes] = {}
         if files is not None:
             self.files = list(files)
-        elif 0 < len(listing.paths) == len(listing.all_paths) <= _BATCH:
+        elif 0 < len(listing.paths) == len(listing.all_paths) <= BATCH:
             self.files = listing.chosen(self._fetch(listing.frame))
         else:
             self.files = listing.files()
@@ -63,8 +63,8 @@ class Sampler:
 
     def heads(self, files: Sequence[File]) -> Iterator[Head]:
         skip = self.listing.options.skip_rows or 0
-        for start in range(0, len(files), _BATCH):
-            batch = files[start : start + _BATCH]
+        for start in range(0, len(files), BATCH):
+            batch = files[start : start + BATCH]
             small = [f for f in batch if f.size <= SMALL_BYTES and compression(f) in ("", "gz")]
             if any(file.path not in self._starts for file in small):
                 self._fetch(self.listing.load(self.listing.reader("binaryFile"), small))

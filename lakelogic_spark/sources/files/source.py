@@ -10,9 +10,9 @@ from functools import partial
 from lakelogic_spark.delta.cursor import Cursor
 from lakelogic_spark.errors import Problem, RunError, warning
 from lakelogic_spark.reports.model import now
-from lakelogic_spark.sources.base import Batch, MissingInput, NothingNew, Source
+from lakelogic_spark.sources.base import Batch, MissingInput, NothingNew, Source, Usage
 from lakelogic_spark.sources.files.columns import with_options
-from lakelogic_spark.sources.files.listing import Listing
+from lakelogic_spark.sources.files.listing import READ_HINT, Listing
 from lakelogic_spark.sources.files.notes import list_paths
 from lakelogic_spark.sources.files.reader import read_files
 from lakelogic_spark.spark.errors import wrap_spark_errors
@@ -25,13 +25,16 @@ from lakelogic_spark.sql.types import DataType
 class FileSource(Source):
     has_increments = True
 
-    def __init__(self, listing: Listing, spec: SourceSpec, expected: Mapping[str, DataType]) -> None:
+    def __init__(
+        self, listing: Listing, spec: SourceSpec, expected: Mapping[str, DataType], usage: Usage | None = None
+    ) -> None:
         self.listing, self.spec, self.expected, self.name = listing, spec, expected, str(spec)
+        self.usage = usage or Usage()
 
     def read(self, files: Sequence[File] | None = None) -> Batch:
         """Return the rows of all files, or only of `files`."""
-        with wrap_spark_errors(f"read {self.listing.location}", self.spec.where):
-            batch = read_files(self.listing, self.expected, files)
+        with wrap_spark_errors(f"read {self.listing.location}", self.spec.where, READ_HINT):
+            batch = read_files(self.listing, self.expected, self.usage, files)
             batch = replace(batch, verify=partial(self._require_unchanged, batch.files))
             return with_options(batch, self.listing, self.spec, self.expected)
 
@@ -65,7 +68,7 @@ class FileSource(Source):
         return NothingNew(tuple(warnings))
 
     def _list(self, listing: Listing) -> list[File]:
-        with wrap_spark_errors(f"list {listing.location}", self.spec.where):
+        with wrap_spark_errors(f"list {listing.location}", self.spec.where, READ_HINT):
             return listing.files()
 
     def _require_unchanged(self, files: Sequence[File]) -> None:

@@ -9,7 +9,7 @@ from functools import partial
 
 from pyspark.sql import SparkSession
 
-from lakelogic_spark.compiler.plan import Plan
+from lakelogic_spark.compiler.plan import Compiled, Plan, RunConstants
 from lakelogic_spark.delta.marks import BatchId
 from lakelogic_spark.delta.table import Table
 from lakelogic_spark.engine import inputs
@@ -19,8 +19,9 @@ from lakelogic_spark.engine.events import Job, stage
 from lakelogic_spark.engine.gates import contract_gates
 from lakelogic_spark.engine.lifecycle import lifecycle
 from lakelogic_spark.engine.load import find_loaded, load
+from lakelogic_spark.engine.source_columns import require_same_columns, without_rows
 from lakelogic_spark.engine.tables import LocationArgument
-from lakelogic_spark.errors import SpecError, scrub, warning
+from lakelogic_spark.errors import DataError, SpecError, scrub, warning
 from lakelogic_spark.listeners.registry import LISTENERS
 from lakelogic_spark.reports.model import Ledger
 from lakelogic_spark.reports.run import RunReport
@@ -32,6 +33,7 @@ from lakelogic_spark.spark.session import spark_session
 from lakelogic_spark.spark.staging import Staging
 from lakelogic_spark.spark.views import Views
 from lakelogic_spark.spec.contract import Contract
+from lakelogic_spark.sql.types import typed_nulls
 from lakelogic_spark.targets.base import Receipt
 from lakelogic_spark.workflows.run.outputs import Outputs, open_outputs
 
@@ -92,7 +94,7 @@ def _load(
         with stage("reading"):
             # An increment may hold nothing, and then nothing else is worth opening.
             opening = None if cursor.is_incremental else prefetch_links_and_logs()
-            batch = source.select(contract, cursor)
+            batch = inputs.with_usage(source, contract, outputs.stored).select(contract, cursor)
             report.warn(batch.warnings)
             if isinstance(batch, NothingNew):
                 report.source["nothing_new"] = True
@@ -103,12 +105,13 @@ def _load(
 
         run = inputs.run_constants(views, contract, report.run_id, report.started_at, source.name)
         with stage("planning"):
-            compiled = inputs.compile_over(views, contract, batch, opened, run)
+            require_same_columns(contract, batch, outputs.stored)
+            compiled, has_columns = _compile(views, outputs, batch, opened, run)
         _describe(report, views, compiled.plan)
         batches = [batch, *opened.values()]
         with views.explain_errors("compare the batch with the target"):
-            good = views.frame(compiled.good.view)
-            report.warn(destination.target.prepare(good, inputs.files_read(spark, contract, batches)))
+            good, read = views.frame(compiled.good.view), inputs.files_read(spark, contract, batches)
+            report.warn(destination.target.prepare(good, read) if has_columns else ())
 
         quarantine = report.quarantine.get("location", "the quarantine")
         skips_empty = contract.selection.empty_behavior == "skip" and not cursor.is_incremental
@@ -118,8 +121,26 @@ def _load(
             destination,
             mark=lambda rows: replace(job.batch_id.mark, rows=rows, source=scrub(source.name)),
             gates=partial(contract_gates, contract, quarantine, full_refresh=outputs.full_refresh),
-            commit_if=lambda rows: rows.read > 0 or not skips_empty,
+            commit_if=lambda rows: rows.read > 0 or (has_columns and not skips_empty),
         )
+
+
+def _compile(
+    views: Views, outputs: Outputs, batch: Batch, links: Mapping[str, Batch], run: RunConstants
+) -> tuple[Compiled, bool]:
+    """Also says whether the output's columns are known. For blank files, the target's stand in."""
+    contract = outputs.contract
+    must_write = contract.target.strategy == "overwrite" and contract.target.format != "delta"
+    try:
+        compiled = inputs.compile_over(views, contract, batch, links, run)
+        if not batch.is_blank or compiled.good.columns:
+            return compiled, True
+    except (SpecError, DataError):
+        if not batch.is_blank or must_write:
+            raise
+    contract, columns = without_rows(contract, outputs.stored)
+    batch = replace(batch, frame=views.spark.range(0).selectExpr(*typed_nulls(columns)))
+    return inputs.compile_over(views, contract, batch, links, run), bool(outputs.stored)
 
 
 def _describe(report: RunReport, views: Views, plan: Plan) -> None:

@@ -1,7 +1,7 @@
 """Open what a contract's run writes to, and refuse a run that would harm it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from lakelogic_spark.delta.cursor import Cursor
 from lakelogic_spark.delta.marks import marked_commits
@@ -22,6 +22,7 @@ from lakelogic_spark.errors import Problem, SpecError, warning
 from lakelogic_spark.sources.base import Source
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.location import Location
+from lakelogic_spark.sql.types import Columns
 from lakelogic_spark.targets.dry_run import DryRunTarget
 from lakelogic_spark.targets.registry import TARGETS
 
@@ -31,6 +32,7 @@ class Outputs:
     """A run's `destination`, and its `contract` as it applies to those tables.
 
     Staging lies `beside` a table. The `existing` tables are those whose logs are worth reading early.
+    `stored` are the target's columns, if it has any that the run keeps.
     """
 
     contract: Contract
@@ -38,6 +40,7 @@ class Outputs:
     beside: Table | None = None
     existing: Sequence[Table] = ()
     full_refresh: bool = False
+    stored: Columns = field(default_factory=dict)
 
 
 def open_outputs(
@@ -72,10 +75,12 @@ def open_outputs(
 
     opened = TARGETS[spec.format](snapshot, contract, job.batch_id, full_refresh)
     destination = Destination(opened, QuarantinedRejects(rejected), cursor)
+    replaces_schema = full_refresh or spec.strategy == spec.evolution == "overwrite"
+    stored = tables.target.columns() if snapshot.exists and not replaces_schema else {}
     if report.dry_run:
-        return Outputs(contract, dry_run_of(destination), tables.target, (), full_refresh)
+        return Outputs(contract, dry_run_of(destination), tables.target, (), full_refresh, stored)
     existing += [tables.target] if snapshot.exists else []
-    return Outputs(contract, destination, tables.target, existing, full_refresh)
+    return Outputs(contract, destination, tables.target, existing, full_refresh, stored)
 
 
 def _storage_warnings(contract: Contract, tables: ContractTables) -> Iterator[Problem]:

@@ -245,3 +245,11 @@ def test_a_header_and_a_value_longer_than_the_sample(spark, tmp_path):
     csv.writer(text).writerows([names, row])
     found = Result(spark, write(tmp_path, {"a.csv": text.getvalue()}))
     assert (found.good, found.bad) == ([dict(zip(names, row, strict=True))], {})
+
+
+@pytest.mark.parametrize("marker", ["", "none"])
+def test_empty_value_tells_a_quoted_empty_field_from_an_absent_one(spark, tmp_path, marker):
+    write(tmp_path, {"a.csv": 'a,b,\n1,"",""\n2,,\n"","",\n3,"""""",\n4, "" ,\n5,"x\n""",\n,,\n'})
+    expected = [("1", marker), ("2", None), (marker, marker), ("3", '""'), ("4", marker), ("5", 'x\n"')]
+    found = Result(spark, tmp_path, options={"emptyValue": marker})
+    assert ([row[:2] for row in sorted(found.rows, key=repr)], found.bad) == (sorted(expected, key=repr), {})

@@ -130,6 +130,20 @@ def test_limits(spark, tmp_path, monkeypatch):
         Result(spark, tmp_path / "keys.json")
 
 
+@pytest.mark.parametrize("template", ["%s\n%s\n%s\n", "[%s,\n%s,\n%s]"])
+def test_a_value_too_long_for_spark_is_one_bad_record(spark, tmp_path, template):
+    long = json.dumps({"id": 2, "s": 'a "b" ' + "x" * 21_000_000})
+    found = Result(spark, write(tmp_path, {"a.json": template % ('{"id": 1, "s": "a"}', long, '{"id": 3}')}))
+    assert by_id(found) == [{"id": 1, "s": "a"}, {"id": 3, "s": None}]
+    ((raw, cause),) = found.bad.items()
+    assert "more than 20,000,000 characters" in cause and "xxx" in raw[:50]
+
+
+def test_a_number_too_long_for_spark_is_one_bad_record(spark, tmp_path):
+    found = Result(spark, write(tmp_path, {"a.json": f'{{"n": {"9" * 30}}}\n{{"n": {"9" * 1001}}}\n'}))
+    assert found.good == [{"n": "9" * 30}] and "1,000 digits" in next(iter(found.bad.values()))
+
+
 def test_flatten_nested(spark, tmp_path):
     write(tmp_path, {"a.json": '{"id": 1, "a": {"b": {"c": 2}, "d": [3]}, "e": {"f": 4}, "e_f": 5}'})
     found = Result(spark, tmp_path / "a.json", flatten_nested=("A",))

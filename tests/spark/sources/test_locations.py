@@ -106,6 +106,40 @@ def test_columnar_folders_keep_every_column(spark, tmp_path, format):
         Result(spark, root)
 
 
+@pytest.mark.parametrize("format", ["csv", "json", "parquet"])
+def test_a_colon_in_a_name(spark, tmp_path, format):
+    spark.sql("SELECT 'x' a").write.format(format).option("header", "true").save(str(tmp_path / "w"))
+    content = next((tmp_path / "w").glob("part*")).read_bytes()
+    folder = write(tmp_path / "in", {f"2024-01-01T10:00:00.{format}": content, f"b.{format}": content})
+    assert Result(spark, folder).by_file == {
+        f"2024-01-01T10:00:00.{format}": [("x",)],
+        f"b.{format}": [("x",)],
+    }
+    assert Result(spark, folder, pattern="b*").good == [{"a": "x"}]
+    assert Result(spark, folder / f"2024-01-01T10:00:00.{format}").good == [{"a": "x"}]
+    with pytest.raises(RunError, match=f"'2024-01-01T10:00:00.{format}', because of the colon"):
+        Result(spark, folder / "*")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "other"),
+    [
+        ("z.csv", b'a,b\n1,"x \\"y\\""\n2,"c:\\\\"\n', "a,b\n1,2\n"),
+        ("z.csv", b'a,b\n1,"x"y\n2,"p\nq"\n,\n3,5" pipe\na,b\n', "a,b\n1,2\n"),
+        ("z.csv", b"a,b\n" + b"1,caf\xe9\n" * 25 + "2,é\n".encode(), b"a,b\n1,\xe9\n"),
+        ("z.json", b'{"\\u0061": 1}\n', '{"a": 0}'),
+        ("z.json", b'{"a": \n{"a": 1, "b": NaN}\n{"a": 2}\n', '{"a": 0}'),
+    ],
+)
+def test_rows_do_not_depend_on_the_number_of_neighbours(spark, tmp_path, name, content, other):
+    def read(count):
+        files = {f"{n}{name}": other for n in range(count)} | {name: content}
+        found = Result(spark, write(tmp_path / str(count), files))
+        return found.types, sorted(map(repr, found.by_file[name])), found.bad
+
+    assert read(1) == read(21)
+
+
 def test_delta_is_pinned_and_a_view_is_not(spark, tmp_path):
     path = str(tmp_path / "t")
     spark.range(1).write.format("delta").save(path)

@@ -74,6 +74,29 @@ def test_what_needs_a_guess_names_the_option(text, hint):
         sniffed(text)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name\nSmith, John\nDoe, Jane",
+        "Who\nCher\nSmith, John\nDoe, Jane\nRoe, Al",
+        "tags\na;b\nc;d",
+        "Name\nSmith,John\nDoe,Jane",
+    ],
+)
+def test_one_column_is_not_taken_for_a_title(text):
+    with pytest.raises(AmbiguousLayout, match="or for one column delimiter"):
+        sniffed(text)
+    layout = sniffed(text, delimiter="\t").layout
+    assert (len(layout.names), layout.skipped) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    "text", ["sales\nName,Qty\nAnn,1", "People\nname, city\nAnn, Rome", "Staff\nName,City\nAnn,Rome"]
+)
+def test_a_title_is_still_told_from_one_column(text):
+    assert sniffed(text).titles == 1
+
+
 @pytest.mark.parametrize("text", ["", "\n\n", ",,\n", "sep=;\n"])
 def test_no_rows(text):
     assert sniffed(text) is None

@@ -105,6 +105,12 @@ def sniff(lines: Sequence[str], options: ReadOptions, expected: Sequence[str] = 
         notes.append((f"{both}; the first was taken", "Set the option delimiter."))
     if first:
         title = lines[rows[0].start][:60]
+        if not (delimiter or score[0]) and _may_be_one_column(rows, first, dialect, lines):
+            other = "|" if dialect.delimiter == "\t" else "\\t"
+            raise AmbiguousLayout(
+                f"it starts with a title, or has one column whose values hold {dialect.delimiter!r}",
+                f'Set the option skip_rows: {rows[first].start}, or for one column delimiter: "{other}".',
+            )
         problem = f"{first} row{'s' * (first > 1)} above the header skipped as a title, from {title!r}"
         notes.append((problem, f"To confirm it, set the option skip_rows: {rows[first].start}."))
     if options.has_header:
@@ -219,6 +225,24 @@ def _header_position(rows: Sequence[_Row], wanted: set[str]) -> int:
         if fits:
             break
     return 0
+
+
+def _may_be_one_column(rows: Sequence[_Row], first: int, dialect: CsvDialect, lines: Sequence[str]) -> bool:
+    """Whether the titles and the header look just as much like a column's name and its first values."""
+    titles, header, body = rows[:first], rows[first], [row.cells for row in rows[first + 1 :] if row.cells]
+    if any(
+        len(row.cells or ()) != 1 or row.end != below.start
+        for row, below in zip(titles, rows[1:], strict=False)
+    ):
+        return False
+    for name, *cells in zip(header.cells or (), *body, strict=False):
+        values = [cell.strip() for cell in cells if cell.strip()]
+        has_values = any(_VALUE.fullmatch(value) or "@" in value for value in values) and "@" not in name
+        if has_values or (name.islower() and values and not any(value.islower() for value in values)):
+            return False
+    name = titles[0].filled[0]
+    is_name = re.fullmatch(r"[a-z]\w*|(?i:(\w+[ _]?)?(names?|address|tags))", name)
+    return bool(is_name) or all(_is_spaced(lines[row.start], dialect) for row in rows[first:])
 
 
 def _score(rows: Sequence[_Row], first: int, wanted: set[str]) -> tuple[int, bool, bool, bool, float, int]:

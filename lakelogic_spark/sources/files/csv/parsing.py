@@ -14,7 +14,7 @@ from lakelogic_spark.sql.quoting import all_of, any_of, identifier, literal, lit
 MAX_RECORD_LINES = 10_000
 
 # Unicode sets these aside for use inside programs.
-_NEXT, _BARE = "\ufdd0", "\ufdd1"
+_NEXT, _BARE, _EMPTY = "\ufdd0", "\ufdd1", "\ufdd2"
 
 
 def _exactly(text: str) -> str:
@@ -72,10 +72,10 @@ class Grammar:
     def is_comment(self, text: str) -> str:
         return f"startswith({text}, {literal(self.dialect.comment)})" if self.dialect.comment else "FALSE"
 
-    def is_empty(self, text: str, width: int) -> str:
-        """True for a blank line, or a spreadsheet's empty row. In a file of one column, "" is a NULL."""
+    def is_empty(self, text: str, *, quoted_too: bool) -> str:
+        """True for a blank line, or a spreadsheet's empty row; with `quoted_too`, also for `"",""`."""
         starts, parts = [self.dialect.delimiter], [self.delimiter, r"[ \t]"]
-        if self.quote and width > 1:
+        if self.quote and quoted_too:
             starts.append(self.dialect.quote * 2)
             parts.append(f"{self.quote * 2}(?!{self.quote})")
         likely = any_of([f"{text} < '!'", *(f"startswith({text}, {literal(start)})" for start in starts)])
@@ -89,12 +89,17 @@ class Grammar:
         )
         return f"split({text}, {literal(pattern)}, -1)"
 
-    def unquoted(self, text: str) -> str:
-        """The fields of a line with quotes; NULL if these are wrong."""
+    def unquoted(self, text: str, *, keeps_empty: bool) -> str:
+        """The fields of a line with quotes; NULL if these are wrong. `keeps_empty` makes `""` a marker."""
         quoted = f"{self.pad}{self.quote}({self.inside}){self.quote}{self.pad}"
-        each = literal(rf"(?s)\G(?:{quoted}|({self.bare})){self.delimiter}")
+        empty, bare = f"{self.pad}{self.quote * 2}{self.pad}", self.bare
+        if keeps_empty:
+            quoted, bare = f"(?!{empty}{self.delimiter}){quoted}", f"{empty}|{bare}"
+        each = literal(rf"(?s)\G(?:{quoted}|({bare})){self.delimiter}")
         ended = f"concat({text}, {literal(self.dialect.delimiter)})"
         parted = f"regexp_replace({ended}, {each}, {literal(f'{_NEXT}$1{_BARE}$2')})"
+        if keeps_empty:
+            parted = f"regexp_replace({parted}, {literal(_BARE + empty)}, '{_EMPTY}')"
         escaped = f"{self.escape}([{self.quote}{self.escape}])" if self.escape else "(?!)()"
         escapes = literal(f"{_BARE}([^{_NEXT}]*+)|{self.quote}({self.quote})|{escaped}")
         fields = f"split(substr(regexp_replace({parted}, {escapes}, '$1$2$3'), 2), '{_NEXT}', -1)"
@@ -142,13 +147,15 @@ def record_step(layout: Layout, *, multiline: bool | None) -> list[str]:
     return [hidden.FILE, f"inline(IF({is_record}, array({record}), transform(lines, line -> {alone})))"]
 
 
-def field_steps(layout: Layout, encoding: Encoding, *, many_quotes: bool) -> list[list[str]]:
+def field_steps(
+    layout: Layout, encoding: Encoding, *, many_quotes: bool, keeps_empty: bool
+) -> list[list[str]]:
     """From text, readable, doubtful and the file to `fields`, `cause`, the text and the file."""
     grammar, width = Grammar(layout.dialect), len(layout.names)
     kept = ["text", "readable", "doubtful", hidden.FILE]
     steps, fields = [], grammar.split("text")
     if grammar.quote:
-        quoted = grammar.unquoted("text")
+        quoted = grammar.unquoted("text", keeps_empty=keeps_empty)
         if many_quotes and not grammar.escape:
             steps.append(
                 [*kept, f"stack(1, IF({grammar.has_quote('text')}, {_by_spark(layout)}, NULL)) AS quick"]
@@ -159,7 +166,10 @@ def field_steps(layout: Layout, encoding: Encoding, *, many_quotes: bool) -> lis
             quoted = f"IF(quick.last = '{_NEXT}' AND NOT {forgave}, array({', '.join(values)}), {quoted})"
         fields = f"IF({grammar.has_quote('text')}, {quoted}, {fields})"
     steps.append([*kept, f"stack(1, {fields}) AS found"])
-    unnamed = [f"trim(get(found, {n})) != ''" for n, name in enumerate(layout.names) if name is None]
+    blanks = literals(["", _EMPTY])
+    unnamed = [
+        f"trim(get(found, {n})) NOT IN ({blanks})" for n, name in enumerate(layout.names) if name is None
+    ]
     faults = {
         "NOT readable": literal(bad_bytes(encoding)),
         "doubtful": literal(
@@ -203,7 +213,9 @@ def _wrong_count(layout: Layout) -> str:
     )
 
 
-def columns(names: Sequence[str | None], *, trim_left: bool, trim_right: bool) -> list[str]:
+def columns(
+    names: Sequence[str | None], empty_value: str | None, *, trim_left: bool, trim_right: bool
+) -> list[str]:
     """The last step: the data columns, where empty text is NULL, and the hidden ones."""
     selected = []
     for position, name in enumerate(names):
@@ -211,6 +223,9 @@ def columns(names: Sequence[str | None], *, trim_left: bool, trim_right: bool) -
         value = f"ltrim({value})" if trim_left else value
         value = f"rtrim({value})" if trim_right else value
         if name is not None:
-            selected.append(f"IF({value} = '', NULL, {value}) AS {identifier(name)}")
+            text = (
+                value if empty_value is None else f"IF({value} = '{_EMPTY}', {literal(empty_value)}, {value})"
+            )
+            selected.append(f"IF({value} = '', NULL, {text}) AS {identifier(name)}")
     raw = f"IF(cause IS NULL, NULL, {repaired('text')})"
     return [*selected, hidden.FILE, f"{raw} AS {hidden.RAW}", f"cause AS {hidden.CAUSE}"]

@@ -18,6 +18,7 @@ from lakelogic_spark.sources.files.csv.layout import (
     split_lines,
 )
 from lakelogic_spark.sources.files.encodings import Encoding
+from lakelogic_spark.sources.files.lacking import FileGroups
 from lakelogic_spark.sources.files.notes import ReadNotes
 from lakelogic_spark.sources.files.sampling import Head, Sampler, path_column, read_lines
 from lakelogic_spark.spark.files import File
@@ -53,7 +54,8 @@ class CsvReader:
         self.listing = sampler.listing
         self.options = sampler.listing.options
         self.version = sampler.listing.spark.version
-        self.groups: list[tuple[list[File], list[str]]] = []
+        self.files = sampler.files
+        self._groups: list[tuple[list[File], list[str]]] = []
 
     def frames(self) -> list[DataFrame]:
         settled: dict[tuple[_Kind, bool], list[_Member]] = {}
@@ -65,6 +67,9 @@ class CsvReader:
             for member in members:
                 settled.setdefault((kind, bool(member.sequential)), []).append(member)
         return [self._frame(kind, members, sequential) for (kind, sequential), members in settled.items()]
+
+    def groups(self) -> FileGroups:
+        return self._groups
 
     def _kinds(self, files: Sequence[File], encoding: Encoding | None = None) -> dict[_Kind, list[_Member]]:
         kinds: dict[_Kind, list[_Member]] = {}
@@ -95,7 +100,11 @@ class CsvReader:
         if head.complete and len(self.sampler.files) <= _FEW_FILES:
             body = lines[layout.skipped :]
             is_damaged = encoding.name == "utf-8" and "\ufffd" in text
-            repeats = is_damaged or set(body) & set(_non_blank_lines(sniffed.preamble))
+            repeats = (
+                is_damaged
+                or encodings.is_contradicted(head.data, encoding)
+                or set(body) & set(_non_blank_lines(sniffed.preamble))
+            )
             sequential = None if repeats else not all(is_whole(line, layout.dialect) for line in body)
         line_end = "\r" if encoding.is_wide and "\r" in text and "\n" not in text else "\n"
         has_quotes = not head.complete and text.count(layout.dialect.quote) > len(lines) // 10
@@ -164,7 +173,7 @@ class CsvReader:
     def _frame(self, kind: _Kind, members: Sequence[_Member], sequential: bool) -> DataFrame:
         layout, options, grammar = kind.layout, self.options, csv_sql.Grammar(kind.layout.dialect)
         self._report(kind, members, sequential)
-        self.groups.append(([member.file for member in members], list(filter(None, layout.names))))
+        self._groups.append(([member.file for member in members], list(filter(None, layout.names))))
         if sequential:
             frame, dropped = self._records(kind, members), _repeatable_header(layout)
         else:
@@ -172,14 +181,20 @@ class CsvReader:
             dropped = _non_blank_lines(
                 line for preamble in {m.preamble for m in members} for line in preamble
             )
-        no_rows = [grammar.is_empty("text", len(layout.names)), grammar.is_comment("text")]
+        keeps_empty = options.empty_value is not None
+        is_empty = grammar.is_empty("text", quoted_too=len(layout.names) > 1 and not keeps_empty)
+        no_rows = [is_empty, grammar.is_comment("text")]
         frame = frame.where(f"NOT {any_of([*no_rows, _is_among(dropped)])}")
-        many_quotes = any(member.has_quotes for member in members)
-        for step in csv_sql.field_steps(layout, kind.encoding, many_quotes=many_quotes):
+        many_quotes = not keeps_empty and any(member.has_quotes for member in members)
+        for step in csv_sql.field_steps(
+            layout, kind.encoding, many_quotes=many_quotes, keeps_empty=keeps_empty
+        ):
             frame = frame.selectExpr(*step)
         trim_left = options.trim_left if options.trim_left is not None else layout.trim_left
         return frame.selectExpr(
-            *csv_sql.columns(layout.names, trim_left=trim_left, trim_right=options.trim_right)
+            *csv_sql.columns(
+                layout.names, options.empty_value, trim_left=trim_left, trim_right=options.trim_right
+            )
         )
 
     def _records(self, kind: _Kind, members: Sequence[_Member]) -> DataFrame:

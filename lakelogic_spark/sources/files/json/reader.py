@@ -7,7 +7,14 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from lakelogic_spark.compiler.casts import json_sql
-from lakelogic_spark.compiler.casts.json_shape import MAX_KEYS, Shape, TooManyKeys, is_document, records_in
+from lakelogic_spark.compiler.casts.json_shape import (
+    MAX_KEYS,
+    MAX_STRING,
+    Shape,
+    TooManyKeys,
+    is_document,
+    records_in,
+)
 from lakelogic_spark.errors import FilePosition, RunError
 from lakelogic_spark.sources.files import encodings
 from lakelogic_spark.sources.files.csv.layout import split_lines
@@ -55,9 +62,15 @@ def _too_varied(what: str, where: FilePosition | None) -> RunError:
 
 
 class JsonReader:
-    def __init__(self, sampler: Sampler, expected: Mapping[str, DataType], notes: ReadNotes) -> None:
+    def __init__(
+        self,
+        sampler: Sampler,
+        expected: Mapping[str, DataType],
+        stored: Mapping[str, DataType],
+        notes: ReadNotes,
+    ) -> None:
         self.sampler, self.expected, self.notes = sampler, expected, notes
-        self.listing = sampler.listing
+        self.listing, self.files, self.stored = sampler.listing, sampler.files, stored
         self.version = sampler.listing.spark.version
         self.shape = Shape(fields={})
 
@@ -66,7 +79,7 @@ class JsonReader:
         clean = len(self.sampler.files) <= _FEW_FILES
         for position, head in enumerate(self.sampler.heads(self.sampler.files)):
             text, encoding = self.sampler.text(head)
-            if head.complete and not text.strip():
+            if head.complete and text.strip() in ("", "[]"):
                 continue
             document = self._is_document(head, text)
             kinds.setdefault((encoding, document), []).append(head.file)
@@ -85,7 +98,7 @@ class JsonReader:
             usable = records.selectExpr("IF(cause IS NULL, text, '') AS text")
             clean = learn(self.shape, usable, str(location), location.where)
         grammar = _grammar(self.shape, str(location), location.where)
-        record = json_sql.RecordColumns(self.shape, self.expected)
+        record = json_sql.RecordColumns(self.shape, self.expected, self.stored)
         if (
             clean
             and all(e.name == "utf-8" and not document for e, document in kinds)
@@ -115,8 +128,10 @@ class JsonReader:
     def _sample(self, head: Head, text: str, document: bool) -> bool:
         """Learn from the head. True if that was the whole file, and all of it valid JSON Lines."""
         records = records_in(text) if document else split_lines(text, complete=head.complete)
-        valid = [self.shape.learn(record) for record in records if record.strip(" \t")]
-        return head.complete and not document and all(valid) and "\ufffd" not in text
+        valid = [
+            "\ufffd" not in record and self.shape.learn(record) for record in records if record.strip(" \t")
+        ]
+        return head.complete and not document and all(valid)
 
     def _decoded(self, raw: DataFrame, files: Sequence[File], encoding: Encoding) -> DataFrame:
         readable = encodings.readable("value", encoding, self.version)
@@ -130,6 +145,10 @@ class JsonReader:
 
     def _lines(self, files: Sequence[File], encoding: Encoding) -> DataFrame:
         lines = self._decoded(read_lines(self.listing, files, encoding), files, encoding)
+        if any(file.size > MAX_STRING or compression(file) for file in files):
+            too_long = json_sql.too_long(json_sql.shortened("text"))
+            cause = f"coalesce(cause, IF(octet_length(text) > {MAX_STRING}, {too_long}, NULL)) AS cause"
+            lines = lines.selectExpr("text", cause, hidden.FILE)
         return lines.where(f"NOT {json_sql.is_blank('text')}")
 
     def _documents(self, files: Sequence[File], encoding: Encoding) -> DataFrame:
@@ -151,9 +170,8 @@ class JsonReader:
         texts = f"IF({whole_parts}, flatten(slice(parts, 1, size(parts) - 1)), array(start))"
         checked = opened.selectExpr(hidden.FILE, f"stack(1, {cause}, {texts}) AS (cause, texts)")
         elements = checked.selectExpr("cause", hidden.FILE, "explode(texts) AS element")
-        return elements.selectExpr(
-            f"stack(1, {json_sql.element_text('element')}) AS text", "cause", hidden.FILE
-        )
+        text, cause = json_sql.element_text("element"), f"coalesce(cause, {json_sql.too_long('element')})"
+        return elements.selectExpr(f"stack(1, {text}, {cause}) AS (text, cause)", hidden.FILE)
 
     def _is_exact(self, record: json_sql.RecordColumns) -> bool:
         """Whether Spark's own reader gives these columns exactly. From Spark 4 it keeps a number's text."""
