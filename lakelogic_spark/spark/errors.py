@@ -66,10 +66,7 @@ def summary(error: BaseException, *, bare: bool = False) -> str:
     If a file could not be read, it comes with that file and a remedy, unless it is to be `bare`.
     """
     if not bare and (path := _COLON.search(str(error))):
-        return (
-            f"Hadoop cannot open or match '{path[1]}', because of the colon in its name. "
-            "Name its folder instead of a glob and choose files with pattern, or rename it"
-        )
+        return f"Hadoop cannot open or match '{path[1]}', because of the colon in its name. Rename it"
     if not bare and (path := _UNREAD_FILE.search(str(error))):
         return (
             f"{scrub(unquote(path[1]))} cannot be read: {summary(error, bare=True)}. If it is damaged or "

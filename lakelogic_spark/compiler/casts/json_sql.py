@@ -161,12 +161,12 @@ def cause(text: str) -> str:
         "or set the option multiline: true if objects span lines"
     )
     repeated = "the object has the same key twice, ignoring case: keep one"
-    lenient = (
-        f"the object is not strict JSON, is nested more than {MAX_DEPTH} levels deep, "
-        f"or has a number of more than {MAX_NUMBER:,} digits"
-    )
+    lenient = f"the object is not strict JSON, or is nested more than {MAX_DEPTH} levels deep"
+    long = f"a number has more than {MAX_NUMBER:,} digits, which Spark cannot parse: put it in quotes"
+    long_number = literal(rf"[:,\[]\s*+[0-9.-]{{{MAX_NUMBER + 1}}}")
     return (
         f"CASE WHEN startswith(ltrim({text}), '[') THEN {literal(array)} "
+        f"WHEN {text} RLIKE {long_number} THEN {literal(long)} "
         f"WHEN NOT {_is_object(text)} THEN {literal(broken)} "
         f"WHEN {_repeats_a_key(text)} THEN {literal(repeated)} ELSE {literal(lenient)} END"
     )

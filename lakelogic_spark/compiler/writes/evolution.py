@@ -122,7 +122,7 @@ def _keep(ours: DataType, theirs: DataType) -> DataType | None:
 
 
 def _grow(ours: DataType, theirs: DataType) -> DataType | None:
-    is_wider = widens(theirs, ours) or (ours == DOUBLE and theirs.is_numeric)
+    is_wider = widens(theirs, ours) or (ours == DOUBLE and theirs.is_integer)
     return ours if is_wider else _keep(ours, theirs)
 
 

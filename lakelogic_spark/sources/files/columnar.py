@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
@@ -200,6 +201,9 @@ class ColumnarReader:
             n for n, k in kinds.items() if k.contains("timestamp", "int96") and self._keeps_nanoseconds(n)
         ]
         suspects = [file for file in files if self.is_parquet and names and not _BY_SPARK.search(file.path)]
+        unseen = [file for file in suspects if file.path not in self._footers]
+        if unseen and not self._may_have_int96(unseen):
+            suspects = [file for file in suspects if file.path in self._footers]
         found: dict[str, dict[tuple[str, int], int]] = {}
         for members, own in self._by_schema(exact=True, files=suspects) if suspects else ():
             old = {name: kind for name, kind in own.items() if kind.contains("int96") and find(name, names)}
@@ -219,6 +223,17 @@ class ColumnarReader:
             return f"coalesce(IF({_ROW} IN ({literals(row for _, row in rows)}), {rest}, 0), 0)"
 
         return {name: lookup(rows) for name, rows in found.items()}
+
+    def _may_have_int96(self, files: Sequence[File]) -> bool:
+        """Spark can tell from the footers alone, by refusing them, where we would have to read the files."""
+        refusing = {"spark.sql.parquet.int96AsTimestamp": "false"}
+        with side_session(self.listing.spark, refusing) as spark, suppress(*SPARK_ERRORS):
+            if spark:
+                listing = replace(self.listing, spark=spark)
+                return not listing.load(
+                    listing.reader("parquet").option("mergeSchema", "true"), files
+                ).columns
+        return True
 
     def _int96_rows(self, files: Sequence[File], kinds: Columns, metadata: str) -> Sequence[tuple[Any, ...]]:
         """The file, the position and each column's last three digits, of the rows that have any.

@@ -96,15 +96,35 @@ class Listing:
         # A file that is really named g[1].csv wins over the glob.
         for candidate in dict.fromkeys([escape_glob(path), path]):
             if found := self._look(candidate):
-                if _has_colon(found[1]):
-                    found = self.reader("binaryFile").options(**_WITHOUT_CHECKSUMS).load(candidate), found[1]
                 self.is_glob = candidate != escape_glob(path)
                 return found
         problem = "matches no file" if GLOB.search(path) else "does not exist"
         raise MissingInput(f"{path} {problem}", self.location.where, "Check the path.")
 
     def _look(self, path: str) -> tuple[DataFrame, list[str]] | None:
-        return list_uris(self.reader("binaryFile"), path)
+        """Hadoop cannot glob in a folder where a name has a colon, so then we match the names ourselves."""
+        try:
+            found = list_uris(self.reader("binaryFile"), path)
+            if not found or not _has_colon(found[1]):
+                return found
+            return list_uris(self.reader("binaryFile").options(**_WITHOUT_CHECKSUMS), path)
+        except SPARK_ERRORS as error:
+            if "URISyntaxException" not in str(error):
+                raise
+            if path != self.location.text:
+                return None
+            if not GLOB.search(path):
+                raise
+        root = GLOB.split(self.location.path)[0].rpartition("/")[0]
+        parts = self.location.path[len(root) + 1 :].split("/")
+        everything = list_uris(self.reader("binaryFile"), path.rstrip("/").rsplit("/", len(parts))[0])
+        paths = []
+        for uri in everything[1] if everything else ():
+            names = Location(uri).path[len(root) + 1 :].split("/")
+            if len(names) >= len(parts) and all(map(_matches, names, parts)):
+                paths.append(uri)
+        files = [File(uri, 0, 0) for uri in paths]
+        return (self.load(self.reader("binaryFile"), files), paths) if paths else None
 
     @property
     def frame(self) -> DataFrame:
@@ -223,20 +243,10 @@ class Listing:
         names = "{_,.[!_]}*.{" + ",".join(sorted(endings)) + "}{,.gz,.bz2}"
         if self.is_glob:
             folder, _, last = self.location.text.rpartition("/")
-            return last.startswith("*") and self._matches_any(f"{folder}/{names}")
+            return last.startswith("*") and bool(self._look(f"{folder}/{names}"))
         deepest = max((self.below(path).count("/") for path in self.paths), default=0)
         depths = ("[!_.]*/" * depth + names for depth in range(deepest + 2 if self.options.recursive else 1))
-        return self._matches_any(f"{escape_glob(self.location.text.rstrip('/'))}/{{{','.join(depths)}}}")
-
-    def _matches_any(self, glob: str) -> bool:
-        try:
-            return bool(self._look(glob))
-        except SPARK_ERRORS as error:
-            if "URISyntaxException" not in str(
-                error
-            ):  # Hadoop cannot glob in a folder with a colon in a name.
-                raise
-            return False
+        return bool(self._look(f"{escape_glob(self.location.text.rstrip('/'))}/{{{','.join(depths)}}}"))
 
 
 def _has_colon(paths: Iterable[str]) -> bool:

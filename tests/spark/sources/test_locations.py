@@ -117,8 +117,9 @@ def test_a_colon_in_a_name(spark, tmp_path, format):
     }
     assert Result(spark, folder, pattern="b*").good == [{"a": "x"}]
     assert Result(spark, folder / f"2024-01-01T10:00:00.{format}").good == [{"a": "x"}]
-    with pytest.raises(RunError, match=f"'2024-01-01T10:00:00.{format}', because of the colon"):
-        Result(spark, folder / "*")
+    assert Result(spark, tmp_path / "i?" / f"2*.{format}").good == [{"a": "x"}]
+    with pytest.raises(RunError, match="00:00.*because of the colon"):
+        Result(spark, write(folder, {f"c[1].{format}": content}), pattern="c*")
 
 
 @pytest.mark.parametrize(

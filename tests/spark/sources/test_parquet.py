@@ -111,6 +111,7 @@ def test_nanoseconds_are_quarantined(spark, pa, save, tmp_path, int96, contract,
 
 def test_int96_that_cannot_be_quarantined_stops_unless_it_may_be_cut(spark, pa, save, tmp_path, monkeypatch):
     monkeypatch.setattr(columnar, "MAX_INT96_ROWS", 1)
+    monkeypatch.setattr(columnar, "_EARLY_BYTES", 0)
     at = pa.array([TEN + 1, TEN + 2], pa.timestamp("ns"))
     for column in (pa.ListArray.from_arrays([0, 1, 2], at), at):
         folder = save("a", True, id=[1, 2], at=column)
