@@ -119,7 +119,7 @@ def test_a_colon_in_a_name(spark, tmp_path, format):
     assert Result(spark, folder / f"2024-01-01T10:00:00.{format}").good == [{"a": "x"}]
     assert Result(spark, tmp_path / "i?" / f"2*.{format}").good == [{"a": "x"}]
     with pytest.raises(RunError, match="00:00.*because of the colon"):
-        Result(spark, write(folder, {f"c[1].{format}": content}), pattern="c*")
+        Result(spark, write(folder, {f"c[1] 00:00.{format}": content}), pattern="c*")
 
 
 @pytest.mark.parametrize(
