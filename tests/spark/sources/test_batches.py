@@ -107,7 +107,14 @@ def test_any_batches_give_the_values_of_one(spark, tmp_path, batches):
     assert meaning(rows(spark, folder / "t")) == meaning(whole) == meaning(sum(batches, []))
 
 
-@pytest.mark.parametrize("contract", ["version: 1.0.0", "quality: {row_rules: [{name: r, sql: n > 0}]}"])
+@pytest.mark.parametrize(
+    "contract",
+    [
+        "version: 1.0.0",
+        "quality: {row_rules: [{name: r, sql: n > 0}]}",
+        "primary_key: [n]\nmaterialization: {strategy: merge}",
+    ],
+)
 def test_a_blank_file_is_an_empty_batch(spark, tmp_path, load, contract):
     assert ledger(load({"a.jsonl": ""}, contract)) == (0, 0, 0, 0, 0)
     load({"a.jsonl": '{"n": 1}'}, contract)
