@@ -17,6 +17,7 @@ from lakelogic_spark.delta.table import Table
 from lakelogic_spark.errors import Problem, RunError, SpecError, warning
 from lakelogic_spark.sources.base import MissingInput
 from lakelogic_spark.sources.files.notes import list_paths
+from lakelogic_spark.spark.errors import SPARK_ERRORS
 from lakelogic_spark.spark.files import GLOB, File, escape_glob, list_uris
 from lakelogic_spark.spec.location import Location
 from lakelogic_spark.spec.read_options import (
@@ -30,6 +31,14 @@ from lakelogic_spark.spec.source import SourceSpec
 
 STATUS = ("path", "length", "unix_millis(modificationTime)")
 """The columns of Spark's binaryFile source that make a `File`."""
+
+READ_HINT = "Check the path, the permissions and the format."
+
+# Hadoop's local file system looks for a checksum file beside each file, and fails on a name with a colon.
+_WITHOUT_CHECKSUMS = {
+    "fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
+    "fs.file.impl.disable.cache": "true",
+}
 
 COMPRESSIONS = ("gz", "bz2", "deflate", "zst", "lz4", "snappy")
 _EXTENSIONS = {
@@ -78,7 +87,8 @@ class Listing:
         return reader.options(**self.options.engine_options)
 
     def load(self, reader: DataFrameReader, files: Iterable[File]) -> DataFrame:
-        return reader.load([escape_glob(file.path) for file in files])
+        paths = [escape_glob(file.path) for file in files]
+        return (reader.options(**_WITHOUT_CHECKSUMS) if _has_colon(paths) else reader).load(paths)
 
     @cached_property
     def _found(self) -> tuple[DataFrame, list[str]]:
@@ -92,7 +102,29 @@ class Listing:
         raise MissingInput(f"{path} {problem}", self.location.where, "Check the path.")
 
     def _look(self, path: str) -> tuple[DataFrame, list[str]] | None:
-        return list_uris(self.reader("binaryFile"), path)
+        """Hadoop cannot glob in a folder where a name has a colon, so then we match the names ourselves."""
+        try:
+            found = list_uris(self.reader("binaryFile"), path)
+            if not found or not _has_colon(found[1]):
+                return found
+            return list_uris(self.reader("binaryFile").options(**_WITHOUT_CHECKSUMS), path)
+        except SPARK_ERRORS as error:
+            if "URISyntaxException" not in str(error):
+                raise
+            if path != self.location.text:
+                return None
+            if not GLOB.search(path):
+                raise
+        root = GLOB.split(self.location.path)[0].rpartition("/")[0]
+        parts = self.location.path[len(root) + 1 :].split("/")
+        everything = list_uris(self.reader("binaryFile"), path.rstrip("/").rsplit("/", len(parts))[0])
+        paths = []
+        for uri in everything[1] if everything else ():
+            names = Location(uri).path[len(root) + 1 :].split("/")
+            if len(names) >= len(parts) and all(map(_matches, names, parts)):
+                paths.append(uri)
+        files = [File(uri, 0, 0) for uri in paths]
+        return (self.load(self.reader("binaryFile"), files), paths) if paths else None
 
     @property
     def frame(self) -> DataFrame:
@@ -215,6 +247,10 @@ class Listing:
         deepest = max((self.below(path).count("/") for path in self.paths), default=0)
         depths = ("[!_.]*/" * depth + names for depth in range(deepest + 2 if self.options.recursive else 1))
         return bool(self._look(f"{escape_glob(self.location.text.rstrip('/'))}/{{{','.join(depths)}}}"))
+
+
+def _has_colon(paths: Iterable[str]) -> bool:
+    return any(path.startswith("file:") and ":" in posixpath.basename(path) for path in paths)
 
 
 def _matches(path: str, pattern: str) -> bool:
