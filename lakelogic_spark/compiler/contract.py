@@ -21,6 +21,7 @@ from lakelogic_spark.compiler.relation import Catalog, Relation
 from lakelogic_spark.compiler.scope import Scope
 from lakelogic_spark.compiler.transforms.registry import TRANSFORMS
 from lakelogic_spark.compiler.writes import keys
+from lakelogic_spark.compiler.writes.absent import flag_absent
 from lakelogic_spark.errors import DataError, FilePosition, Problem, SpecError, nearest, warning
 from lakelogic_spark.spec.contract import Contract, Field, Rule, Step
 from lakelogic_spark.spec.settings import Settings
@@ -54,6 +55,7 @@ class Planner:
         self.fields = [field for field in contract.fields if field.name.lower() not in self.generated]
         self.rules = [rule for rule in contract.row_rules if not self.is_skipped(rule)]
         self.created: set[str] = set()
+        self.filled: list[str] = []
         self.source_columns = flow.rows.columns
         self.problems: list[Problem] = []
         self.dataset_queries: list[DatasetQuery] = []
@@ -80,6 +82,7 @@ class Planner:
         self.check_phase("post", created)
         if contract.target.is_keyed:
             with self.collecting():
+                flag_absent(self.scope(), self.effects, self.filled)
                 keys.one_row_per_key(self.scope(), already_unique=self.is_deduplicated_by_key())
         flow.count_and_split()
         if contract.target.is_keyed:
@@ -213,6 +216,7 @@ class Planner:
             kind = STRING if self.contract.as_text else field.type
             name = find(field.name, rows.columns) or field.name
             if name not in rows.columns and not rows.open:
+                self.filled.append(name)
                 found.append(Conversion(name, Cast(f"CAST(NULL AS {kind.sql})"), kind))
             elif (cast := scope.cast(name, kind, field.where)).value != identifier(
                 name

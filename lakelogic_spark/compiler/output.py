@@ -102,7 +102,7 @@ def project_output(scope: Scope, effects: Effects) -> None:
     }
     outputs |= {column: facts[fact] for fact, column in lineage.columns.items()}
     closed = bool(contract.fields) and contract.unknown_fields == "drop"
-    flow.query(outputs, f"FROM {rows.sql}", carried=(), closed=closed)
+    flow.query(outputs, f"FROM {rows.sql}", carried=[hidden.LACKS] if flow.plan.absent else (), closed=closed)
 
 
 def _with_nested_masks(scope: Scope) -> Relation:

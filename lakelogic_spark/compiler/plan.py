@@ -48,6 +48,8 @@ class Plan:
     warned: list[str] = field(default_factory=list)
     link_checks: list[LinkCheck] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
+    absent: tuple[str, ...] = ()
+    """The columns that `hidden.LACKS` can name."""
     operations: str | None = None
     """A view that counts the change records by their code."""
 
@@ -81,6 +83,8 @@ class RunConstants:
     salt: str = "''"
     lacking: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The columns that only some of the batch's files have, each with the files that do not."""
+    omits_nulls: bool = True
+    """A column that is absent means NULL, as in JSON. Otherwise it means that the value is not known."""
     are_fixtures: bool = False
     """The rows are a test's, which may leave out any column."""
 

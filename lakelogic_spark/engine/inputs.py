@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from urllib.parse import unquote
 
 from pyspark.sql import SparkSession
@@ -74,6 +75,7 @@ def compile_over(
     """Have Spark analyse every view of the contract."""
     register_mentioned(views.spark, user_sql(contract))
     relations = link_relations(views, links)
+    run = replace(run, lacking=source.lacking)
     return compile_contract(contract, views, as_relation(views, "source", source), relations, run)
 
 

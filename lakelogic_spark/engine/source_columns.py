@@ -52,7 +52,9 @@ def column_usage(contract: Contract, stored: Columns) -> Usage:
             # Steps and rules must not meet text where the source has numbers or objects.
             is_read = contract.source.flatten_nested or reads & set(names(name))
             held[name] = stored[final].replacing("string", DataType("void")) if is_read else stored[final]
-    return Usage(held, is_published, is_unused)
+    known = {*map(str.lower, expected), *reads, *(n for step in steps for n in (*step.renames, *step.drops))}
+    known |= {field.name.lower().partition(".")[0] for field in contract.fields}
+    return Usage(held, is_published, is_unused, frozenset(known if contract.masked else ()))
 
 
 def require_same_columns(contract: Contract, batch: Batch, stored: Columns) -> None:

@@ -50,11 +50,13 @@ class Usage:
     """What becomes of the source's columns that no model lists, as far as the caller knows.
 
     `stored` has the types that the target holds them in. One that `is_published` reaches it with no cast.
+    Where values are masked, a CSV header must have one of `header_names`, or it may be a row of those values.
     """
 
     stored: Mapping[str, DataType] = field(default_factory=dict)
     is_published: Callable[[str], bool] = lambda name: False
     is_unused: Callable[[str], bool] = lambda name: False
+    header_names: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)

@@ -74,7 +74,8 @@ def summary(error: BaseException, *, bare: bool = False) -> str:
         )
     name, text = _innermost(error)
     text = re.split(r" ?(?:SQLSTATE:|; line \d+ pos|\(line \d+, pos|If necessary set)", text)[0].strip(" .;")
-    return scrub(f"{text[:600]} [{name}]" if name else text[:600])
+    text = scrub(text, foreign=True)[:600]
+    return f"{text} [{name}]" if name else text
 
 
 def safe_form(error: BaseException) -> str | None:

@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -27,6 +28,9 @@ VALUE_OPTIONS = (
     "thousands",
     "implied_decimals",
     "truncate_nanoseconds",
+    "first_year",
+    "currency",
+    "negatives",
 )
 _WIDE_ENCODINGS = ("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
 
@@ -77,6 +81,24 @@ def _texts(value: Any) -> tuple[str, ...]:
     if any(item is None for item in items):
         raise ValueError("holds YAML's null", 'Put each value in quotes, as in ["NULL", ""].')
     return tuple(map(_text, items))
+
+
+def _year(value: Any) -> int:
+    if not 1000 <= _count(value) <= 9900:
+        raise ValueError(f"is '{value}'", "Write the earliest year that two digits can mean, such as 1930.")
+    return int(value)
+
+
+def _currency(value: Any) -> tuple[str, ...]:
+    if not all(re.search(r"[^\d\s.,()+-]", text) and not re.search(r"\d", text) for text in _texts(value)):
+        raise ValueError(f"is '{value}'", 'Write the symbols that stand beside amounts, such as ["$", USD].')
+    return _texts(value)
+
+
+def _negatives(value: Any) -> tuple[str, ...]:
+    if set(_texts(value)) - {"parentheses", "trailing_minus"}:
+        raise ValueError(f"is '{value}'", "Write parentheses, trailing_minus, or a list of both.")
+    return _texts(value)
 
 
 def _delimiter(value: Any) -> str:
@@ -166,6 +188,9 @@ _OPTIONS: dict[str, tuple[Callable[[Any], Any], tuple[str, ...], tuple[str, ...]
     "date_formats": (_date_formats, _ANY, ("dateFormat", "timestampFormat", "timestampNTZFormat")),
     "implied_decimals": (_count, _ANY, ()),
     "truncate_nanoseconds": (_flag, _ANY, ()),
+    "first_year": (_year, _ANY, ()),
+    "currency": (_currency, _ANY, ()),
+    "negatives": (_negatives, _ANY, ()),
     "inferSchema": (_flag, _TEXT, ()),
     "mergeSchema": (_merging, _FILES, ()),
     "mode": (_mode, _TEXT, ()),

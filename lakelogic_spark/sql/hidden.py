@@ -23,6 +23,8 @@ VALUES = PREFIX + "values"
 WARNED = PREFIX + "warned"
 """The numbers of the failed checks that keep the row, joined by commas."""
 
+LACKS = PREFIX + "lacks"
+"""For merge and scd2, the names of the columns that a row says nothing about."""
 
 REASON = PREFIX + "reason"
 """On a row to compare that could not be read or converted, why. Such a row matches nothing."""

@@ -7,7 +7,13 @@ from typing import Any, NoReturn
 from pyspark.sql import DataFrame
 
 from lakelogic_spark.compiler.writes.evolution import Evolution, evolve
-from lakelogic_spark.delta.marks import BatchId, Commit, idempotent_write_options, marked_commits
+from lakelogic_spark.delta.marks import (
+    BatchId,
+    Commit,
+    idempotent_write_options,
+    marked_commits,
+    require_sound,
+)
 from lakelogic_spark.delta.table import Snapshot, Table, needs_column_mapping
 from lakelogic_spark.errors import LakelogicError, Problem, RunError, SpecError
 from lakelogic_spark.spark.tables import columns_of
@@ -32,6 +38,8 @@ class DeltaTarget(Target):
     def find(self) -> Receipt | None:
         if self.batch_id.is_new or not (commit := self.batch_id.published_in(self.snapshot.history)):
             return None
+        if not self.spec.is_keyed:
+            require_sound(commit, str(self.table))
         return Receipt(commit, repeated=True, is_latest=commit is marked_commits(self.snapshot.history)[0][0])
 
     def prepare(self, rows: DataFrame, inputs: Iterable[str] = ()) -> Sequence[Problem]:
@@ -84,15 +92,20 @@ class DeltaTarget(Target):
         self.table.write(self.converted(rows), mode, options, partitions)
         if commit := self.table.commit_of(self.batch_id):
             return Receipt(commit)
-        return Receipt(self.batch_id.published_in(self.table.history()), repeated=True)
+        if (commit := self.batch_id.published_in(self.table.history())) and not spec.is_keyed:
+            require_sound(commit, str(self.table))
+        return Receipt(commit, repeated=True)
 
-    def converted(self, rows: DataFrame) -> DataFrame:
-        """Return `rows` in the table's types."""
+    def converted(self, rows: DataFrame, *carried: str) -> DataFrame:
+        """Return `rows` in the table's types, with those of the hidden columns `carried` that they have."""
         if not self.evolution.expressions:
             return self.table.read().limit(0)
         present = {name.lower() for name in rows.columns}
         wanted = {name: sql for name, sql in self.evolution.expressions.items() if name.lower() in present}
-        return rows.selectExpr(*(f"{sql} AS {identifier(name)}" for name, sql in wanted.items()))
+        return rows.selectExpr(
+            *(f"{sql} AS {identifier(name)}" for name, sql in wanted.items()),
+            *(name for name in carried if name in present),
+        )
 
     def _create_or_alter(self) -> None:
         """Create the table, or bring its properties, clustering and types in line with the contract."""

@@ -1,5 +1,7 @@
 """The Delta targets that write by key, with a MERGE that is safe to repeat: merge and scd2."""
 
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from pyspark.sql import DataFrame
@@ -9,17 +11,41 @@ from lakelogic_spark.compiler.writes.merge import is_delete, merge_statement
 from lakelogic_spark.compiler.writes.scd2 import Timeline, scd2_columns
 from lakelogic_spark.delta.marks import BatchId, Mark, idempotent_write_options
 from lakelogic_spark.delta.table import Snapshot
+from lakelogic_spark.errors import Problem
 from lakelogic_spark.spark.tables import columns_of
 from lakelogic_spark.spec.contract import Contract
+from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.types import Columns, typed_nulls
 from lakelogic_spark.targets.base import Receipt, Write
 from lakelogic_spark.targets.delta import DeltaTarget
+from lakelogic_spark.targets.salt import SALT_CHECK, require_same_salt, salt_check
 
 
 class _KeyedTarget(DeltaTarget):
     def __init__(self, snapshot: Snapshot, contract: Contract, batch_id: BatchId, full_refresh: bool) -> None:
         super().__init__(snapshot, contract.target, batch_id, full_refresh)
         self.contract = contract
+
+    def prepare(self, rows: DataFrame, inputs: Iterable[str] = ()) -> Sequence[Problem]:
+        warnings = super().prepare(rows, inputs)
+        if (check := salt_check(self.contract)) and not self.full_refresh:
+            if self.snapshot.exists:
+                require_same_salt(self.table, self.contract, rows, check)
+            self.spec = replace(self.spec, properties={**self.spec.properties, SALT_CHECK: check})
+        return warnings
+
+    def commit(self, write: Write) -> Receipt:
+        receipt = self._commit(write)
+        if self.full_refresh and not receipt.repeated and (check := salt_check(self.contract)):
+            self.table.set_properties({SALT_CHECK: check})  # Not before the old hashes are gone.
+        return receipt
+
+    @abstractmethod
+    def _commit(self, write: Write) -> Receipt:
+        """Write the rows by the target's strategy."""
+
+    def _columns(self, rows: DataFrame) -> Columns:
+        return columns_of(rows.drop(hidden.LACKS))
 
     def _add_columns(self) -> None:
         """Create the table or add the batch's columns to it, as a MERGE needs."""
@@ -45,26 +71,28 @@ class _KeyedTarget(DeltaTarget):
 class MergeTarget(_KeyedTarget):
     """One row per key."""
 
-    def commit(self, write: Write) -> Receipt:
+    def _commit(self, write: Write) -> Receipt:
         deletes = self.spec.deletes
         if self.full_refresh and deletes and not deletes.flag:
             return self._save(write.rows.where(f"NOT {is_delete(deletes)}"), write)
         if self.full_refresh:
-            return super().commit(write)
+            return DeltaTarget.commit(self, write)
         self._add_columns()
-        batch = write.views.add_input("batch", self.converted(write.rows))
-        statement = merge_statement(
-            self.contract, self.table.sql, batch.sql, batch.columns, write.mark.attempt
-        )
+        batch = write.views.add_input("batch", self.converted(write.rows, hidden.LACKS))
+        statement = merge_statement(self.contract, self.table.sql, batch, write.mark.attempt)
         return self._merge(statement, write.mark)
 
 
 class Scd2Target(_KeyedTarget):
     """One row per version of a key."""
 
-    def commit(self, write: Write) -> Receipt:
-        columns, batch = self.evolution.columns, write.views.add_input("batch", self.converted(write.rows))
+    def _commit(self, write: Write) -> Receipt:
+        columns, batch = (
+            self.evolution.columns,
+            write.views.add_input("batch", self.converted(write.rows, hidden.LACKS)),
+        )
         timeline = self._timeline(columns, tuple(batch.columns), write.run)
+        timeline = replace(timeline, has_flags=hidden.LACKS in batch.hidden)
         if self.full_refresh:
             nothing = f"(SELECT {', '.join(typed_nulls(columns))} WHERE FALSE)"
             return self._save(
@@ -76,7 +104,7 @@ class Scd2Target(_KeyedTarget):
         return self._merge(timeline.statement(self.table.sql, changes, write.mark.attempt), write.mark)
 
     def _columns(self, rows: DataFrame) -> Columns:
-        columns = scd2_columns(self.contract, columns_of(rows))
+        columns = scd2_columns(self.contract, super()._columns(rows))
         self._timeline(columns, (), RunConstants()).check()
         return columns
 

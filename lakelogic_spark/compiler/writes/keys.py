@@ -5,6 +5,7 @@ from lakelogic_spark.compiler.checks.groups import Check, Conversion
 from lakelogic_spark.compiler.output import generated_columns, unknown_columns
 from lakelogic_spark.compiler.relation import Relation
 from lakelogic_spark.compiler.scope import Scope
+from lakelogic_spark.compiler.writes.absent import fill_from_batch
 from lakelogic_spark.compiler.writes.merge import is_delete
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier, identifiers
@@ -49,6 +50,9 @@ def one_row_per_key(scope: Scope, *, already_unique: bool) -> None:
     partition = f"PARTITION BY {', '.join(groups)}"
     ordering = [scope.order(name).key for name in sequence]
     newest = [f"{value} DESC NULLS LAST" for value in ordering]
+    if flow.plan.absent and ordering:
+        fill_from_batch(scope, partition, ordering)
+        rows = scope.rows
     if target.deletes and target.deletes.flag and ordering:
         rows = _with_last_values(scope, partition, ordering, [*keys, *sequence])
     # Rows are copies if they would be published alike, whichever files they came from.

@@ -3,8 +3,11 @@
 from lakelogic_spark.compiler.casts.convert import cast
 from lakelogic_spark.compiler.casts.ordering import order_of
 from lakelogic_spark.compiler.plan import RunConstants
+from lakelogic_spark.compiler.relation import Relation
+from lakelogic_spark.compiler.writes.absent import lacks
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.target import Deletes, TargetSpec
+from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import all_of, identifier, literal, literals
 from lakelogic_spark.sql.text import sortable
 from lakelogic_spark.sql.types import BOOLEAN, STRING, TIMESTAMP, Columns, find
@@ -85,14 +88,17 @@ def insert(columns: Columns) -> str:
     return f"INSERT ({', '.join(names)}) VALUES ({', '.join(f'batch.{name}' for name in names)})"
 
 
-def update(names: list[str]) -> str:
-    return (
-        f"UPDATE SET {', '.join(f'stored.{identifier(name)} = batch.{identifier(name)}' for name in names)}"
-    )
+def update(names: list[str], *, keeps_absent: bool = False) -> str:
+    def value(name: str) -> str:
+        given = f"batch.{identifier(name)}"
+        return f"IF({lacks(name, 'batch.')}, stored.{identifier(name)}, {given})" if keeps_absent else given
+
+    return f"UPDATE SET {', '.join(f'stored.{identifier(name)} = {value(name)}' for name in names)}"
 
 
-def merge_statement(contract: Contract, table: str, view: str, columns: Columns, attempt: str) -> str:
-    """The MERGE of `view`, which has one row per key, and `columns` exactly as `table` types them."""
+def merge_statement(contract: Contract, table: str, batch: Relation, attempt: str) -> str:
+    """The MERGE of `batch`, which has one row per key, and its columns exactly as `table` types them."""
+    view, columns = batch.sql, batch.columns
     spec, lineage, deletes = contract.target, contract.lineage.columns, contract.target.deletes
     not_older = "TRUE"
     if spec.sequence_by:
@@ -101,7 +107,7 @@ def merge_statement(contract: Contract, table: str, view: str, columns: Columns,
     first_written = [lineage[fact] for fact in ("created_at", "created_by") if fact in lineage]
     changing = [name for name in columns if not find(name, first_written)]
     clauses = [
-        f"WHEN MATCHED AND {not_older} THEN {update(changing)}",
+        f"WHEN MATCHED AND {not_older} THEN {update(changing, keeps_absent=hidden.LACKS in batch.hidden)}",
         f"{not_matched(spec, attempt)} THEN {insert(columns)}",
     ]
     if deletes and deletes.flag:

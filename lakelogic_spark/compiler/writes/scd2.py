@@ -12,6 +12,7 @@ from lakelogic_spark.compiler.constants import Constant
 from lakelogic_spark.compiler.output import key_hash
 from lakelogic_spark.compiler.plan import RunConstants
 from lakelogic_spark.compiler.relation import select_list
+from lakelogic_spark.compiler.writes.absent import lacks, last_known
 from lakelogic_spark.compiler.writes.merge import insert, not_matched, same_key, update
 from lakelogic_spark.errors import SpecError, suggest
 from lakelogic_spark.spec.contract import Contract
@@ -54,13 +55,17 @@ def scd2_columns(contract: Contract, batch: Columns) -> Columns:
 
 @dataclass(frozen=True)
 class Timeline:
-    """Builds an scd2 load's SQL. It writes `columns`, of which the batch has those `arriving`."""
+    """Builds an scd2 load's SQL. It writes `columns`, of which the batch has those `arriving`.
+
+    `has_flags` says that the batch has `hidden.LACKS`.
+    """
 
     contract: Contract
     scd2: Scd2
     columns: Columns
     arriving: tuple[str, ...]
     run: RunConstants
+    has_flags: bool = False
 
     def changes(self, batch: str, stored: str, *, first_load: bool) -> str:
         """A query for the versions to insert, update or delete. `stored` is a relation with `columns`."""
@@ -144,11 +149,14 @@ class Timeline:
             for name, kind in self.columns.items()
         }
         arrivals = select_list(
-            blank | {_TIME: self._time(stored=False), _BEGINS: self._begins(stored=False), _STORED: "FALSE"}
+            blank
+            | {_TIME: self._time(stored=False), _BEGINS: self._begins(stored=False), _STORED: "FALSE"}
+            | ({hidden.LACKS: hidden.LACKS} if self.has_flags else {})
         )
         versions = select_list(
             {name: identifier(name) for name in self.columns}
             | {_TIME: self._time(stored=True), _BEGINS: self._begins(stored=True), _STORED: "TRUE"}
+            | ({hidden.LACKS: "NULL"} if self.has_flags else {})
         )
         touched = f"{stored} AS stored LEFT SEMI JOIN {batch} AS batch ON {same_key(spec, self.columns)}"
         both = (
@@ -156,6 +164,7 @@ class Timeline:
             f"FROM {touched}) WHERE NOT {self._is_unknown_member()}"
         )
         stamps = [*self.contract.lineage.columns.values(), *scd2.generated]
+        both = self._carried_forward(both, stamps)
         compared = scd2.track or [name for name in self.arriving if not find(name, stamps)]
         content = f"struct({', '.join(map(self._sortable, compared))})"
         moment = self._window().replace(" ORDER BY ", ", ")
@@ -169,6 +178,19 @@ class Timeline:
         )
         changed = f"NOT ({content} <=> lag({content}) OVER ({self._window()}))" if scd2.track else "TRUE"
         return f"SELECT *, {changed} AS {_KEPT} FROM ({flagged}) WHERE {_WINS}"
+
+    def _carried_forward(self, entries: str, stamps: list[str]) -> str:
+        """An arrival takes the columns that it lacks from the entry before it."""
+        unknown = {
+            name: lacks(name) if name in self.arriving else f"NOT {_STORED}"
+            for name in self.columns
+            if not find(name, stamps)
+            and (self.has_flags if name in self.arriving else not self.run.omits_nulls)
+        }
+        window = self._window(f"{_STORED} DESC")
+        values = {name: identifier(name) for name in self.columns}
+        values |= {name: f"({last_known(name, window, sql)}).value" for name, sql in unknown.items()}
+        return f"{select_list(values, [_TIME, _BEGINS, _STORED])} FROM ({entries})" if unknown else entries
 
     def _generated(self, first_load: bool) -> dict[str, str]:
         scd2, over = self.scd2, f"OVER ({self._window()})"

@@ -32,7 +32,7 @@ def read_files(
     with background(listing.spark) as threads:
         unread = threads.start(listing.warnings) if listing.paths else None
         if format == "csv":
-            reader = CsvReader(Sampler(listing, files), list(expected), notes)
+            reader = CsvReader(Sampler(listing, files), list(expected), notes, usage.header_names)
         elif format == "json":
             reader = JsonReader(Sampler(listing, files), expected, usage.stored, notes)
         else:

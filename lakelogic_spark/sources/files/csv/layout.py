@@ -6,7 +6,7 @@ not part the rows as `parsing` does, which quarantines such a line.
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -75,8 +75,13 @@ def split_lines(text: str, *, complete: bool) -> list[str]:
     return lines if complete and lines[-1] else lines[:-1]
 
 
-def sniff(lines: Sequence[str], options: ReadOptions, expected: Sequence[str] = ()) -> Sniffed | None:
-    """None if the lines hold neither header nor row."""
+def sniff(
+    lines: Sequence[str], options: ReadOptions, expected: Sequence[str] = (), required: Set[str] = frozenset()
+) -> Sniffed | None:
+    """None if the lines hold neither header nor row. A header must have one of the `required` names.
+
+    Those are given where values are masked, so then no message quotes the file.
+    """
     start, delimiter = options.skip_rows or 0, options.delimiter
     if lines and (declared := re.fullmatch(r'"?sep=(.)"?[,;\t]*', lines[0], re.IGNORECASE)):
         start, delimiter = max(start, 1), delimiter or declared[1]
@@ -97,14 +102,19 @@ def sniff(lines: Sequence[str], options: ReadOptions, expected: Sequence[str] = 
         return None
     readings.sort(key=lambda reading: reading[0], reverse=True)
     score, dialect, rows, first = readings[0]
-    notes = []
+    notes, cells = [], {cell.strip().strip("\ufeff").lower() for cell in rows[first].cells or ()}
+    if required and options.has_header and cells and not cells & required:
+        raise AmbiguousLayout(
+            "its header has no name that the contract uses, so it may be a row with values to be masked",
+            "If it has no header, set the option has_header: false. Else check delimiter and skip_rows.",
+        )
     if len(readings) > 1 and score[1] and readings[1][0][:-1] == score[:-1]:
         both = f"its fields could be separated by {dialect.delimiter!r} or by {readings[1][1].delimiter!r}"
         if readings[1][0] == score:
             raise AmbiguousLayout(both, "Set the option delimiter.")
         notes.append((f"{both}; the first was taken", "Set the option delimiter."))
     if first:
-        title = lines[rows[0].start][:60]
+        title = "***" if required else lines[rows[0].start][:60]
         if not (delimiter or score[0]) and _may_be_one_column(rows, first, dialect, lines):
             other = "|" if dialect.delimiter == "\t" else "\\t"
             raise AmbiguousLayout(

@@ -49,7 +49,14 @@ class _Member:
 
 
 class CsvReader:
-    def __init__(self, sampler: Sampler, expected: Sequence[str], notes: ReadNotes) -> None:
+    def __init__(
+        self,
+        sampler: Sampler,
+        expected: Sequence[str],
+        notes: ReadNotes,
+        header_names: frozenset[str] = frozenset(),
+    ) -> None:
+        self.header_names = header_names
         self.sampler, self.expected, self.notes = sampler, expected, notes
         self.listing = sampler.listing
         self.options = sampler.listing.options
@@ -112,7 +119,7 @@ class CsvReader:
 
     def _sniff(self, file: File, lines: Sequence[str]) -> Sniffed | None:
         try:
-            sniffed = sniff(lines, self.options, self.expected)
+            sniffed = sniff(lines, self.options, self.expected, self.header_names)
         except AmbiguousLayout as error:
             raise RunError(
                 f"{file.path}: {error.args[0]}", self.listing.location.where, error.args[1]

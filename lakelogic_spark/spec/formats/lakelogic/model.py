@@ -44,11 +44,8 @@ def value_format(
     options: Mapping[str, Any], place: Settings, inherited: ValueFormat, problems: list[Problem]
 ) -> ValueFormat:
     """`inherited`, with what `options` says about values laid over it."""
-    stated = {
-        key: options[key] for key in ("decimal_comma", "thousands", "implied_decimals") if key in options
-    }
-    if "null_values" in options:
-        stated["null_values"] = tuple(options["null_values"])
+    stated = {key: options[key] for key in VALUE_OPTIONS if key in options and key != "date_formats"}
+    stated |= {key: tuple(value) for key, value in stated.items() if isinstance(value, list)}
     if "date_formats" in options:
         try:
             stated["date_formats"] = tuple(map(date_format, options["date_formats"]))

@@ -1,0 +1,42 @@
+"""Tell whether a target's keys were hashed with today's salt. With another, every key would be new."""
+
+import hashlib
+import os
+
+from pyspark.sql import DataFrame
+
+from lakelogic_spark.delta.table import Table
+from lakelogic_spark.errors import SpecError
+from lakelogic_spark.spec.contract import Contract
+from lakelogic_spark.sql.quoting import identifier
+
+SALT_CHECK = "lakelogic.saltCheck"
+"""The table property that identifies the salt."""
+
+
+def salt_check(contract: Contract) -> str | None:
+    """A slow, short hash of the salt, if a key is hashed."""
+    if not _hashed_keys(contract):
+        return None
+    salt = os.fsencode(os.environ.get("LAKELOGIC_PII_SALT", ""))
+    return hashlib.pbkdf2_hmac("sha256", salt, SALT_CHECK.encode(), 200_000, 4).hex()
+
+
+def require_same_salt(table: Table, contract: Contract, rows: DataFrame, check: str) -> None:
+    """A key that is already stored shows that the salt does not matter: an earlier layer hashed it."""
+    if table.properties().get(SALT_CHECK, check) == check or table.read().isEmpty():
+        return
+    keys = _hashed_keys(contract)
+    ours, theirs = (frame.selectExpr(*map(identifier, keys)) for frame in (rows, table.read()))
+    if ours.dropna().intersect(theirs).isEmpty():
+        raise SpecError(
+            f"the key '{keys[0]}' of {table} was hashed with another salt, so no row would find its own",
+            contract.target.key_at,
+            "Set LAKELOGIC_PII_SALT as it was. To change the salt, load all rows again with --full-refresh.",
+        )
+
+
+def _hashed_keys(contract: Contract) -> list[str]:
+    return [
+        name for name in contract.target.key if (field := contract.field(name)) and field.masking == "hash"
+    ]
