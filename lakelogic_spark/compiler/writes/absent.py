@@ -9,12 +9,12 @@ from lakelogic_spark.sql.quoting import all_of, identifier, literal, literals
 from lakelogic_spark.sql.types import find
 
 
-def flag_absent(scope: Scope, effects: Effects, filled: Iterable[str]) -> None:
-    """Add `hidden.LACKS`, if any row lacks a column. `filled` are the fields that no row has."""
+def flag_absent(scope: Scope, effects: Effects, filled: Iterable[str], when: str = "TRUE") -> None:
+    """Add `hidden.LACKS`, if any row lacks a column. The fields `filled` with NULL are absent `when` true."""
     rows, run, target = scope.rows, scope.run, scope.contract.target
     if run.omits_nulls or not target.is_keyed:
         return
-    absent = dict.fromkeys(map(str.lower, filled), "TRUE")
+    absent = dict.fromkeys(map(str.lower, filled), when)
     for name, paths in run.lacking.items():
         knows_files = hidden.FILE in rows.hidden
         absent[name.lower()] = (

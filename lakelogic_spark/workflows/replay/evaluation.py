@@ -165,8 +165,10 @@ class ReplayEvaluator:
                 f"CAST({identifier(name) if find(name, own) else 'NULL'} AS {kind.sql}) AS {identifier(name)}"
                 for name, kind in columns.items()
             )
-            return rows.selectExpr(*values, hidden.FILE)
+            lacks = hidden.LACKS if hidden.LACKS in rows.columns else f"NULL AS {hidden.LACKS}"
+            return rows.selectExpr(*values, hidden.FILE, *[lacks] * has_flags)
 
+        has_flags = any(hidden.LACKS in rows.columns for rows, _ in passed)
         return reduce(_union, (aligned(*group) for group in passed)) if passed else None
 
     def _resume(self, chosen: str, entry: ReplayRecord) -> tuple[Views, Compiled]:

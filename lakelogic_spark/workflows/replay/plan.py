@@ -21,11 +21,12 @@ from lakelogic_spark.compiler.plan import Compiled, RunConstants
 from lakelogic_spark.compiler.quarantine import QuarantineOwner, quarantine_view, stored_name
 from lakelogic_spark.compiler.relation import Catalog, Relation
 from lakelogic_spark.compiler.writes import keys
+from lakelogic_spark.compiler.writes.absent import flag_absent
 from lakelogic_spark.errors import SpecError
 from lakelogic_spark.spec.contract import Contract, Rule, Step
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.analysis import is_row_by_row, reads_other_rows
-from lakelogic_spark.sql.quoting import identifier
+from lakelogic_spark.sql.quoting import identifier, literal
 from lakelogic_spark.sql.scanning import code, embed
 from lakelogic_spark.sql.types import STRING, Columns, find, parse_type
 
@@ -33,6 +34,7 @@ ROW = "_lakelogic_replayed_row"
 """The id of the quarantined row that an output row came from."""
 
 _KEPT = hidden.PREFIX + "kept"
+_JSON_FILE = r"(?i)\.(nd)?jsonl?(\.\w+)?$"
 
 
 class NotReplayable(Exception):
@@ -106,14 +108,15 @@ def finish(contract: Contract, catalog: Catalog, rows: Relation, run: RunConstan
     # Without an order, picking by content could pick the older of two runs' rows.
     target = replace(contract.target, pick_one=contract.target.pick_one and bool(contract.target.sequence_by))
     planner = Planner(replace(contract, target=target), flow, run)
-    scope = planner.scope()
+    scope, lacks = planner.scope(), [name for name in rows.hidden if name == hidden.LACKS]
+    flow.plan.absent = tuple(rows.columns) if lacks else ()
     if target.is_keyed:
         keys.one_row_per_key(scope, already_unique=False)
     flow.count_and_split()
     flow.at("output", "the rows", None)
     source = f"substr({hidden.FILE}, instr({hidden.FILE}, '\\n') + 1)"
     parted = flow.rows.expressions({ROW: row_id(hidden.FILE)}) | {hidden.FILE: source}
-    flow.query(parted, f"FROM {flow.rows.sql}", carried=())
+    flow.query(parted, f"FROM {flow.rows.sql}", carried=lacks)
     output.project_output(scope, planner.effects)
     return _compiled(flow, contract, run)
 
@@ -164,6 +167,8 @@ class _Resumed(Planner):
         for step in remaining:
             self.apply(step)
         self.check_phase("post", created)
+        scope = replace(self.scope(), run=replace(self.run, omits_nulls=False))
+        flag_absent(scope, self.effects, self.filled, f"NOT {hidden.FILE} RLIKE {literal(_JSON_FILE)}")
         flow.count_and_split()
         return _compiled(flow, self.contract, self.run)
 
