@@ -11,6 +11,7 @@ from lakelogic_spark.delta.marks import (
     BatchId,
     Commit,
     idempotent_write_options,
+    ledger_mismatch,
     marked_commits,
     require_sound,
 )
@@ -64,9 +65,7 @@ class DeltaTarget(Target):
 
     def commit(self, write: Write) -> Receipt:
         receipt = self._save(write.rows, write)
-        written = receipt.commit.metrics.get("numOutputRows") if receipt.commit else None
-        if receipt.commit and not receipt.repeated and written is not None and int(written) != write.accepted:
-            reason = f"the target received {int(written):,} rows where the ledger has {write.accepted:,}"
+        if receipt.commit and not receipt.repeated and (reason := ledger_mismatch(receipt.commit)):
             revert(self.table, receipt.commit, reason)
         return receipt
 

@@ -1,6 +1,5 @@
 """The Delta targets that write by key, with a MERGE that is safe to repeat: merge and scd2."""
 
-from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -34,15 +33,11 @@ class _KeyedTarget(DeltaTarget):
             self.spec = replace(self.spec, properties={**self.spec.properties, SALT_CHECK: check})
         return warnings
 
-    def commit(self, write: Write) -> Receipt:
-        receipt = self._commit(write)
+    def _save(self, rows: DataFrame, write: Write) -> Receipt:
+        receipt = super()._save(rows, write)
         if self.full_refresh and not receipt.repeated and (check := salt_check(self.contract)):
             self.table.set_properties({SALT_CHECK: check})  # Not before the old hashes are gone.
         return receipt
-
-    @abstractmethod
-    def _commit(self, write: Write) -> Receipt:
-        """Write the rows by the target's strategy."""
 
     def _columns(self, rows: DataFrame) -> Columns:
         return columns_of(rows.drop(hidden.LACKS))
@@ -71,12 +66,12 @@ class _KeyedTarget(DeltaTarget):
 class MergeTarget(_KeyedTarget):
     """One row per key."""
 
-    def _commit(self, write: Write) -> Receipt:
+    def commit(self, write: Write) -> Receipt:
         deletes = self.spec.deletes
         if self.full_refresh and deletes and not deletes.flag:
             return self._save(write.rows.where(f"NOT {is_delete(deletes)}"), write)
         if self.full_refresh:
-            return DeltaTarget.commit(self, write)
+            return super().commit(write)
         self._add_columns()
         batch = write.views.add_input("batch", self.converted(write.rows, hidden.LACKS))
         statement = merge_statement(self.contract, self.table.sql, batch, write.mark.attempt)
@@ -86,7 +81,7 @@ class MergeTarget(_KeyedTarget):
 class Scd2Target(_KeyedTarget):
     """One row per version of a key."""
 
-    def _commit(self, write: Write) -> Receipt:
+    def commit(self, write: Write) -> Receipt:
         columns, batch = (
             self.evolution.columns,
             write.views.add_input("batch", self.converted(write.rows, hidden.LACKS)),

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lakelogic_spark import DataError, LakelogicError, SpecError, apply_contract, run_contract
+from lakelogic_spark.reports.html.pages import render
 from tests.helpers import contract_from, delta, failures, few_examples, frame, values, write, write_jsonl
 
 pytestmark = pytest.mark.usefixtures("interpreted")
@@ -204,5 +205,5 @@ def test_a_marker_is_found_nowhere(
             said = report = run(spark, folder, yaml.safe_dump(definition), source)
         except LakelogicError as error:
             said, report = error, error.report
-    assert "hush" not in f"{said}{report.to_json()}{report.to_html()}{caplog.text}{capfd.readouterr()}"
+    assert "hush" not in f"{said}{report.to_json()}{render(report)}{caplog.text}{capfd.readouterr()}"
     assert "hush" not in stored(spark, folder)

@@ -2,7 +2,8 @@
 
 import pytest
 
-from lakelogic_spark import apply_contract, replay_quarantine, run_contract
+from lakelogic_spark import apply_contract, run_contract
+from lakelogic_spark.workflows.replay.workflow import replay_contract
 from tests.helpers import contract_from, delta, failures, frame, ledger, values, write
 
 pytestmark = pytest.mark.usefixtures("interpreted")
@@ -102,7 +103,7 @@ def test_a_replayed_row_keeps_what_its_file_lacked(spark, tmp_path):
     load = loader(spark, tmp_path, MERGE + MODEL + rule)
     load({"a.csv": "id,a,b,ts\n1,x,y,1\n"})
     load({"a.csv": "id,a,ts\n1,long,2\n"})
-    replay_quarantine(contract_from(tmp_path, MERGE + MODEL), spark, target=tmp_path / "t")
+    replay_contract(contract_from(tmp_path, MERGE + MODEL), spark, target=tmp_path / "t")
     assert values(delta(spark, tmp_path / "t")) == [(1, "long", "y", "2")]
 
 
