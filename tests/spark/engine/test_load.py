@@ -1,13 +1,16 @@
 """The conformance test of `load`: whatever stops between two writes, or meets a rival, loses and doubles nothing."""
 
+import os
 import shutil
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from lakelogic_spark import RunError, load_migration, run_contract, run_migration
 from lakelogic_spark.delta.table import Table
+from lakelogic_spark.spark import staging
 from lakelogic_spark.targets.delta import DeltaTarget
 from lakelogic_spark.targets.keyed import MergeTarget
 from lakelogic_spark.workflows.replay.workflow import replay_contract
@@ -194,3 +197,35 @@ def test_a_retry_after_the_history_has_expired_changes_nothing(spark, tmp_path, 
         values(delta(spark, tmp_path / "t"), "id"),
         values(delta(spark, tmp_path / "t_quarantine"), "id"),
     ) == ([(1,)], [("x",)])
+
+
+@pytest.mark.parametrize("load", ["append", "incremental"])
+def test_a_commit_that_failed_its_ledger_check_is_never_taken_for_published(
+    spark, tmp_path, monkeypatch, load
+):
+    land(spark, tmp_path, "('1', '2024-01-01'), ('2', '2024-01-01')")
+    run, original = runner(spark, tmp_path, load, tmp_path), DeltaTarget.converted
+    with monkeypatch.context() as patches, pytest.raises(RunError, match="received 1 rows"):
+        patches.setattr(DeltaTarget, "converted", lambda *given: original(*given).where("id = 1"))
+        run("only")
+    with pytest.raises(RunError, match="(?s)version 0 .* is not sound.*Remove it"):
+        run("only")
+    shutil.rmtree(tmp_path / "t")
+    assert run("only").status == "succeeded"
+    assert values(delta(spark, tmp_path / "t"), "id") == [(1,), (2,)]
+
+
+def test_the_staging_of_a_long_run_is_left_alone(spark, tmp_path):
+    """Each folder is three days old by its name, and belongs to another batch."""
+    began = int(time.time()) - 3 * 24 * 3600
+
+    def staged(host, process, written):
+        file = write(tmp_path / f"t.lakelogic_staging_{'b' * 10}_{host}_{process}_{began}_abcdef/1/part", "x")
+        os.utime(file, (written, written))
+        return file
+
+    alive = [staged(staging._host(), os.getppid(), began), staged("remote", 1, time.time() - 3600)]
+    dead = staged("remote", 2, began)
+    source = write(tmp_path / "in.csv", "id\n1\n")
+    run_contract(contract_from(tmp_path, MODEL), spark, source=source, target=tmp_path / "t")
+    assert [file.exists() for file in (*alive, dead)] == [True, True, False]

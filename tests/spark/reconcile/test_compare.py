@@ -1,6 +1,7 @@
 """`compare` on small tables. Each action costs about a second, so one table holds many cases."""
 
 import json
+import struct
 
 import pytest
 from chispa import assert_df_equality
@@ -299,3 +300,9 @@ def test_a_null_that_moves_between_far_columns_of_a_wide_table(spark, hashes_dec
         for null in (3, 96)
     )
     assert compare(source, target, ["id"], sample=0).columns == {"v3": 1, "v96": 1}
+
+
+def test_a_float_beside_a_double_shows_how_it_differs(spark):
+    result = compare(rows(spark, "id, v", "(1, 2.7F)"), rows(spark, "id, v", "(1, 2.7D)"), ["id"])
+    (widened,) = struct.unpack("f", struct.pack("f", 2.7))
+    assert f'"{widened}" -> "2.7"' in str(result)
