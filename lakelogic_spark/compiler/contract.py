@@ -56,6 +56,7 @@ class Planner:
         self.rules = [rule for rule in contract.row_rules if not self.is_skipped(rule)]
         self.created: set[str] = set()
         self.filled: list[str] = []
+        self.drifted: dict[str, Field] = {}
         self.source_columns = flow.rows.columns
         self.problems: list[Problem] = []
         self.dataset_queries: list[DatasetQuery] = []
@@ -267,7 +268,7 @@ class Planner:
 
     def guard_masks(self) -> None:
         if self.flow.catalog.online and not self.run.are_fixtures:
-            require_masked_columns(self.contract, self.effects, self.flow.rows.columns, self.run)
+            self.drifted = require_masked_columns(self.contract, self.effects, self.flow.rows.columns, self.run)
         hashed = next((field for field in self.fields if field.masking == "hash"), None)
         if hashed and self.flow.catalog.online and self.run.salt == RunConstants().salt:
             message = f"'{hashed.name}' is hashed with no salt, so whoever guesses a value can confirm it"
@@ -345,7 +346,7 @@ class Planner:
             contract.lineage.system,
             contract.quarantine.reasons,
             masks,
-            self.effects.masks if masks else lambda group: {},
+            lambda group: {**self.drifted, **self.effects.masks(group)} if masks else {},
             {step.number: fingerprint(step) for step in contract.steps},
             self.source_columns,
             tuple(sorted(self.created)),

@@ -82,10 +82,10 @@ class Scd2Target(_KeyedTarget):
     """One row per version of a key."""
 
     def commit(self, write: Write) -> Receipt:
-        columns, batch = (
-            self.evolution.columns,
-            write.views.add_input("batch", self.converted(write.rows, hidden.LACKS)),
-        )
+        columns = self.evolution.columns
+        if self.snapshot.exists and not self._replaces_schema and not write.run.omits_nulls:
+            columns = self.table.columns() | columns  # A new version keeps what the batch lacks.
+        batch = write.views.add_input("batch", self.converted(write.rows, hidden.LACKS))
         timeline = self._timeline(columns, tuple(batch.columns), write.run)
         timeline = replace(timeline, has_flags=hidden.LACKS in batch.hidden)
         if self.full_refresh:

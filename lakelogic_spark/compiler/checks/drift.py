@@ -6,12 +6,18 @@ from lakelogic_spark.compiler.nested import keys_beside, nested_path
 from lakelogic_spark.compiler.output import unknown_columns
 from lakelogic_spark.compiler.plan import RunConstants
 from lakelogic_spark.errors import DataError
-from lakelogic_spark.spec.contract import Contract
+from lakelogic_spark.spec.contract import Contract, Field
 from lakelogic_spark.sql.types import STRING, Columns, find
 
 
-def require_masked_columns(contract: Contract, effects: Effects, columns: Columns, run: RunConstants) -> None:
-    """Stop a batch in which a masked field may have arrived under another name, where nothing masks it."""
+def require_masked_columns(
+    contract: Contract, effects: Effects, columns: Columns, run: RunConstants
+) -> dict[str, Field]:
+    """Stop a batch in which a masked field may have arrived under another name, where nothing masks it.
+
+    Such a column is only returned if the contract drops it, for the quarantine to mask.
+    """
+    dropped: dict[str, Field] = {}
     expected = {name.lower(): STRING for name in effects.source_columns()}
     used = {*expected, *(name.partition(".")[0] for name in expected), *map(str.lower, contract.target.key)}
     used = used.union(*(effect.reads | effect.drops for effect in effects.by_number.values()))
@@ -30,12 +36,15 @@ def require_masked_columns(contract: Contract, effects: Effects, columns: Column
             for other in others
             if not is_there or _letters(other) == _letters(key) or lacking - set(run.lacking.get(other, ()))
         ]
-        if suspects:
+        if not path and contract.unknown_fields == "drop":
+            dropped |= dict.fromkeys(suspects, field)
+        elif suspects:
             listed = ", ".join(f"'{other}'" for other in suspects[:10])
             hint = "Nothing was written. Rename that column with a step, drop it, or list it in the model."
             raise DataError(
                 f"the masked field '{field.name}' may have arrived unmasked, as {listed}", field.where, hint
             )
+    return dropped
 
 
 def _letters(name: str) -> str:

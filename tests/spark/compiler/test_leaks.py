@@ -76,7 +76,7 @@ def test_every_built_in_rule_takes_a_path(spark, tmp_path):
     assert [rule.passed for rule in report.dataset_rules] == [False, True]
     assert values(delta(spark, tmp_path / "t").selectExpr("c.n")) == [(1,), (2,)]
     failed = {id: set(rules) for id, *rules in failures(delta(spark, tmp_path / "t_quarantine"), "id")}
-    assert (failed["2"], failed["5"]) == ({"c.n_min"}, {"c_type"})
+    assert (failed["2"], failed["5"]) == ({"c.n_range"}, {"c_type"})
     assert failed["3"] == {"c.s_max_length", "listed", "lower", "small", "known"}
     assert "c.n_required" in failed["4"]
 
@@ -107,7 +107,7 @@ def test_an_unknown_column_that_is_dropped_is_no_gate(spark, tmp_path):
 def test_a_file_without_a_header_is_refused_without_its_values(spark, tmp_path, text):
     with pytest.raises(LakelogicError, match="has_header|skip_rows") as raised:
         run(spark, tmp_path, EMAIL, write(tmp_path / "in.csv", text))
-    assert "hush" not in f"{raised.value}{raised.value.report.to_json()}"
+    assert "hush" not in f"{raised.value}{raised.value.report.to_dict()}"
 
 
 def test_every_branch_of_a_union_is_masked(spark, tmp_path):
@@ -127,7 +127,7 @@ def test_a_dataset_rule_hides_a_masked_number(spark, tmp_path):
     """
     report = run(spark, tmp_path, text, write(tmp_path / "in.csv", "ssn\n987654321\n"))
     assert [(rule.value, rule.passed) for rule in report.dataset_rules] == [("***", False), (1, True)]
-    assert "987654321" not in f"{report}{report.to_json()}".replace(",", "")
+    assert "987654321" not in f"{report}{report.to_dict()}".replace(",", "")
 
 
 @pytest.mark.main_path
@@ -135,14 +135,14 @@ def test_a_merge_refuses_another_salt_until_a_full_refresh(spark, tmp_path, monk
     text = EMAIL + "primary_key: [email]\nmaterialization: {strategy: merge}"
     source = write(tmp_path / "in.csv", "id,email\n1,jo\n")
     monkeypatch.delenv("LAKELOGIC_PII_SALT", raising=False)
-    assert "hashed with no salt" in run(spark, tmp_path, text, source).to_json()
+    assert "hashed with no salt" in str(run(spark, tmp_path, text, source).to_dict())
 
     monkeypatch.setenv("LAKELOGIC_PII_SALT", "pepper#1")
     with pytest.raises(SpecError, match="(?s)another salt.*--full-refresh"):
         run(spark, tmp_path, text, source)
     assert values(delta(spark, tmp_path / "t")) == [(1, sha("jo"))]
 
-    assert "no salt" not in run(spark, tmp_path, text, source, full_refresh=True).to_json()
+    assert "no salt" not in str(run(spark, tmp_path, text, source, full_refresh=True).to_dict())
     run(spark, tmp_path, text, write(source, "id,email\n2,al\n"))
     assert values(delta(spark, tmp_path / "t")) == [(1, sha("pepper#1jo")), (2, sha("pepper#1al"))]
 
@@ -205,5 +205,5 @@ def test_a_marker_is_found_nowhere(
             said = report = run(spark, folder, yaml.safe_dump(definition), source)
         except LakelogicError as error:
             said, report = error, error.report
-    assert "hush" not in f"{said}{report.to_json()}{render(report)}{caplog.text}{capfd.readouterr()}"
+    assert "hush" not in f"{said}{report.to_dict()}{render(report)}{caplog.text}{capfd.readouterr()}"
     assert "hush" not in stored(spark, folder)
