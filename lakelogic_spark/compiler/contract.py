@@ -268,7 +268,9 @@ class Planner:
 
     def guard_masks(self) -> None:
         if self.flow.catalog.online and not self.run.are_fixtures:
-            self.drifted = require_masked_columns(self.contract, self.effects, self.flow.rows.columns, self.run)
+            self.drifted = require_masked_columns(
+                self.contract, self.effects, self.flow.rows.columns, self.run
+            )
         hashed = next((field for field in self.fields if field.masking == "hash"), None)
         if hashed and self.flow.catalog.online and self.run.salt == RunConstants().salt:
             message = f"'{hashed.name}' is hashed with no salt, so whoever guesses a value can confirm it"
