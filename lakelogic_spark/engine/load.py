@@ -5,7 +5,7 @@ The target's commit, which carries the batch's mark, is the one commit point. Wh
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, Protocol, TypeVar
 
 from pyspark.sql import DataFrame
@@ -105,7 +105,10 @@ def load(
         for batch in evaluation.batches:
             batch.verify()
         marked = cursor.annotate(mark(rows))
-        write = Write(evaluation.good, rows.accepted, marked, cursor.write_key, views, evaluation.run)
+        write = Write(evaluation.good, rows.accepted, marked, cursor.write_key, views, evaluation.run, failed)
+        write = replace(write, is_whole=any(batch.is_whole for batch in evaluation.batches[:1]))
+        with views.explain_errors("compare the batch with the target"):
+            report.warn(destination.target.check(write))
         try:
             with stage(destination.stages[1]), views.explain_errors("write the target"):
                 receipt = destination.target.commit(write)

@@ -29,6 +29,7 @@ class Batch:
     increment starts after `position` and `files`. `verify` raises if the input has changed since.
     `lacking` maps a column to the CSV, Parquet or ORC files that lack it while others have it. Looking
     into it may start Spark jobs. `is_blank` says that there was nothing to learn the columns from.
+    `is_whole` says that an increment holds the whole source, so a key that it lacks has been deleted there.
     """
 
     frame: DataFrame
@@ -43,6 +44,7 @@ class Batch:
     read_at: datetime.datetime = field(default_factory=now)
     lacking: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False, compare=False)
     is_blank: bool = False
+    is_whole: bool = False
 
 
 @dataclass(frozen=True)

@@ -81,6 +81,8 @@ class TableSource(Source):
         with wrap_spark_errors(f"find the new rows of {self.name}", where, hint):
             if by_version:
                 found = self._by_version(whole, before, appends=not contract.target.is_keyed)
+                if selection.deletes == "apply" and isinstance(found, Batch) and found.warnings:
+                    found = replace(whole, position=found.position, is_whole=True)
             else:
                 found = _by_watermark(contract, whole, before)
         return replace(found, position={**found.position, "way": way}) if isinstance(found, Batch) else found

@@ -110,6 +110,8 @@ class Selection:
     by_version: bool = False
     partition: Partition | None = None
     empty_behavior: str | None = None
+    changed_files: str | None = None
+    deletes: str = "warn"
 
 
 @dataclass(frozen=True)

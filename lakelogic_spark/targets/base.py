@@ -17,6 +17,8 @@ class Write:
     """The good `rows` of a batch, and how many the ledger has `accepted`.
 
     Of two writes with one `key`, at most one may be committed; an empty key stands for the batch's own.
+    `failed` are the batch's quarantined rows, in the quarantine's shape. `replaces` is a condition on the
+    target's columns: the stored rows that meet it give way to the batch. With `is_whole`, all do.
     """
 
     rows: DataFrame
@@ -25,6 +27,9 @@ class Write:
     key: str
     views: Views
     run: RunConstants
+    failed: DataFrame
+    replaces: str = ""
+    is_whole: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,10 @@ class Target(Protocol):
 
     def prepare(self, rows: DataFrame, inputs: Iterable[str] = ()) -> Sequence[Problem]:
         """Raise if `rows` could not be written, and return warnings. `inputs` are the files being read."""
+        return ()
+
+    def check(self, write: Write) -> Sequence[Problem]:
+        """The last gate, which may compare the batch with the stored rows: raise, or return warnings."""
         return ()
 
     def commit(self, write: Write) -> Receipt:

@@ -17,6 +17,9 @@ class DryRunTarget(Target):
     def prepare(self, rows: DataFrame, inputs: Iterable[str] = ()) -> Sequence[Problem]:
         return [problem for target in self.real for problem in target.prepare(rows, inputs)]
 
+    def check(self, write: Write) -> Sequence[Problem]:
+        return [problem for target in self.real for problem in target.check(write)]
+
     def commit(self, write: Write) -> Receipt:
         write.rows.write.format("noop").mode("overwrite").save()
         return Receipt()

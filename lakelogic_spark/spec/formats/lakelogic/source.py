@@ -44,6 +44,8 @@ def build_source(source: Settings, problems: list[Problem]) -> tuple[SourceSpec,
         strategy == "delta_version",
         _partition(partition, problems) if partition else None,
         source.get("empty_behavior"),
+        source.get("changed_files"),
+        source.get("deletes", "warn"),
     )
 
 
