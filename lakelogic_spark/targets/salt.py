@@ -29,10 +29,12 @@ def require_same_salt(table: Table, contract: Contract, rows: DataFrame, check: 
     keys = _hashed_keys(contract)
     ours, theirs = (frame.selectExpr(*map(identifier, keys)) for frame in (rows, table.read()))
     if ours.dropna().intersect(theirs).isEmpty():
+        is_full = contract.selection.load_mode == "full"
+        again = "empty the table and load all rows again" if is_full else "run with --full-refresh"
         raise SpecError(
             f"the key '{keys[0]}' of {table} was hashed with another salt, so no row would find its own",
             contract.target.key_at,
-            "Set LAKELOGIC_PII_SALT as it was. To change the salt, load all rows again with --full-refresh.",
+            f"Set LAKELOGIC_PII_SALT as it was. To change the salt, {again}.",
         )
 
 

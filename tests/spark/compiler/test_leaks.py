@@ -132,14 +132,17 @@ def test_a_dataset_rule_hides_a_masked_number(spark, tmp_path):
 
 @pytest.mark.main_path
 def test_a_merge_refuses_another_salt_until_a_full_refresh(spark, tmp_path, monkeypatch):
-    text = EMAIL + "primary_key: [email]\nmaterialization: {strategy: merge}"
+    full = EMAIL + "primary_key: [email]\nmaterialization: {strategy: merge}"
+    text = full + "\nsource: {load_mode: incremental}"
     source = write(tmp_path / "in.csv", "id,email\n1,jo\n")
     monkeypatch.delenv("LAKELOGIC_PII_SALT", raising=False)
     assert "hashed with no salt" in str(run(spark, tmp_path, text, source).to_dict())
 
     monkeypatch.setenv("LAKELOGIC_PII_SALT", "pepper#1")
+    with pytest.raises(SpecError, match="(?s)another salt.*empty the table"):
+        run(spark, tmp_path, full, source)
     with pytest.raises(SpecError, match="(?s)another salt.*--full-refresh"):
-        run(spark, tmp_path, text, source)
+        run(spark, tmp_path, text, write(tmp_path / "other.csv", "id,email\n3,jo\n"))
     assert values(delta(spark, tmp_path / "t")) == [(1, sha("jo"))]
 
     assert "no salt" not in str(run(spark, tmp_path, text, source, full_refresh=True).to_dict())
