@@ -15,6 +15,7 @@ from lakelogic_spark.errors import LakelogicError, SpecError, warning
 from lakelogic_spark.reports.model import now
 from lakelogic_spark.reports.run import RunReport
 from lakelogic_spark.spec.contract import Contract
+from lakelogic_spark.workflows.run.days import Day, day_range, in_project
 from lakelogic_spark.workflows.run.folder import Project
 
 if TYPE_CHECKING:
@@ -30,6 +31,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--select", **common.repeatable("NAME", about))
     parser.add_argument("--full-refresh", action="store_true", help="load an incremental source anew")
+    parser.add_argument("--reprocess-from", metavar="DATE", help="replace the target's rows from this day on")
+    parser.add_argument(
+        "--reprocess-to", metavar="DATE", help="replace them up to this day, which is included"
+    )
     about = "print the first rows of both tables"
     parser.add_argument("--show", type=int, nargs="?", const=20, default=0, metavar="ROWS", help=about)
     common.add_flags(parser, "--warehouse")
@@ -42,6 +47,7 @@ def execute(arguments: argparse.Namespace) -> int:
     with common.reporting(
         arguments, lambda error: RunReport(name, run_id=run_id, error=error, finished_at=now())
     ):
+        day_range(arguments.reprocess_from, arguments.reprocess_to, full_refresh=arguments.full_refresh)
         return _run_folder(path, run_id, arguments) if os.path.isdir(path) else _run_file(path, arguments)
 
 
@@ -52,8 +58,9 @@ def _run_file(path: str, arguments: argparse.Namespace) -> int:
     if contract.disabled_at:
         message = "this contract is disabled, and runs only because it was named"
         contract = replace(contract, warnings=(*contract.warnings, warning(message, contract.disabled_at)))
+    days = arguments.reprocess_from, arguments.reprocess_to
     with common.spark_for(arguments) as spark:
-        report = _run(contract, spark, arguments, arguments.run_id, dict(arguments.link), set())
+        report = _run(contract, spark, arguments, arguments.run_id, dict(arguments.link), set(), days)
         common.write_reports(report, arguments.report)
     return 0
 
@@ -65,11 +72,13 @@ def _run(
     run_id: str | None,
     links: Mapping[str, Any],
     shown: set[str],
+    days: tuple[Day, Day],
 ) -> RunReport:
     from lakelogic_spark.workflows.run.contract import run_contract
     from lakelogic_spark.workflows.run.preview import preview
 
     options = common.options(arguments, "source target quarantine dry_run full_refresh")
+    options["reprocess_from"], options["reprocess_to"] = days
     report = run_contract(contract, spark, links=links, run_id=run_id, **options)
     common.show(report, shown)
     if arguments.show > 0 and not arguments.dry_run:
@@ -90,8 +99,11 @@ def _run_folder(folder: str, run_id: str, arguments: argparse.Namespace) -> int:
         from lakelogic_spark.engine.inputs import own_links
 
         def run(contract: Contract) -> RunReport:
+            contract, first, last = in_project(contract, arguments.reprocess_from, arguments.reprocess_to)
             try:
-                return _run(contract, spark, arguments, run_id, own_links(contract, links), shown)
+                return _run(
+                    contract, spark, arguments, run_id, own_links(contract, links), shown, (first, last)
+                )
             except LakelogicError as error:
                 if error.report:
                     common.show(error.report, shown)

@@ -19,6 +19,7 @@ from lakelogic_spark.compiler.plan import Compiled, DatasetQuery, RunConstants
 from lakelogic_spark.compiler.quarantine import QuarantineOwner, quarantine_view
 from lakelogic_spark.compiler.relation import Catalog, Relation
 from lakelogic_spark.compiler.scope import Scope
+from lakelogic_spark.compiler.transforms.backfill import keep_days
 from lakelogic_spark.compiler.transforms.registry import TRANSFORMS
 from lakelogic_spark.compiler.writes import keys
 from lakelogic_spark.compiler.writes.absent import flag_absent
@@ -74,12 +75,16 @@ class Planner:
         for step in self.pre:
             self.apply(step)
         created = self.created = self.created_by_post_steps()
+        if (days := contract.selection.backfill) and self.is_known_early(days.column):
+            keep_days(self.scope(), days, "pre")
         self.check_phase("pre", created)
         flow.drop_rejected()
         self.measure("pre")
 
         for step in self.post:
             self.apply(step)
+        if days and not flow.plan.days:
+            keep_days(self.scope(), days, "post")
         self.check_phase("post", created)
         if contract.target.is_keyed:
             with self.collecting():
@@ -96,6 +101,15 @@ class Planner:
             raise SpecError(dict.fromkeys(self.problems))
         good, bad = flow.rows, quarantine_view(flow, self.quarantine_owner(), self.run)
         return Compiled(flow.plan, good, bad, self.run, tuple(self.dataset_queries))
+
+    def is_known_early(self, column: str) -> bool:
+        """Whether rows can be dropped by this column before the post steps, with the same result."""
+        sees_others = any(
+            effect.needs_batch or any(map(sees_other_rows, effect.expressions))
+            for effect in self.effects.of(self.post)
+        )
+        is_there = bool(find(column, self.flow.rows.columns))
+        return is_there and not sees_others and self.effects.untouched([column], self.post)
 
     def is_skipped(self, rule: Rule) -> bool:
         """Rules run before we add our columns, so one about those cannot be evaluated."""

@@ -52,6 +52,8 @@ class Plan:
     """The columns that `hidden.LACKS` can name."""
     operations: str | None = None
     """A view that counts the change records by their code."""
+    days: str | None = None
+    """In a backfill, a view that counts each `file`'s rows `inside` and `outside` its days."""
 
     @property
     def groups(self) -> list[CheckGroup]:

@@ -26,11 +26,12 @@ REPLAY_ID = "_lakelogic_replay_id"
 REPLAY_NOTE = "_lakelogic_replay_note"
 ROW_ID = "_lakelogic_row_id"
 RAW = "_lakelogic_raw"
+SOURCE = "_lakelogic_source"
 STATE = "quarantine_state"
 REPROCESSED = "quarantine_reprocessed"
 OWN_COLUMNS = (
     "_lakelogic_errors", "_lakelogic_categories", FAILED_RULES, "_lakelogic_phase", CHECK_GROUP, ROW_ID,
-    RUN_ID, CONTRACT, "_lakelogic_contract_name", "_lakelogic_source", "_lakelogic_processed_at",
+    RUN_ID, CONTRACT, "_lakelogic_contract_name", SOURCE, "_lakelogic_processed_at",
     "_lakelogic_domain", "_lakelogic_system", RAW, REPLAY, REPLAY_ID, REPLAY_NOTE, STATE, REPROCESSED,
 )  # fmt: skip
 
@@ -117,7 +118,7 @@ def quarantine_view(flow: Flow, owner: QuarantineOwner, run: RunConstants) -> Re
         RUN_ID: literal(run.run_id),
         CONTRACT: literal(owner.name),
         "_lakelogic_contract_name": literal(owner.title),
-        "_lakelogic_source": f"coalesce({hidden.FILE}, {literal(run.source)})",
+        SOURCE: f"coalesce({hidden.FILE}, {literal(run.source)})",
         "_lakelogic_processed_at": literal(run.time.replace(microsecond=0)),
         "_lakelogic_domain": f"CAST({literal(owner.domain)} AS STRING)",
         "_lakelogic_system": f"CAST({literal(owner.system)} AS STRING)",

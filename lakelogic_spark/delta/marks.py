@@ -12,6 +12,10 @@ from lakelogic_spark.errors import RunError, SpecError
 from lakelogic_spark.reports.model import Ledger
 
 MARK_FORMAT = 1
+_KEEP_ROWS = (
+    "OPTIMIZE", "REORG", "VACUUM", "SET TBLPROPERTIES", "UNSET TBLPROPERTIES", "ADD COLUMNS", "CHANGE COLUMN",
+    "ADD CONSTRAINT", "DROP CONSTRAINT", "CLUSTER BY", "UPGRADE",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,8 @@ class Mark:
     """Of an increment: the attempt that started its chain of batches."""
     afresh: bool | None = None
     """Whether it is a full refresh."""
+    partial: bool | None = None
+    """Whether it overwrites only some rows."""
     replay: bool | None = None
     released: bool | None = None
     """An empty commit that keeps an abandoned replay from committing."""
@@ -74,13 +80,24 @@ class Commit:
         return Commit(version, operation, parameters or {}, metrics or {}, mark, time)
 
 
+def changes_rows(commit: Commit) -> bool:
+    """False for upkeep, for changes of properties and columns, and for an append of nothing."""
+    facts = (commit.operation, commit.parameters.get("mode"), commit.metrics.get("numOutputRows"))
+    is_empty = facts in (("WRITE", "Append", "0"), ("CREATE TABLE", None, None))
+    return not is_empty and not commit.operation.startswith(_KEEP_ROWS)
+
+
 def ledger_mismatch(commit: Commit) -> str | None:
     """How an append or overwrite differs from the ledger in its own mark, if it does."""
     mark, written = commit.mark, commit.metrics.get("numOutputRows")
     accepted = mark and (mark.rows.accepted if mark.rows else mark.accepted)
-    if commit.operation == "MERGE" or written is None or accepted in (None, int(written)):
+    if commit.operation == "MERGE" or written is None:
         return None
-    return f"the target received {int(written):,} rows where the ledger has {accepted:,}"
+    # An overwrite of some rows counts the others that it had to copy.
+    received = int(written) - int(commit.metrics.get("numCopiedRows", 0))
+    if accepted in (None, received):
+        return None
+    return f"the target received {received:,} rows where the ledger has {accepted:,}"
 
 
 def require_sound(commit: Commit, table: str) -> None:
@@ -129,7 +146,7 @@ def commits_not_rolled_back(history: Sequence[Commit]) -> list[Commit]:
         if commit.version <= limit:
             kept.append(commit)
             if commit.operation == "RESTORE":
-                limit = _restored_version(commit, history)
+                limit = restored_version(commit, history)
     return kept
 
 
@@ -147,8 +164,13 @@ def idempotent_write_options(key: str, history: Sequence[Commit] = ()) -> dict[s
     return {"txnAppId": f"lakelogic/{restored}/{key}", "txnVersion": "0"}
 
 
-def _restored_version(restore: Commit, history: Sequence[Commit]) -> int:
-    if (version := restore.parameters.get("version")) not in (None, "null"):
-        return int(str(version))
+def is_restore_by_time(commit: Commit) -> bool:
+    return commit.operation == "RESTORE" and commit.parameters.get("version") in (None, "null")
+
+
+def restored_version(restore: Commit, history: Sequence[Commit]) -> int:
+    """Where `restores` could not tell the version, its time is taken to be in this session's zone."""
+    if not is_restore_by_time(restore):
+        return int(restore.parameters["version"])
     moment = restore.parameters.get("timestamp", "")
     return next((c.version for c in history if c.version < restore.version and c.time <= moment), -1)

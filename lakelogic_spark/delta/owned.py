@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from pyspark.sql import DataFrame
 
-from lakelogic_spark.delta.marks import BatchId, idempotent_write_options
+from lakelogic_spark.delta.marks import BatchId
 from lakelogic_spark.delta.table import FORMAT_VERSION, Table
 from lakelogic_spark.spark.tables import columns_of
 
@@ -39,13 +39,12 @@ class OwnedTable:
     def put(self, rows: DataFrame, batch_id: BatchId, condition: str) -> None:
         """Make `rows` the batch's only rows; `condition` selects those.
 
-        A first attempt only appends, which conflicts with no other run. Delta skips that append for a
-        batch that it has seen, and then the earlier rows are replaced.
+        A first attempt only appends, which conflicts with no other run.
         """
-        may_have_rows = self.exists() and not batch_id.is_new
-        self.append(rows, {**idempotent_write_options(batch_id.key), "userMetadata": batch_id.mark.to_json()})
-        if may_have_rows and not self.table.commit_of(batch_id):
+        if self.exists() and not batch_id.is_new and not self.table.read().where(condition).isEmpty():
             self.replace(rows, condition, batch_id.mark.to_json())
+        else:
+            self.append(rows, {"userMetadata": batch_id.mark.to_json()})
 
     def replace(self, rows: DataFrame, condition: str, mark: str = "") -> None:
         self.table.write(

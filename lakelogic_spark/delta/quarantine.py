@@ -4,11 +4,14 @@ from collections.abc import Iterable
 
 from pyspark.sql import DataFrame
 
-from lakelogic_spark.compiler.quarantine import CONTRACT, FORMAT, RUN_ID, STATE
+from lakelogic_spark.compiler.quarantine import CONTRACT, FORMAT, ROW_ID, RUN_ID, SOURCE, STATE
 from lakelogic_spark.delta.marks import BatchId
 from lakelogic_spark.delta.owned import OwnedTable
 from lakelogic_spark.delta.table import Table
+from lakelogic_spark.sql.hidden import PREFIX
 from lakelogic_spark.sql.quoting import literal, literals
+
+_MAX_RUNS = 100_000
 
 
 class Quarantine:
@@ -60,9 +63,38 @@ class Quarantine:
 
     def supersede_all_but(self, run_id: str) -> None:
         """After a fresh start, earlier rows stay as a record but are no longer to be replayed."""
+        self._supersede(f"{RUN_ID} != {literal(run_id)}")
+
+    def supersede_runs(self, run_ids: list[str]) -> None:
+        if run_ids:
+            self._supersede(self.of_runs(run_ids))
+
+    def supersede_files(self, paths: list[str], run_id: str) -> None:
+        """That run has loaded these files in place of their earlier versions."""
+        self._supersede(f"{RUN_ID} != {literal(run_id)} AND {SOURCE} IN ({literals(paths)})")
+
+    def supersede_rows(self, ids: str) -> None:
+        """`ids` is a view of row ids."""
+        self.table.execute(
+            f"MERGE INTO {self.table.sql} USING (SELECT DISTINCT {ROW_ID} AS {PREFIX}id FROM {ids}) "
+            f"ON {ROW_ID} = {PREFIX}id AND {self._active} WHEN MATCHED THEN UPDATE SET {STATE} = 'superseded'"
+        )
+
+    def active(self) -> DataFrame:
+        """The contract's rows that still need attention."""
+        return self.table.read().where(self._active)
+
+    def runs_with_active_rows(self, among: Iterable[str] | None = None) -> list[str]:
+        if not self.owned.exists():
+            return []
+        rows = self.active() if among is None else self.active().where(self.of_runs(among))
+        return [row[0] for row in rows.select(RUN_ID).distinct().limit(_MAX_RUNS).collect() if row[0]]
+
+    @property
+    def _active(self) -> str:
+        return f"{CONTRACT} = {literal(self.batch_id.name)} AND {STATE} = 'active'"
+
+    def _supersede(self, condition: str) -> None:
         if self.owned.exists():
-            earlier = (
-                f"{CONTRACT} = {literal(self.batch_id.name)} "
-                f"AND {RUN_ID} != {literal(run_id)} AND {STATE} = 'active'"
-            )
-            self.table.execute(f"UPDATE {self.table.sql} SET {STATE} = 'superseded' WHERE {earlier}")
+            chosen = f"{self._active} AND {condition}"
+            self.table.execute(f"UPDATE {self.table.sql} SET {STATE} = 'superseded' WHERE {chosen}")

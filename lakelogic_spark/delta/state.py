@@ -1,88 +1,69 @@
-"""The state table, which holds the cursor of an incremental contract.
+"""The cursor of an incremental contract, which a state table holds.
 
 A run first records what it is about to load. That record counts only once the target holds a commit
 marked with the same attempt, so the cursor and the data cannot part. A second record then confirms it,
 for when that commit has left the target's history.
 """
 
-import datetime
 import json
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
-
-from lakelogic_spark.delta.cursor import Cursor, Position
+from lakelogic_spark.delta.attempts import (
+    Attempt,
+    last_committed,
+    last_increment,
+    newest_forgotten,
+    transaction_version,
+)
+from lakelogic_spark.delta.cursor import Cursor, LoadedFile, Position
 from lakelogic_spark.delta.marks import Commit, Mark, marked_commits, require_sound
-from lakelogic_spark.delta.owned import OwnedTable
 from lakelogic_spark.delta.quarantine import Quarantine
+from lakelogic_spark.delta.state_table import StateTable
 from lakelogic_spark.delta.table import Snapshot, Table
-from lakelogic_spark.errors import RunError
 from lakelogic_spark.spark.files import File
 from lakelogic_spark.sql.quoting import literal
 
-FORMAT = 1
-_FILES = "ARRAY<STRUCT<path: STRING, size: BIGINT, modified: BIGINT>>"
-_RECENT = 2000
-START_AGAIN = "Run with --full-refresh to load everything again."
-
-
-@dataclass(frozen=True)
-class Attempt:
-    """One attempt at a batch. `sequence` restarts with each `epoch`; `version` is set once confirmed."""
-
-    attempt: str
-    run_id: str
-    epoch: str
-    sequence: int
-    position: Position
-    base_version: int
-    version: int | None = None
-
-
-def last_committed(
-    attempts: Sequence[Attempt],
-    history: Sequence[Commit],
-    contract: str,
-    target: str,
-    state: str,
-    *,
-    strict: bool,
-) -> Attempt | None:
-    """The newest of `attempts` that the target holds. With `strict`, raise where that cannot be known."""
-    marks = {mark.attempt: mark for _, mark in marked_commits(history)}
-    oldest = history[-1].version if history else 0
-    for record in attempts:
-        if record.attempt in marks or (record.version is not None and record.version < oldest):
-            return record
-        if strict and record.version is None and record.base_version + 1 < oldest:
-            message = f"the history of {target} no longer shows whether run {record.run_id} was committed"
-            raise RunError(message, hint=START_AGAIN)
-    if strict and any(mark.contract == contract and mark.epoch for mark in marks.values()):
-        message = f"{target} holds increments that {state} has no record of"
-        raise RunError(message, hint=f"Restore that table. Or: {START_AGAIN}")
-    return None
+_RECENT = 200
+_COMPACT_EVERY = 10
 
 
 class State(Cursor):
     """The cursor of an increment. Under a keyed strategy, two runs can both commit the same rows."""
 
     is_incremental = True
+    target: Snapshot
 
     def __init__(
         self, table: Table, target: Snapshot, quarantine: Quarantine, *, keyed: bool, full_refresh: bool
     ) -> None:
-        self.owned, self.spark = OwnedTable(table, "state", FORMAT), table.spark
         self.target, self.quarantine, self.batch_id = target, quarantine, quarantine.batch_id
+        self.name, self.rows = self.batch_id.name, StateTable(table, self.batch_id.name)
         self.keyed, self.full_refresh = keyed, full_refresh
 
     @cached_property
+    def commits(self) -> list[Commit]:
+        """The target's history, back to the last increment."""
+        return self.target.recent(lambda commits: bool(last_increment(commits, self.name)))
+
+    @cached_property
+    def records(self) -> list[Attempt]:
+        """The recent attempts, newest first, and the last committed one however many have failed since."""
+        commit, records = last_increment(self.commits, self.name), self.rows.attempts(_RECENT)
+        if len(records) < _RECENT:
+            return records
+        if commit and commit.mark:
+            older = self.rows.attempts(1, f"attempt = {literal(commit.mark.attempt)}")
+        else:
+            older = self.rows.attempts(1, f"version <= {newest_forgotten(self.commits)}")
+        return records + [record for record in older if record not in records]
+
+    @cached_property
     def last(self) -> Attempt | None:
-        names = self.batch_id.name, str(self.target.table), str(self.owned.table)
-        return last_committed(self.records, self.target.history, *names, strict=not self.full_refresh)
+        names = self.name, str(self.target.table), str(self.rows.table)
+        strict = not self.full_refresh
+        return last_committed(self.records, self.commits, *names, strict=strict, repeatable=self.keyed)
 
     @property
     def head(self) -> Attempt | None:
@@ -91,116 +72,148 @@ class State(Cursor):
 
     @property
     def position(self) -> Position | None:
-        return self.head.position if self.head else None
+        return (self.head.reached or self.head.position) if self.head else None
 
     @property
-    def write_key(self) -> str:
-        after = self.head.attempt if self.head else None
-        return "" if self.full_refresh else json.dumps([self.batch_id.name, "after", after])
+    def has_moved(self) -> bool:
+        return bool(self.head and self.head.target not in (None, self.target.table.identity))
+
+    @property
+    def transaction(self) -> Mapping[str, str]:
+        """One id serves all batches of a contract, as Delta keeps every id for ever."""
+        if self.full_refresh:
+            return {}
+        version = transaction_version(self.last, self.commits, self.name)
+        return {"txnAppId": f"lakelogic/increments/{json.dumps(self.name)}", "txnVersion": str(version)}
+
+    def first_version_of_run(self) -> int | None:
+        return min((record.base_version + 1 for record in self._of_run), default=None if self.last else 0)
+
+    def remembers_run(self) -> bool:
+        confirmed = [record.version for record in self._of_run if record.version is not None]
+        return bool(confirmed) and max(confirmed) <= newest_forgotten(self.target.history)
 
     @cached_property
-    def records(self) -> list[Attempt]:
-        return self._read()
+    def _of_run(self) -> list[Attempt]:
+        if self.batch_id.is_new or len(self.records) < _RECENT:
+            return [record for record in self.records if record.run_id == self.batch_id.run_id]
+        return self.rows.attempts(_RECENT, f"run_id = {literal(self.batch_id.run_id)}")
 
-    def unread(self, files: Sequence[File]) -> tuple[list[File], list[File]]:
-        if not self.head or not files:
-            return list(files), []
-        chain = self._own().where(f"epoch = {literal(self.head.epoch)} AND sequence <= {self.head.sequence}")
-        confirmed = chain.where(f"target_version IS NOT NULL OR attempt = {literal(self.head.attempt)}")
-        # After a RESTORE a sequence number is used again, and its latest use counts.
-        attempts = confirmed.groupBy("sequence").agg(F.max_by("attempt", "recorded_at").alias("attempt"))
-        seen = chain.join(attempts.select("attempt"), "attempt").selectExpr("inline(files)")
-        listed = self.spark.range(1).select(F.inline(_file_array(files)))
-        same = (listed["size"] == seen["size"]) & (listed["modified"] == seen["modified"])
-        joined = listed.join(seen, listed["path"] == seen["path"], "left")
-        verdicts = joined.groupBy(listed["path"]).agg(F.max(same).alias("same"))
-        pending = {row[0]: row[1] for row in verdicts.where("same IS NOT TRUE").collect()}
-        new = [file for file in files if pending.get(file.path, True) is None]
-        return new, [file for file in files if pending.get(file.path) is False]
+    def loaded(self, like: Sequence[File] | None = None) -> list[LoadedFile]:
+        return self.rows.loaded(self.head, like) if self.head else []
 
-    def begin(self, position: Position, files: Sequence[File]) -> None:
-        head, history, attempt = self.head, self.target.history, self.batch_id.attempt
+    def loaded_by_others(self, position: Position, files: Sequence[File]) -> list[str]:
+        if self.last or self.full_refresh or not self.target.exists:
+            return []
+        writers = {mark.contract for _, mark in marked_commits(self.commits)}
+        others = self.rows.others_with(position.get("way"), files)
+        return [name for name in others if name in writers or newest_forgotten(self.commits) >= 0]
+
+    def note(self, position: Position, files: Sequence[LoadedFile]) -> None:
+        """As part of the last batch, so that a RESTORE of that batch takes it back too."""
+        if self.head and (files or (position and position != self.position)):
+            here = self.target.table.identity
+            self.rows.append(replace(self.head, version=None, reached=position, target=here), files)
+            self.rows.compact()
+
+    def begin(self, position: Position, files: Sequence[LoadedFile]) -> None:
+        head, attempt, here = self.head, self.batch_id.attempt, self.target.table.identity
         epoch, sequence = (head.epoch, head.sequence + 1) if head else (attempt, 1)
-        base_version = history[0].version if history else -1
-        self.begun = Attempt(attempt, self.batch_id.run_id, epoch, sequence, position, base_version)
-        self._append(self.begun, files)
+        base_version = self.commits[0].version if self.commits else -1
+        self.begun = Attempt(
+            attempt, self.batch_id.run_id, epoch, sequence, position, base_version, target=here
+        )
+        self.files = files
+        self.rows.append(self.begun, files)
 
     def annotate(self, mark: Mark) -> Mark:
         return replace(mark, epoch=self.begun.epoch, afresh=self.full_refresh)
 
     def confirm(self, commit: Commit) -> None:
-        self._finish(self.begun, commit, self.records[: self.records.index(self.last) if self.last else None])
+        self._finish(self.begun, self.files, commit, self._since(self.last))
+        if self.begun.sequence % _COMPACT_EVERY == 0:
+            self.rows.compact()
+
+    def abandon(self) -> None:
+        """The bad rows of the batches that failed before are now there again, under this run's id."""
+        self.rows.append(replace(self.begun, is_abandoned=True))
+        self._retire(self.begun, self.files, [r for r in self._since(self.last) if r.is_abandoned])
+        self.rows.compact()
 
     def catch_up(self) -> None:
-        if (last := self.last) and last.version is None:
-            commit = next(
-                c for c, mark in marked_commits(self.target.history) if mark.attempt == last.attempt
-            )
+        last, commit = self.last, last_increment(self.commits, self.name)
+        if last and commit and last.version is None:
             if not self.keyed and not self.full_refresh:
                 require_sound(commit, str(self.target.table))
             earlier = self.records[self.records.index(last) + 1 :]
-            self._finish(
-                last, commit, [r for r in earlier if r.version is None and r.sequence == last.sequence]
-            )
+            rivals = [r for r in earlier if r.epoch == last.epoch and r.sequence >= last.sequence]
+            rivals += [r for r in earlier if r.epoch != last.epoch and last.sequence == 1]
+            self._finish(last, self.rows.files_of(last), commit, [r for r in rivals if self._is_out(r)])
+        if any(record.version is not None for record in self._since(last)):
+            self._confirm_again()
 
-    def _finish(self, record: Attempt, commit: Commit, unpublished: Sequence[Attempt]) -> None:
-        """Runs that failed or died left quarantined rows, which this batch has now evaluated again."""
-        repeated = [r.run_id for r in unpublished if r.run_id != record.run_id and self._covers(record, r)]
+    def _since(self, record: Attempt | None) -> list[Attempt]:
+        """The attempts that began after it."""
+        return self.records[: self.records.index(record) if record else None]
+
+    def _is_out(self, record: Attempt) -> bool:
+        """Whether it was never committed, or a RESTORE has undone it."""
+        if record.version is None:
+            return True
+        history = self.target.history
+        kept = {mark.attempt for _, mark in marked_commits(history)}
+        return record.version > newest_forgotten(history) and record.attempt not in kept
+
+    def _confirm_again(self) -> None:
+        """A RESTORE can bring back batches that an earlier one undid, whose numbers were used again."""
+        confirmed = [record for record in self.records if record.version is not None]
+        for position, record in enumerate(confirmed):
+            rivals = [
+                r for r in confirmed[:position] if (r.epoch, r.sequence) == (record.epoch, record.sequence)
+            ]
+            if rivals and not self._is_out(record) and all(map(self._is_out, rivals)):
+                self.rows.append(record)
+
+    def _finish(
+        self, record: Attempt, files: Sequence[LoadedFile], commit: Commit, undone: Sequence[Attempt]
+    ) -> None:
+        """Leave the quarantine with one active copy of each bad row, and confirm the batch."""
+        self._retire(record, files, undone)
         if self.keyed and commit.version > record.base_version + 1:
-            # Two MERGEs of the same rows can both commit; one set of quarantined rows is enough.
-            between = (
-                c for c in self.target.table.history(500) if record.base_version < c.version < commit.version
-            )
-            rivals = {other.mark.attempt for other in between if other.mark}
-            for rival in (r for r in self._read() if r.attempt in rivals and r.run_id != record.run_id):
-                if self._covers(rival, record):
-                    repeated = [record.run_id]
-                elif self._covers(record, rival):
-                    repeated.append(rival.run_id)
-        self.quarantine.delete_runs(repeated)
+            self._drop_one_of_two(record, commit)
         if commit.mark and commit.mark.afresh:
             self.quarantine.supersede_all_but(record.run_id)
-        self._append(replace(record, version=commit.version), [])
+        elif replaced := [path for file in files if file.replaces for path in file.paths]:
+            self.quarantine.supersede_files(replaced, record.run_id)
+        self.rows.append(replace(record, version=commit.version, reached=None))
 
-    def _covers(self, record: Attempt, other: Attempt) -> bool:
-        """Whether `record` read all that `other` did."""
+    def _retire(self, record: Attempt, files: Sequence[LoadedFile], undone: Sequence[Attempt]) -> None:
+        """Runs that failed, died or were undone left quarantined rows, which will be judged again or were."""
+        others = {r.run_id: r for r in reversed(undone) if r.run_id != record.run_id}
+        left = [others[run_id] for run_id in self.quarantine.runs_with_active_rows(others)] if others else []
+        repeated = [r for r in left if r.version is None and self._covers(record, files, r)]
+        self.quarantine.delete_runs([r.run_id for r in repeated])
+        # A MERGE that is neither confirmed nor abandoned may yet commit.
+        over = (r for r in left if r.is_abandoned or r.version is not None or not self.keyed)
+        self.quarantine.supersede_runs([r.run_id for r in over if r not in repeated])
+
+    def _drop_one_of_two(self, record: Attempt, commit: Commit) -> None:
+        """Two MERGEs of the same rows can both commit; one set of quarantined rows is enough."""
+        recent = self.target.table.history(min(500, self.target.table.version() - record.base_version))
+        rivals = {
+            c.mark.attempt for c in recent if c.mark and record.base_version < c.version < commit.version
+        }
+        repeated: list[str] = []
+        for rival in self.rows.attempts(_RECENT) if rivals else ():
+            if rival.attempt in rivals and rival.run_id != record.run_id:
+                if self._covers(rival, self.rows.files_of(rival), record):
+                    repeated = [record.run_id]
+                elif self._covers(record, self.rows.files_of(record), rival):
+                    repeated.append(rival.run_id)
+        self.quarantine.delete_runs(repeated)
+
+    def _covers(self, record: Attempt, files: Sequence[LoadedFile], other: Attempt) -> bool:
+        """Whether `record`, which read `files`, read all that `other` did."""
         if record.position:
             return bool(record.position["at"] >= other.position.get("at", "~"))
-        ours, theirs = (
-            self._own().where(f"attempt = {literal(r.attempt)}").selectExpr("explode(files.path)")
-            for r in (record, other)
-        )
-        return theirs.subtract(ours).isEmpty()
-
-    def _own(self) -> DataFrame:
-        return self.owned.table.read().where(f"contract = {literal(self.batch_id.name)}")
-
-    def _read(self) -> list[Attempt]:
-        """The recent attempts, newest first."""
-        if not self.owned.exists():
-            return []
-        grouped = self._own().groupBy("attempt", "run_id", "epoch", "sequence", "position", "base_version")
-        attempts = grouped.agg(F.max("target_version"), F.min("recorded_at").alias("at"))
-        rows = attempts.orderBy(F.desc("at")).limit(_RECENT).collect()
-        return [Attempt(row[0], row[1], row[2], row[3], json.loads(row[4]), row[5], row[6]) for row in rows]
-
-    def _append(self, record: Attempt, files: Sequence[File]) -> None:
-        values = {
-            "contract": F.lit(self.batch_id.name),
-            "run_id": F.lit(record.run_id),
-            "attempt": F.lit(record.attempt),
-            "epoch": F.lit(record.epoch),
-            "sequence": F.lit(record.sequence).cast("bigint"),
-            "position": F.lit(json.dumps(record.position, sort_keys=True)),
-            "files": _file_array(files),
-            "base_version": F.lit(record.base_version).cast("bigint"),
-            "target_version": F.lit(record.version).cast("bigint"),
-            "recorded_at": F.expr(literal(datetime.datetime.now(datetime.timezone.utc))),
-        }
-        self.owned.append(
-            self.spark.range(0, 1, 1, 1).select(*(value.alias(name) for name, value in values.items()))
-        )
-
-
-def _file_array(files: Sequence[File]) -> Any:
-    return F.from_json(F.lit(json.dumps([asdict(file) for file in files])), _FILES)
+        return {file.path for file in self.rows.files_of(other)} <= {file.path for file in files}

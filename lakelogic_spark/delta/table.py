@@ -1,18 +1,19 @@
 """A Delta table by path or by name: its rows, its history, and the writes to it."""
 
 import itertools
+import posixpath
 import re
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 
-from lakelogic_spark.delta.marks import BatchId, Commit
+from lakelogic_spark.delta.marks import BatchId, Commit, is_restore_by_time
+from lakelogic_spark.delta.restores import with_restored_versions
 from lakelogic_spark.errors import RunError
 from lakelogic_spark.spark.errors import SPARK_ERRORS, condition, summary, wrap_spark_errors
 from lakelogic_spark.spark.session import WAREHOUSE, missing_delta, setting
@@ -87,7 +88,17 @@ class Table(TableRef):
         """The newest commits first. Delta keeps 30 days of them unless the table says otherwise."""
         described = self.spark.sql(f"DESCRIBE HISTORY {self.sql}" + (f" LIMIT {limit}" if limit else ""))
         names = ("version", "operation", "operationParameters", "operationMetrics", "userMetadata")
-        return [Commit.logged(*row) for row in described.selectExpr(*names, "string(timestamp)").collect()]
+        commits = [Commit.logged(*row) for row in described.selectExpr(*names, "string(timestamp)").collect()]
+        return commits if limit else with_restored_versions(commits, self._content)
+
+    def file_names(self, version: int) -> set[str]:
+        return set(map(posixpath.basename, self.read(version).inputFiles()))
+
+    def _content(self, version: int) -> tuple[set[str], int] | None:
+        try:
+            return self.file_names(version), self.read(version).count()
+        except SPARK_ERRORS:
+            return None
 
     def commit_of(self, batch_id: BatchId) -> Commit | None:
         """This attempt's commit. Delta says nothing when it skips a write, so this is how we know."""
@@ -221,9 +232,31 @@ class Snapshot:
 
     def __init__(self, table: Table) -> None:
         self.table, self.exists = table, table.exists()
+        self._commits: list[Commit] = []
+        self._has_all = not self.exists
 
-    @cached_property
+    @property
     def history(self) -> list[Commit]:
+        if not self._has_all:
+            self._read(None)
+        return self._commits
+
+    def recent(self, is_enough: Callable[[list[Commit]], bool]) -> list[Commit]:
+        """The newest commits: as many as make `is_enough` true, or more."""
+        for limit in (5, 50, 500):
+            if len(self._commits) < limit and not self._has_all:
+                self._read(limit)
+            if any(map(is_restore_by_time, self._commits)):
+                break
+            if self._has_all or (self._commits and is_enough(self._commits)):
+                return self._commits
+        return self.history
+
+    def _read(self, limit: int | None) -> None:
         hint = "The target must be a Delta table."
         with wrap_spark_errors(f"read the history of {self.table}", self.table.location.where, hint):
-            return self.table.history() if self.exists else []
+            commits = self.table.history(limit)
+        is_resolved = not any(map(is_restore_by_time, commits))
+        self._has_all = limit is None or (len(commits) < limit and is_resolved)
+        seen = (self._commits or commits)[0].version
+        self._commits = [commit for commit in commits if commit.version <= seen] or self._commits

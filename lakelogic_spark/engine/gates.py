@@ -23,7 +23,10 @@ def contract_gates(
     if settings.max_ratio is not None and evaluated and rows.quarantined / evaluated > settings.max_ratio:
         message = f"{bad}, above quarantine.max_ratio {settings.max_ratio}"
         problems.append(Problem(message, settings.where, see))
-    if (overwrites or full_refresh) and rows.quarantined and not rows.accepted:
+    if selection.backfill and rows.quarantined and not rows.accepted:
+        message = f"every row of {selection.backfill} was quarantined, so the backfill would empty those days"
+        problems.append(Problem(message, contract.target.where, see))
+    elif (overwrites or full_refresh) and rows.quarantined and not rows.accepted:
         message = "every row was quarantined, so the overwrite would empty the target"
         problems.append(Problem(message, contract.target.where, see))
     places = {rule.name: rule.where for rule in contract.dataset_rules}
@@ -32,11 +35,14 @@ def contract_gates(
         if contract.fail_on_dataset_error and result.severity == "error":
             problems.append(Problem(message, places[result.name], "The target is untouched."))
         else:
-            yield warning(message, places[result.name])
+            fatal = "set quality.fail_pipeline_on_dataset_error: true"
+            fatal = fatal if result.severity == "error" else f"give it the severity error, and {fatal}"
+            hint = f"That does not keep the batch from being published. To stop such a batch, {fatal}."
+            yield warning(message, places[result.name], hint)
     if problems:
         raise DataError(problems)
     if not rows.read and selection.empty_behavior == "fail":
         raise MissingInput("the source has no rows, and empty_behavior is fail", selection.where)
-    if not rows.read and overwrites and not selection.empty_behavior:
+    if not rows.read and overwrites and not (selection.empty_behavior or selection.backfill):
         hint = "To keep it, set 'empty_behavior: skip'."
         yield warning("the source has no rows, so the overwrite empties the target", selection.where, hint)

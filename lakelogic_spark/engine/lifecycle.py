@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from lakelogic_spark.delta.time_travel import old_versions_allowed
 from lakelogic_spark.engine import events
 from lakelogic_spark.engine.events import Job, Listener
 from lakelogic_spark.errors import as_our_error, brief
@@ -28,7 +29,7 @@ def lifecycle(job: Job, doing: str, listeners: Sequence[Listener]) -> Iterator[J
             except Exception as error:
                 report.warn(as_our_error(error).problems)
 
-    with events.listening([dispatch]), quiet_query_logs():
+    with events.listening([dispatch]), quiet_query_logs(), old_versions_allowed(job.spark):
         events.emit(events.Started(job))
         try:
             with wrap_spark_errors(doing):

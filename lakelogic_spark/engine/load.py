@@ -4,7 +4,8 @@ The target's commit, which carries the batch's mark, is the one commit point. Wh
 (the cursor's record, the quarantine) is replaced by a retry; what is written after it is caught up on.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -15,9 +16,10 @@ from lakelogic_spark.delta.cursor import Cursor
 from lakelogic_spark.delta.marks import Mark
 from lakelogic_spark.engine.details import note_rows
 from lakelogic_spark.engine.events import Committed, Evaluated, Job, emit, stage
-from lakelogic_spark.errors import CommitConflict, Problem, RunError
+from lakelogic_spark.errors import CommitConflict, LakelogicError, Problem, RunError
 from lakelogic_spark.reports.model import Ledger, Results
 from lakelogic_spark.sources.base import Batch
+from lakelogic_spark.spark.errors import SPARK_ERRORS
 from lakelogic_spark.spark.views import Views
 from lakelogic_spark.targets.base import Receipt, Target, Write
 
@@ -53,6 +55,10 @@ class Rejects(Protocol[E]):
         """Take `write` back, since this attempt will not commit."""
         return
 
+    def abandon(self) -> None:
+        """This attempt will not commit, and what it wrote stays as the reason."""
+        return
+
 
 @dataclass(frozen=True)
 class Destination(Generic[E]):
@@ -67,9 +73,10 @@ class Destination(Generic[E]):
 def find_loaded(destination: Destination[Any]) -> Receipt | None:
     """Finish what an earlier run left undone after its commit, and return this batch's, if it has one."""
     destination.cursor.catch_up()
-    if (receipt := destination.target.find()) and receipt.is_latest:
+    since = destination.cursor.first_version_of_run()
+    if (receipt := None if since is None else destination.target.find(since)) and receipt.is_latest:
         destination.rejects.confirm()
-    return receipt
+    return receipt or (Receipt(repeated=True) if destination.cursor.remembers_run() else None)
 
 
 def load(
@@ -89,33 +96,36 @@ def load(
     evaluation.measure()
     for source in evaluation.batches[:1]:
         # Files are told apart by name. Of two reads of anything else, the later one covers the earlier.
-        cursor.begin(
-            {} if source.files else {**source.position, "at": source.read_at.isoformat()}, source.files
-        )
+        position = {} if source.files else {**source.position, "at": source.read_at.isoformat()}
+        cursor.begin(position, source.loaded)
     with stage(destination.stages[0]), views.explain_errors("write the quarantine"):
         results, failed = rejects.write(evaluation)
         report.record(results)
         note_rows(report._details, failed)
     emit(Evaluated(job, results))
-    for problem in gates(results):
-        report.warn([problem])
+    with _abandoning(destination):
+        for problem in gates(results):
+            report.warn([problem])
 
     receipt, rows = Receipt(), results.rows
     if commit_if(rows):
         for batch in evaluation.batches:
             batch.verify()
         marked = cursor.annotate(mark(rows))
-        write = Write(evaluation.good, rows.accepted, marked, cursor.write_key, views, evaluation.run, failed)
-        write = replace(write, is_whole=any(batch.is_whole for batch in evaluation.batches[:1]))
-        with views.explain_errors("compare the batch with the target"):
+        write = Write(
+            evaluation.good, rows.accepted, marked, cursor.transaction, views, evaluation.run, failed
+        )
+        for source in evaluation.batches[:1]:
+            write = replace(write, replaces=source.replaces, is_whole=source.is_whole)
+        with _abandoning(destination), views.explain_errors("compare the batch with the target"):
             report.warn(destination.target.check(write))
         try:
             with stage(destination.stages[1]), views.explain_errors("write the target"):
                 receipt = destination.target.commit(write)
         except CommitConflict:
-            if cursor.is_incremental:  # The next run has another id, so it would not replace these rows.
-                with views.explain_errors("write the quarantine"):
-                    rejects.undo()
+            # An increment's next run has another id, so it would not replace these rows.
+            with views.explain_errors("write the quarantine"):
+                rejects.undo() if cursor.is_incremental else rejects.abandon()
             raise
         if receipt.repeated:
             rejects.undo()
@@ -131,3 +141,15 @@ def load(
         cursor.confirm(receipt.commit)
     rejects.confirm()
     return receipt
+
+
+@contextmanager
+def _abandoning(destination: Destination[Any]) -> Iterator[None]:
+    """If a gate fails, say so in what was written. The next batch makes up for it if that fails too."""
+    try:
+        yield
+    except LakelogicError:
+        with suppress(*SPARK_ERRORS):
+            destination.cursor.abandon()
+            destination.rejects.abandon()
+        raise

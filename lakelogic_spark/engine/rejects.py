@@ -1,5 +1,6 @@
 """What a contract or a migration does with its bad rows."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,10 @@ from lakelogic_spark.delta.cursor import ReadOnlyCursor
 from lakelogic_spark.delta.quarantine import Quarantine
 from lakelogic_spark.engine.evaluate import Evaluation
 from lakelogic_spark.engine.load import Destination, Rejects
+from lakelogic_spark.engine.superseding import Superseder
+from lakelogic_spark.errors import Problem, warning
 from lakelogic_spark.reports.model import Results
+from lakelogic_spark.spark.errors import SPARK_ERRORS, summary
 from lakelogic_spark.targets.dry_run import DryRunTarget
 
 
@@ -45,6 +49,34 @@ class QuarantinedRejects(Rejects[Evaluation]):
 
     def undo(self) -> None:
         self.quarantine.undo()
+
+
+class ContractRejects(QuarantinedRejects):
+    """A contract's batch also supersedes the earlier rows that it has settled.
+
+    That comes after the commit, so a failure is only a warning, which `warn` takes.
+    """
+
+    def __init__(self, superseder: Superseder, warn: Callable[[Iterable[Problem]], None]) -> None:
+        super().__init__(superseder.quarantine)
+        self.superseder, self.warn, self.is_empty = superseder, warn, False
+
+    def write(self, evaluation: Evaluation) -> tuple[Results, DataFrame]:
+        self.superseder.before(evaluation)
+        results, failed = super().write(evaluation)
+        self.is_empty = not results.rows.read
+        return results, failed
+
+    def confirm(self) -> None:
+        try:
+            if not self.is_empty or self.superseder.contract.selection.deletes == "apply":
+                self.superseder.published()
+        except SPARK_ERRORS as error:
+            message = f"earlier rows of {self.quarantine.table} were left active: {summary(error)}"
+            self.warn([warning(message, hint="Run again with the same --run-id.")])
+
+    def abandon(self) -> None:
+        self.superseder.abandoned()
 
 
 def dry_run_of(destination: Destination[Any]) -> Destination[Any]:

@@ -54,6 +54,10 @@ class RunReport(Report):
                 (r.name, r.failed, "" if r.severity == "error" else f"{r.severity}, kept") for r in failed
             ]
             lines += ["Rows that failed a rule", *text_table(counts)]
-        if values := [(r.name, str(r.value), "passed" if r.passed else "FAILED") for r in self.dataset_rules]:
+        is_published = self.status == "succeeded" and not self.dry_run
+        failure = "FAILED, and the batch was published all the same" if is_published else "FAILED"
+        if values := [(r.name, str(r.value), "passed" if r.passed else failure) for r in self.dataset_rules]:
             lines += ["Dataset rules", *text_table(values, right=[1])]
+        if is_published and any(r.severity == "error" and not r.passed for r in self.dataset_rules):
+            lines.append("  To stop such a batch, set quality.fail_pipeline_on_dataset_error: true.")
         return scrub("\n".join(lines))

@@ -7,12 +7,13 @@ from typing import Protocol
 
 from pyspark.sql import DataFrame, SparkSession
 
-from lakelogic_spark.delta.cursor import Cursor, Position
+from lakelogic_spark.delta.cursor import Cursor, LoadedFile, Position
 from lakelogic_spark.errors import Problem, RunError
 from lakelogic_spark.reports.model import now
 from lakelogic_spark.spark.files import File
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.source import SourceSpec
+from lakelogic_spark.sql.quoting import Condition
 from lakelogic_spark.sql.types import DataType
 
 
@@ -30,6 +31,8 @@ class Batch:
     `lacking` maps a column to the CSV, Parquet or ORC files that lack it while others have it. Looking
     into it may start Spark jobs. `is_blank` says that there was nothing to learn the columns from.
     `is_whole` says that an increment holds the whole source, so a key that it lacks has been deleted there.
+    `loaded` is what the cursor notes of files, and `replaces` the stored rows that this batch stands in for.
+    In a backfill, `unread` is the part that the next increment would load.
     """
 
     frame: DataFrame
@@ -45,6 +48,20 @@ class Batch:
     lacking: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False, compare=False)
     is_blank: bool = False
     is_whole: bool = False
+    loaded: tuple[LoadedFile, ...] = ()
+    replaces: Condition | None = None
+    unread: "Unread | None" = None
+
+
+@dataclass(frozen=True)
+class Unread:
+    """What a source has had since the last increment: its `batch`, with the position and files after it.
+
+    The `harmless` files would not be appended by an increment, so they may be loaded in part.
+    """
+
+    batch: Batch
+    harmless: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -63,9 +80,11 @@ class Usage:
 
 @dataclass(frozen=True)
 class NothingNew:
-    """A source's answer when a run has no rows to read."""
+    """A source's answer when a run has no rows to read. The cursor notes the `position` and `loaded`."""
 
     warnings: tuple[Problem, ...] = ()
+    position: Position = field(default_factory=dict)
+    loaded: tuple[LoadedFile, ...] = ()
 
 
 class Source(Protocol):

@@ -21,15 +21,15 @@ class LocationSource(SpecSource):
 
     def select(self, contract: Contract, cursor: Cursor) -> Batch | NothingNew:
         try:
-            return self._found().select(contract, cursor)
+            return self._found(skips_unfinished=cursor.is_incremental).select(contract, cursor)
         except MissingInput as error:
             # A mistyped path must not pass for a quiet day, so only the contract's own word excuses it.
             if contract.selection.empty_behavior != "skip":
                 raise
             return NothingNew(tuple(replace(problem, severity="warning") for problem in error.problems))
 
-    def _found(self) -> Source:
-        listing = Listing.of(self.spark, self.spec)
+    def _found(self, *, skips_unfinished: bool = False) -> Source:
+        listing = replace(Listing.of(self.spark, self.spec), skips_unfinished=skips_unfinished)
         with wrap_spark_errors(f"read {listing.location}", listing.location.where, READ_HINT):
             if problems := check_options(self.spec.options, listing.format, lambda key: self.spec.where):
                 raise SpecError(problems)

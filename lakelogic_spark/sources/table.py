@@ -1,35 +1,27 @@
 """A table as a source: all of it, the rows above a watermark, or those added since a Delta version."""
 
-import posixpath
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
-from lakelogic_spark.compiler.casts.convert import from_text, sort_key
+from lakelogic_spark.delta.attempts import START_AGAIN
 from lakelogic_spark.delta.cursor import Cursor, Position
 from lakelogic_spark.delta.marks import Commit
-from lakelogic_spark.delta.state import START_AGAIN
 from lakelogic_spark.delta.table import Table
-from lakelogic_spark.errors import RunError, SpecError, suggest, warning
-from lakelogic_spark.sources.base import Batch, MissingInput, NothingNew, Source
+from lakelogic_spark.errors import Problem, RunError, SpecError, warning
+from lakelogic_spark.sources import versions
+from lakelogic_spark.sources.base import Batch, MissingInput, NothingNew, Source, Unread
 from lakelogic_spark.sources.files.columns import with_options
 from lakelogic_spark.sources.files.listing import Listing
+from lakelogic_spark.sources.versions import Span, VersionsLost
+from lakelogic_spark.sources.watermark import LINEAGE_TIME, by_watermark
 from lakelogic_spark.spark.errors import wrap_spark_errors
-from lakelogic_spark.spark.tables import columns_of
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.source import SourceSpec
 from lakelogic_spark.sql import hidden
-from lakelogic_spark.sql.quoting import identifier, literal
-from lakelogic_spark.sql.text import as_text, sortable
-from lakelogic_spark.sql.types import STRING, DataType, find
-
-_LINEAGE_TIME = "_lakelogic_processed_at"
-_KEEP_ROWS = (
-    "OPTIMIZE", "VACUUM", "SET TBLPROPERTIES", "UNSET TBLPROPERTIES", "ADD COLUMNS", "CLUSTER BY", "UPGRADE",
-)  # fmt: skip
-_SIGN = hidden.PREFIX + "sign"
+from lakelogic_spark.sql.types import DataType
 
 
 class TableSource(Source):
@@ -72,127 +64,161 @@ class TableSource(Source):
             selection.load_mode == "cdc" and not by_version and not selection.watermark_field
         ):
             return whole
-        way = f"{(selection.watermark_field or _LINEAGE_TIME).lower()} of {self.table.sql}"
-        way, before = f"versions of {self.table.detail()['id']}" if by_version else way, cursor.position
+        if selection.deletes == "apply" and whole.version is None:
+            message = f"{self.name} is not a Delta table, so its deletes cannot be seen"
+            raise SpecError(message, selection.where, "Load it in full, with snapshot_reconcile.")
+        with wrap_spark_errors(f"find the new rows of {self.name}", where):
+            way, before = self._way(contract, whole, cursor.position, by_version=by_version), cursor.position
+            before = None if before and before.get("unread") else before
+            if selection.backfill:
+                return self._backfill(contract, whole, before, way, by_version=by_version)
+            found = (self._by_version if by_version else self._by_watermark)(contract, whole, before)
+        return replace(found, position={**found.position, **way} if found.position else {})
+
+    def _way(
+        self, contract: Contract, whole: Batch, before: Position | None, *, by_version: bool
+    ) -> Position:
+        """What identifies the table and how it is followed. A Delta table keeps its id when it moves."""
+        table = self.table.detail()["id"] if whole.version is not None else None
+        column = (contract.selection.watermark_field or LINEAGE_TIME).lower()
+        way = f"versions of {table}" if by_version else f"{column} of {self.table.sql}"
         if before is not None and before.get("way") != way:
-            message = f"{self.name} is not the table, or the watermark, that the earlier runs followed"
-            raise RunError(message, where, START_AGAIN)
-        hint = f"If VACUUM has removed its old versions: {START_AGAIN}"
-        with wrap_spark_errors(f"find the new rows of {self.name}", where, hint):
-            if by_version:
-                found = self._by_version(whole, before, appends=not contract.target.is_keyed)
-                if selection.deletes == "apply" and isinstance(found, Batch) and found.warnings:
-                    found = replace(whole, position=found.position, is_whole=True)
-            else:
-                found = _by_watermark(contract, whole, before)
-        return replace(found, position={**found.position, "way": way}) if isinstance(found, Batch) else found
+            has_moved = table and before.get("table") == table and not by_version
+            if not has_moved or not before["way"].startswith(f"{column} of "):
+                message = f"{self.name} is not the table, or the watermark, that the earlier runs followed"
+                raise RunError(message, self.spec.where, START_AGAIN)
+        return {"way": way, "table": table, "deletes": contract.selection.deletes}
 
     def _with_rows(self, batch: Batch) -> Batch:
         frame = batch.frame.selectExpr("*", f"CAST(NULL AS STRING) AS {hidden.FILE}")
         return with_options(replace(batch, frame=frame), self.listing, self.spec, self.expected)
 
-    def _by_version(self, whole: Batch, before: Position | None, *, appends: bool) -> Batch | NothingNew:
-        """The rows that are in the table now and were not at the last run."""
-        table, version, where = self.table, whole.version or 0, self.spec.where
-        whole = replace(whole, position={"version": version})
-        if before is None:
+    def _by_watermark(self, contract: Contract, whole: Batch, before: Position | None) -> Batch | NothingNew:
+        selection, found = contract.selection, by_watermark(contract, whole, before)
+        if whole.version is None:
+            return found
+        # Only our own stamp is renewed on rows that have not changed.
+        is_stamp = (selection.watermark_field or LINEAGE_TIME).lower().startswith("_lakelogic_")
+        may_double = is_stamp and not contract.target.is_keyed and selection.deletes != "ignore"
+        span = Span(self.table, (before or {}).get("version", whole.version), whole.version)
+        if before and selection.deletes == "apply" and _may_have_lost_rows(span, before):
+            found = replace(whole, position=by_watermark(contract, whole, None).position, is_whole=True)
+        elif may_double and isinstance(found, Batch):
+            for commit in (commit for commit in span.rewrites if not versions.only_deletes(commit)):
+                raise self._would_double(commit)
+        return (
+            replace(found, position={**found.position, "version": whole.version}) if found.position else found
+        )
+
+    def _by_version(self, contract: Contract, whole: Batch, before: Position | None) -> Batch | NothingNew:
+        """The rows that are in the table now and were not at the last run.
+
+        The position's `removed` says that the target may hold rows which the table has lost.
+        """
+        policy, is_keyed = contract.selection.deletes, contract.target.is_keyed
+        position = {"version": whole.version, "removed": bool(before and before.get("removed", True))}
+        whole = replace(whole, position=position)
+        if not before:
             return whole
-        last = before["version"]
-        history = table.history(table.version() - last) if version > last else []
-        commits = [commit for commit in history if last < commit.version <= version]
-        changes, complete = list(filter(_changes_rows, commits)), len(commits) == version - last
-        if complete and not changes:
-            return NothingNew()
-        current, warnings = table.read(version), []
-        overwritten = any(commit.parameters.get("mode") == "Overwrite" for commit in changes)
-        if appends and overwritten and any(name.startswith("_lakelogic_") for name in current.columns):
-            message = f"{self.name} was overwritten with fresh lineage, so every row would be appended again"
-            raise RunError(message, where, START_AGAIN)
-        whole = replace(whole, detected=whole.detected | {"after_version": last})
-        if complete and all(
-            c.parameters.get("mode", c.parameters.get("outputMode")) == "Append" for c in commits
-        ):
-            now_files, old_files = (
-                set(map(posixpath.basename, rows.inputFiles())) for rows in (current, table.read(last))
+        span = Span(self.table, before["version"], whole.version or 0)
+        if policy == "apply" and _may_have_lost_rows(span, before):
+            return replace(whole, is_whole=True)
+        if span.is_complete and not span.changes:
+            return NothingNew(position=position if span.commits else {})
+        whole = replace(whole, detected=whole.detected | {"after_version": span.last})
+        try:
+            return self._gained(
+                span, whole, must_not_double=not is_keyed and policy != "ignore", policy=policy
             )
-            added = current.where(F.col("_metadata.file_name").isin(sorted(now_files - old_files)))
-            return self._with_rows(replace(whole, frame=added))
-        enabled_since = not any("enableChangeDataFeed" in str(c.parameters) for c in commits)
-        if complete and enabled_since and table.properties().get("delta.enableChangeDataFeed") == "true":
-            sign = F.expr("IF(_change_type IN ('insert', 'update_postimage'), 1, -1)")
-            signed = table.changes(last + 1, version).withColumn(_SIGN, sign)
-        else:
-            earlier = table.read(last).withColumn(_SIGN, F.lit(-1))
-            signed = current.withColumn(_SIGN, F.lit(1)).unionByName(earlier, allowMissingColumns=True)
+        except VersionsLost as reason:
+            message = f"the new rows of {self.name} can no longer be told from the old: {reason}"
+            if is_keyed:
+                said = warning(f"{message}. All rows were compared with the target", self.spec.where)
+                return replace(whole, warnings=(said, *self._removal_warning(span, policy)))
+            hint = (
+                f"VACUUM has removed their files, or the log has expired. {START_AGAIN} "
+                "To prevent it, keep old versions for longer than the pauses between two runs."
+            )
+            raise RunError(message, self.spec.where, hint) from reason
+
+    def _gained(self, span: Span, whole: Batch, *, must_not_double: bool, policy: str) -> Batch | NothingNew:
+        had_lost_rows = whole.position["removed"]
+        position = {**whole.position, "removed": had_lost_rows or bool(span.rewrites)}
+        whole = replace(whole, position=position, warnings=self._removal_warning(span, policy))
+        only_deletes = span.is_complete and all(map(versions.only_deletes, span.rewrites))
+        if only_deletes and span.rewrites == span.changes:
+            return NothingNew(whole.warnings, position)
+        if span.is_complete and not span.rewrites:
+            with suppress(VersionsLost):
+                return self._with_rows(replace(whole, frame=span.appended()))
+        try:
+            net = span.net_changes()
+        except VersionsLost:
+            if only_deletes and span.changes[: len(span.rewrites)] == span.rewrites:
+                return self._with_rows(replace(whole, frame=span.appended()))
+            raise
+        if must_not_double and not only_deletes:
+            self._require_no_doubles(span, net, had_lost_rows=had_lost_rows)
+        if not span.has_change_feed:
             message = f"{self.name} had other commits than appends, so two whole versions were compared"
             hint = "Set its property delta.enableChangeDataFeed to true, and only the changes are read."
-            warnings.append(warning(message, where, hint))
-        if overwritten or any(map(_deletes_rows, changes)):
-            message = f"rows were removed from {self.name}; an increment does not pass that on"
-            warnings.append(warning(message, where, START_AGAIN))
-        return self._with_rows(
-            replace(whole, frame=_net_additions(signed, current), pinned=False, warnings=tuple(warnings))
+            whole = replace(whole, warnings=(warning(message, self.spec.where, hint), *whole.warnings))
+        return self._with_rows(replace(whole, frame=versions.additions(net), pinned=False))
+
+    def _require_no_doubles(self, span: Span, net: DataFrame, *, had_lost_rows: bool) -> None:
+        """An append cannot take a row back, so it must not get a second version of one, or the same again."""
+        signs = net.selectExpr(f"min({versions.SIGN}) < 0", f"max({versions.SIGN}) > 0").collect()[0]
+        lost, gained = map(bool, signs)
+        for commit in span.rewrites if span.is_complete else [None]:
+            is_restore = bool(commit and commit.operation == "RESTORE")
+            if commit and versions.only_deletes(commit):
+                continue
+            will_refill = is_restore or bool(commit and versions.empties(commit))
+            if (lost and (gained or will_refill)) or (is_restore and gained and had_lost_rows):
+                raise self._would_double(commit)
+
+    def _would_double(self, commit: Commit | None) -> RunError:
+        cause = f" by {commit.operation} in version {commit.version}" if commit else ""
+        overwritten = "was overwritten" if commit and versions.overwrites(commit) else "had rows replaced"
+        return RunError(
+            f"{self.name} {overwritten}{cause}, and an append would hold rows twice",
+            self.spec.where,
+            f"Nothing was written. {START_AGAIN} To follow such changes, use merge with "
+            "'source.deletes: apply'. To append every new version of a row, set 'source.deletes: ignore'.",
         )
 
+    def _removal_warning(self, span: Span, policy: str) -> tuple[Problem, ...]:
+        if policy == "ignore" or all(map(versions.updates, span.rewrites)):
+            return ()
+        message = f"rows were removed from {self.name}; an increment does not pass that on"
+        hint = f"With merge or scd2, 'source.deletes: apply' does. Or: {START_AGAIN}"
+        return (warning(message, self.spec.where, hint),)
 
-def _changes_rows(commit: Commit) -> bool:
-    facts = (commit.operation, commit.parameters.get("mode"), commit.metrics.get("numOutputRows"))
-    return not commit.operation.startswith(_KEEP_ROWS) and facts != ("WRITE", "Append", "0")
-
-
-def _deletes_rows(commit: Commit) -> bool:
-    return commit.operation in ("DELETE", "RESTORE") or int(commit.metrics.get("numTargetRowsDeleted", 0)) > 0
-
-
-def _by_watermark(contract: Contract, whole: Batch, before: Position | None) -> Batch | NothingNew:
-    spec, columns = contract.selection, columns_of(whole.frame)
-    wanted = spec.watermark_field or _LINEAGE_TIME
-    name = find(wanted, columns)
-    if name is None:
-        hint = f"Set watermark_field. {suggest(wanted, [c for c in columns if not hidden.is_hidden(c)])}"
-        raise SpecError(f"the source has no watermark column '{wanted}'", spec.where, hint)
-    declared = contract.field(name)
-    if declared and declared.masking:
-        message = f"the watermark '{name}' is masked"
-        raise SpecError(message, declared.where, "Use a column that may be stored as it is.")
-    kind = declared.type if declared and columns[name] == STRING else columns[name]
-    value = sort_key(identifier(name), columns[name], declared)
-
-    def stored(text: str) -> str:
-        return from_text(literal(text), kind).value
-
-    old = (
-        f"{value} <= {stored(before['watermark'])}" if before and before["watermark"] is not None else "FALSE"
-    )
-    counts = f"count({value})", f"count_if({old})", f"count_if({value} IS NULL)"
-    figures = whole.frame.selectExpr(as_text(f"max({value})", kind, utc=False), *counts)
-    highest, counted, passed, blank = figures.collect()[0]
-    notes = []
-    if before and (late := passed + blank - before["rows"]) > 0:
-        message = (
-            f"rows whose '{name}' is NULL or not above the watermark arrived, and are not read: {late:,}"
-        )
-        notes.append(
-            warning(message, spec.where, f"Use 'watermark_strategy: delta_version'. Or: {START_AGAIN}")
-        )
-    if before and counted == passed:
-        return NothingNew(tuple(notes))
-    upto = f"{value} <= {stored(highest)}" if highest is not None else "FALSE"
-    rows = whole.frame.where(f"NOT ({old}) AND {upto}" if before else f"{upto} OR {value} IS NULL")
-    position = {"watermark": highest, "rows": counted - passed + (before["rows"] if before else blank)}
-    detected = whole.detected | {"watermark": highest}
-    return replace(whole, frame=rows, detected=detected, position=position, warnings=tuple(notes))
+    def _backfill(
+        self, contract: Contract, whole: Batch, before: Position | None, way: Position, *, by_version: bool
+    ) -> Batch:
+        """All rows, of which those gained or lost since the last increment are `unread`."""
+        unread: Batch | NothingNew = NothingNew()
+        if not by_version:
+            unread = by_watermark(contract, whole, before)
+        elif not before:
+            unread = replace(whole, position={"removed": False})
+        elif (
+            span := Span(self.table, before["version"], whole.version or 0)
+        ).changes or not span.is_complete:
+            try:
+                rows = span.net_changes().drop(versions.SIGN)
+            except VersionsLost as reason:
+                message = f"the new rows of {self.name} can no longer be told from the old: {reason}"
+                raise RunError(message, self.spec.where, START_AGAIN) from reason
+            unread = self._with_rows(replace(whole, frame=rows, position=before))
+        stays = replace(whole, position=before or {**way, "unread": True})
+        if isinstance(unread, NothingNew):
+            return stays
+        version = {} if whole.version is None else {"version": whole.version}
+        return replace(stays, unread=Unread(replace(unread, position={**unread.position, **version, **way})))
 
 
-def _net_additions(signed: DataFrame, like: DataFrame) -> DataFrame:
-    """Each row as often as it was added more than removed."""
-    columns = columns_of(like)
-    groups = [
-        F.expr(sortable(identifier(name), kind)).alias(f"{hidden.PREFIX}{n}")
-        for n, (name, kind) in enumerate(columns.items())
-    ]
-    totals = signed.groupBy(*groups).agg(
-        *(F.first(identifier(name)).alias(name) for name in columns), F.sum(_SIGN).alias(_SIGN)
-    )
-    copies = totals.where(f"{_SIGN} > 0").withColumn(_SIGN, F.explode(F.sequence(F.lit(1), F.col(_SIGN))))
-    return copies.select(*map(identifier, columns))
+def _may_have_lost_rows(span: Span, before: Position) -> bool:
+    """Since the last run, or before it while deletes were not passed on."""
+    return before.get("deletes") != "apply" or not span.is_complete or bool(span.rewrites)

@@ -76,8 +76,9 @@ class Rule:
 class Contract:
     """What `load_contract` returns. Only `name`, `version` and `warnings` are public.
 
-    `name` is the file's name without its extension; with a run id it identifies a batch. The `*_at`
-    fields place messages. `other_settings` has what `diff` compares as written, by dotted path.
+    `name` is its `identity`, else the file's name without its extension; with a run id it identifies a
+    batch. The `*_at` fields place messages.
+    `other_settings` has what `diff` compares as written, by dotted path.
     `disabled_at` is the place of the `enabled: false` that leaves it out of a folder's run.
     """
 
@@ -104,6 +105,8 @@ class Contract:
     lineage: Lineage = Lineage()
     run_log: Location | None = None
     state: Location | None = None
+    reprocess_column: str | None = None
+    identity_at: FilePosition | None = None
     disabled_at: FilePosition | None = None
     links_at: FilePosition | None = None
     model_at: FilePosition | None = None

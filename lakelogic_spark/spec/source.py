@@ -101,8 +101,20 @@ class Partition:
 
 
 @dataclass(frozen=True)
+class Backfill:
+    """The days that a run replaces, both included, by a `column` of the target."""
+
+    column: str
+    first: datetime.date
+    last: datetime.date
+
+    def __str__(self) -> str:
+        return f"'{self.column}' from {self.first} to {self.last}"
+
+
+@dataclass(frozen=True)
 class Selection:
-    """Which of its source's rows a contract's run reads."""
+    """Which of its source's rows a contract's run reads. Only the run itself sets a `backfill`."""
 
     where: FilePosition | None = None
     load_mode: str = "full"
@@ -112,6 +124,7 @@ class Selection:
     empty_behavior: str | None = None
     changed_files: str | None = None
     deletes: str = "warn"
+    backfill: Backfill | None = None
 
 
 @dataclass(frozen=True)

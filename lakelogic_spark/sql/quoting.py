@@ -3,8 +3,11 @@
 import datetime
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
+
+Condition = Callable[[str], str]
+"""A condition on a table's columns, given what goes before their names: an alias with its dot, or nothing."""
 
 _ESCAPES = {"\\": "\\\\", "'": "\\'", "$": "\\u0024", "\n": "\\n", "\r": "\\r", "\t": "\\t", "\0": "\\u0000"}
 

@@ -10,25 +10,26 @@ from lakelogic_spark.compiler.plan import RunConstants
 from lakelogic_spark.delta.marks import Commit, Mark
 from lakelogic_spark.errors import Problem
 from lakelogic_spark.spark.views import Views
+from lakelogic_spark.sql.quoting import Condition
 
 
 @dataclass(frozen=True)
 class Write:
     """The good `rows` of a batch, and how many the ledger has `accepted`.
 
-    Of two writes with one `key`, at most one may be committed; an empty key stands for the batch's own.
-    `failed` are the batch's quarantined rows, in the quarantine's shape. `replaces` is a condition on the
-    target's columns: the stored rows that meet it give way to the batch. With `is_whole`, all do.
+    Of two writes with one `transaction`, at most one may be committed; by default it is the batch's own.
+    `failed` are the batch's quarantined rows, in the quarantine's shape. The stored rows that meet
+    `replaces` give way to the batch. With `is_whole`, all do.
     """
 
     rows: DataFrame
     accepted: int
     mark: Mark
-    key: str
+    transaction: Mapping[str, str]
     views: Views
     run: RunConstants
     failed: DataFrame
-    replaces: str = ""
+    replaces: Condition | None = None
     is_whole: bool = False
 
 
@@ -48,8 +49,8 @@ class Receipt:
 class Target(Protocol):
     """Where good rows go. `engine.load` calls `commit`; nothing else may."""
 
-    def find(self) -> Receipt | None:
-        """Return the commit of an earlier attempt at this batch, if there is one."""
+    def find(self, since: int = 0) -> Receipt | None:
+        """Return the commit of an earlier attempt at this batch, if any. It is not older than `since`."""
         return None
 
     def prepare(self, rows: DataFrame, inputs: Iterable[str] = ()) -> Sequence[Problem]:

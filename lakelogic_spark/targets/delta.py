@@ -1,6 +1,7 @@
 """A Delta table as a target, for append and overwrite. `keyed` adds merge and scd2."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NoReturn
 
@@ -36,12 +37,15 @@ class DeltaTarget(Target):
         self._replaces_schema = full_refresh or spec.strategy == spec.evolution == "overwrite"
         self._was_empty = False
 
-    def find(self) -> Receipt | None:
-        if self.batch_id.is_new or not (commit := self.batch_id.published_in(self.snapshot.history)):
+    def find(self, since: int = 0) -> Receipt | None:
+        if self.batch_id.is_new:
+            return None
+        history = self.snapshot.recent(lambda c: c[-1].version <= since) if since else self.snapshot.history
+        if not (commit := self.batch_id.published_in(history)):
             return None
         if not self.spec.is_keyed:
             require_sound(commit, str(self.table))
-        return Receipt(commit, repeated=True, is_latest=commit is marked_commits(self.snapshot.history)[0][0])
+        return Receipt(commit, repeated=True, is_latest=commit is marked_commits(history)[0][0])
 
     def prepare(self, rows: DataFrame, inputs: Iterable[str] = ()) -> Sequence[Problem]:
         spec, columns = self.spec, self._columns(rows)
@@ -79,14 +83,18 @@ class DeltaTarget(Target):
         needs_ddl = spec.cluster_by or spec.properties or needs_column_mapping(self.evolution.columns)
         if exists or needs_ddl or not self.table.path:
             self._create_or_alter()
-        history = [] if self.batch_id.is_new and not write.key else self.snapshot.history
+        history = [] if self.batch_id.is_new or write.transaction else self.snapshot.history
         options = {
-            **idempotent_write_options(write.key or self.batch_id.key, history),
+            **(write.transaction or idempotent_write_options(self.batch_id.key, history)),
             "userMetadata": write.mark.to_json(),
             "overwriteSchema" if self._replaces_schema else "mergeSchema": "true",
             "partitionOverwriteMode": "static",
         }
-        mode = "overwrite" if spec.strategy == "overwrite" or self._replaces_schema else "append"
+        if write.replaces and exists and not self._replaces_schema:
+            options["replaceWhere"] = write.replaces("")
+            options["userMetadata"] = replace(write.mark, partial=True).to_json()
+        replaces = spec.strategy == "overwrite" or self._replaces_schema or "replaceWhere" in options
+        mode = "overwrite" if replaces or write.is_whole else "append"
         partitions = spec.partition_by if not exists or self._replaces_schema else ()
         self.table.write(self.converted(rows), mode, options, partitions)
         if commit := self.table.commit_of(self.batch_id):

@@ -9,6 +9,7 @@ from lakelogic_spark.targets.base import Target
 from lakelogic_spark.targets.delta import DeltaTarget
 from lakelogic_spark.targets.files import FilesTarget
 from lakelogic_spark.targets.keyed import MergeTarget, Scd2Target
+from lakelogic_spark.targets.losses import GuardedTarget
 
 
 def delta_target(
@@ -20,7 +21,13 @@ def delta_target(
     return kind(snapshot, contract, batch_id, full_refresh)
 
 
+def _guarded_delta_target(
+    snapshot: Snapshot, contract: Contract, batch_id: BatchId, full_refresh: bool
+) -> Target:
+    return GuardedTarget(delta_target(snapshot, contract, batch_id, full_refresh), snapshot, contract)
+
+
 TARGETS: dict[str, Callable[[Snapshot, Contract, BatchId, bool], Target]] = {
-    "delta": delta_target,
+    "delta": _guarded_delta_target,
     **dict.fromkeys(["parquet", "orc", "csv", "json"], FilesTarget),
 }

@@ -40,6 +40,11 @@ _WITHOUT_CHECKSUMS = {
     "fs.file.impl.disable.cache": "true",
 }
 
+_UNFINISHED = re.compile(
+    r"(?i)(\.(part|partial|filepart|te?mp|crdownload|download|inprogress|uploading|swp|_COPYING_)|~|/~\$[^/]*)$"
+)
+"""The names under which programs write a file before they rename it."""
+
 COMPRESSIONS = ("gz", "bz2", "deflate", "zst", "lz4", "snappy")
 _EXTENSIONS = {
     "csv": "csv", "tsv": "csv", "psv": "csv", "tab": "csv", "json": "json", "jsonl": "json", "ndjson": "json",
@@ -65,6 +70,7 @@ class Listing:
     location: Location
     stated_format: str | None
     options: ReadOptions
+    skips_unfinished: bool = False
     is_glob: bool = field(default=False, init=False)
     _format: str = field(default="", init=False)
 
@@ -139,16 +145,22 @@ class Listing:
     def is_one_file(self) -> bool:
         return len(self.all_paths) == 1 and not self.is_glob and not self.below(self.all_paths[0])
 
+    @property
+    def root(self) -> str:
+        """The location's path, or that of the last folder before a wildcard."""
+        path = self.location.path
+        return GLOB.split(path)[0].rpartition("/")[0] if self.all_paths and self.is_glob else path
+
     def below(self, path: str) -> str:
-        """The part of a file's path under the location, or under the last folder before a wildcard."""
-        root, local = self.location.path, Location(path).path
-        if self.all_paths and self.is_glob:
-            root = GLOB.split(root)[0].rpartition("/")[0]
+        """The part of a file's path under the root."""
+        root, local = self.root, Location(path).path
         return local[len(root) + 1 :] if f"{local}/".startswith(f"{root}/") else posixpath.basename(path)
 
     @cached_property
     def _matching(self) -> list[str]:
         paths = self.all_paths
+        if self.skips_unfinished and not _UNFINISHED.search(self.options.pattern or self.location.text):
+            paths = [path for path in paths if not _UNFINISHED.search(path)]
         if not self.options.recursive and not self.is_glob:
             paths = [path for path in paths if all("=" in part for part in self.below(path).split("/")[:-1])]
         if not (pattern := self.options.pattern):

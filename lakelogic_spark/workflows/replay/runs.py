@@ -43,6 +43,8 @@ class Runs:
         return started is None or started.isoformat(sep=" ") <= self.history[-1].time
 
     def _replaces_table(self, commit: Commit) -> bool:
+        if commit.mark and commit.mark.partial:
+            return False
         replaced = commit.parameters.get("mode") == "Overwrite" or "REPLACE TABLE" in commit.operation
         emptied = replaced and commit.metrics.get("numRemovedFiles") != "0"
         return self.overwrites or emptied or bool(commit.mark and commit.mark.afresh)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pyspark.sql import DataFrame, SparkSession
 
 from lakelogic_spark.compiler.effects import user_sql
-from lakelogic_spark.delta.marks import BatchId
+from lakelogic_spark.delta.marks import BatchId, idempotent_write_options
 from lakelogic_spark.delta.quarantine import Quarantine
 from lakelogic_spark.delta.table import Snapshot, register_mentioned
 from lakelogic_spark.engine.events import Job, stage
@@ -134,7 +134,8 @@ class _ReplayTarget(Target):
 
     def commit(self, write: Write) -> Receipt:
         table, seen = self.target.table, self.target.snapshot.history[0].version
-        receipt = self.target.commit(replace(write, key=self.target.batch_id.key))
+        transaction = idempotent_write_options(self.target.batch_id.key, self.target.snapshot.history)
+        receipt = self.target.commit(replace(write, transaction=transaction))
         if receipt.repeated or not (commit := receipt.commit):
             raise RunError("another replay took over these rows", hint="Replay again, to see what is left.")
         if not self.blind and commit.version > seen + 1:

@@ -35,7 +35,10 @@ from lakelogic_spark.spark.views import Views
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.sql.types import typed_nulls
 from lakelogic_spark.targets.base import Receipt
+from lakelogic_spark.workflows.run.backfill import backfill_batch
+from lakelogic_spark.workflows.run.days import Day, as_backfill, day_range
 from lakelogic_spark.workflows.run.outputs import Outputs, open_outputs
+from lakelogic_spark.workflows.run.renames import require_same_identity
 
 
 def run_contract(
@@ -49,12 +52,16 @@ def run_contract(
     run_id: str | None = None,
     dry_run: bool = False,
     full_refresh: bool = False,
+    reprocess_from: Day = None,
+    reprocess_to: Day = None,
 ) -> RunReport:
     """Run a contract and return its report. A failure raises a `LakelogicError` with it as `.report`.
 
     `source` and each of `links` is a DataFrame or a location. Without `spark`, the active session is
-    used, or one is started and stopped again.
+    used, or one is started and stopped again. `reprocess_from` and `reprocess_to` make it a backfill.
     """
+    if days := day_range(reprocess_from, reprocess_to, full_refresh=full_refresh):
+        contract = as_backfill(contract, *days)
     batch_id = BatchId.of(contract.name, run_id)
     report = RunReport(contract.name, run_id=batch_id.run_id, dry_run=dry_run)
     report.warn(contract.warnings)
@@ -98,8 +105,10 @@ def _load(
             batch = inputs.with_usage(source, contract, outputs.stored).select(contract, cursor)
             report.warn(batch.warnings)
             if isinstance(batch, NothingNew):
+                cursor.note(batch.position, batch.loaded)
                 report.source["nothing_new"] = True
                 return Receipt()
+            report.warn(require_same_identity(contract, cursor, batch))
             opened = (opening or prefetch_links_and_logs()).result()
         report.source |= batch.detected
         report.warn(problem for link in opened.values() for problem in link.warnings)
@@ -108,6 +117,9 @@ def _load(
         run = replace(run, omits_nulls=batch.format == "json")
         with stage("planning"):
             require_same_columns(contract, batch, outputs.stored)
+            if days := contract.selection.backfill:
+                batch = backfill_batch(spark, contract, batch, opened, run, outputs.stored)
+                report.source["backfill"] = {name: str(value) for name, value in vars(days).items()}
             compiled, has_columns = _compile(views, outputs, batch, opened, run)
         _describe(report, views, compiled.plan)
         batches = [batch, *opened.values()]

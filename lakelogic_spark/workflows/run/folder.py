@@ -138,7 +138,8 @@ def _matches(contract: Contract, folder: str, pattern: str) -> bool:
 
 
 def _names(contract: Contract) -> list[str]:
-    return [name.lower() for name in (contract.name, contract.dataset, contract.table_name) if name]
+    stem = os.path.splitext(os.path.basename(contract.where.file))[0]
+    return [name.lower() for name in (contract.name, stem, contract.dataset, contract.table_name) if name]
 
 
 def dependencies(contracts: Sequence[Contract], others: Iterable[Contract] = ()) -> dict[int, set[int]]:
@@ -214,7 +215,7 @@ def _clash(contract: Contract, other: Contract, place: str, *, is_target: bool) 
     """Why two contracts cannot share a table, if they cannot."""
     shared = f"this contract and {other.where.file} both write {place}"
     if contract.name == other.name:
-        hint = "Rename one: the file name and the run id identify a batch."
+        hint = "Rename one, or give it an identity of its own: with the run id, that identifies a batch."
         return [Problem(f"{shared}, and have one file name", contract.where, hint)]
     if is_target and contract.target.strategy == other.target.strategy == "overwrite":
         return [Problem(f"{shared}, and each overwrites it", contract.where, "Give each its own target.")]

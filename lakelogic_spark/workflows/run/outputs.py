@@ -1,7 +1,7 @@
 """Open what a contract's run writes to, and refuse a run that would harm it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from lakelogic_spark.delta.cursor import Cursor
 from lakelogic_spark.delta.marks import marked_commits
@@ -11,7 +11,8 @@ from lakelogic_spark.delta.table import Snapshot, Table
 from lakelogic_spark.engine.evaluate import Evaluation
 from lakelogic_spark.engine.events import Job
 from lakelogic_spark.engine.load import Destination
-from lakelogic_spark.engine.rejects import CountedRejects, QuarantinedRejects, dry_run_of
+from lakelogic_spark.engine.rejects import ContractRejects, CountedRejects, dry_run_of
+from lakelogic_spark.engine.superseding import Superseder
 from lakelogic_spark.engine.tables import (
     ContractTables,
     LocationArgument,
@@ -63,18 +64,27 @@ def open_outputs(
     existing = [tables.quarantine] if rejected.owned.exists() else []
     snapshot, cursor = Snapshot(tables.target), Cursor()
 
-    if tables.state and source.has_increments:
+    # A merge can be repeated, so its backfill has nothing to tell the next increment.
+    if tables.state and source.has_increments and not (contract.selection.backfill and spec.is_keyed):
         cursor = State(tables.state, snapshot, rejected, keyed=spec.is_keyed, full_refresh=full_refresh)
     elif full_refresh:
         full_refresh, message = False, "--full-refresh has no effect on a load that is not incremental"
         report.warn([warning(message, contract.selection.where)])
     if full_refresh:
         _require_sole_writer(contract, snapshot)
+        if partition := contract.selection.partition:
+            everything = replace(contract.selection, partition=replace(partition, lookback_days=None))
+            contract = replace(contract, selection=everything)
     elif spec.evolution != "overwrite":
         contract = with_stored_partitions(contract, snapshot)
 
+    if contract.selection.backfill and spec.evolution == "overwrite":  # Which would replace every row.
+        contract = replace(contract, target=replace(contract.target, evolution="allow"))
+        spec = contract.target
+
     opened = TARGETS[spec.format](snapshot, contract, job.batch_id, full_refresh)
-    destination = Destination(opened, QuarantinedRejects(rejected), cursor)
+    superseder = Superseder(contract, rejected, tables.target, cursor.is_incremental)
+    destination = Destination(opened, ContractRejects(superseder, report.warn), cursor)
     replaces_schema = full_refresh or spec.strategy == spec.evolution == "overwrite"
     stored = tables.target.columns() if snapshot.exists and not replaces_schema else {}
     if report.dry_run:
@@ -94,4 +104,7 @@ def _storage_warnings(contract: Contract, tables: ContractTables) -> Iterator[Pr
 def _require_sole_writer(contract: Contract, target: Snapshot) -> None:
     if others := sorted({mark.contract for _, mark in marked_commits(target.history)} - {contract.name}):
         message = f"a full refresh would wipe what {', '.join(others)} wrote to {target.table}"
-        raise SpecError(message, hint="Drop the table, and run each contract again.")
+        hint = (
+            "If this contract had that name, set it as its identity. Else drop the table, and run each again."
+        )
+        raise SpecError(message, hint=hint)

@@ -10,9 +10,12 @@ from pyspark.sql import SparkSession
 from lakelogic_spark.delta.marks import BatchId
 from lakelogic_spark.engine.inputs import own_links
 from lakelogic_spark.reports.project import ProjectReport
+from lakelogic_spark.reports.run import RunReport
 from lakelogic_spark.sources.registry import Data
 from lakelogic_spark.spark.session import spark_session
+from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.workflows.run.contract import run_contract
+from lakelogic_spark.workflows.run.days import Day, day_range, in_project
 from lakelogic_spark.workflows.run.folder import Project
 
 
@@ -27,6 +30,8 @@ def run_project(
     dry_run: bool = False,
     full_refresh: bool = False,
     select: str | Sequence[str] | None = None,
+    reprocess_from: Day = None,
+    reprocess_to: Day = None,
 ) -> ProjectReport:
     """Check every contract in a folder, then run them in dependency order, under one run id.
 
@@ -35,14 +40,23 @@ def run_project(
 
     `select` runs only the contracts with these names or in these subfolders; `+NAME` adds what it waits for.
     """
+    day_range(reprocess_from, reprocess_to, full_refresh=full_refresh)
     names = [select] if isinstance(select, str) else select
     project, run_id = (
         Project.load(os.fspath(folder), variables, env, links or {}, names),
         BatchId.of("", run_id).run_id,
     )
     with nullcontext(spark) if spark else spark_session() as session:
-        run = partial(run_contract, spark=session, run_id=run_id, dry_run=dry_run, full_refresh=full_refresh)
-        report, errors = project.run(run_id, lambda c: run(c, links=own_links(c, links or {})))
+        common = partial(
+            run_contract, spark=session, run_id=run_id, dry_run=dry_run, full_refresh=full_refresh
+        )
+
+        def run(contract: Contract) -> RunReport:
+            contract, first, last = in_project(contract, reprocess_from, reprocess_to)
+            own = own_links(contract, links or {})
+            return common(contract, links=own, reprocess_from=first, reprocess_to=last)
+
+        report, errors = project.run(run_id, run)
     if errors:
         failure = type(errors[0])(problem for error in errors for problem in error.problems)
         failure.report = report

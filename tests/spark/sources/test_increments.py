@@ -31,9 +31,10 @@ def test_each_file_is_read_once_whatever_its_age(spark, tmp_path):
     assert ledger(load()) == (1, 0, 0, 0, 1)
 
     write(tmp_path / "in/a.csv", "id\n10\nx\n")
-    idle = load()
+    with pytest.raises(RunError, match="(?s)a.csv: changed after it was loaded.*changed_files"):
+        load()
+    idle = loader(spark, tmp_path, ", changed_files: ignore")()
     assert (idle.status, ledger(idle), ids(spark, tmp_path / "t")) == ("succeeded", (0, 0, 0, 0, 0), [1, 2])
-    assert "a.csv: changed after it was loaded" in idle.warnings[0]
 
     load(full_refresh=True)
     assert ids(spark, tmp_path / "t") == [2, 10]
@@ -82,6 +83,9 @@ def test_delta_versions_read_what_was_added(spark, tmp_path):
     spark.sql(f"INSERT INTO {table} VALUES (2), (3)")
     assert (load().execution["mode"], ids(spark, tmp_path / "t")) == ("direct", [1, 2, 2, 3])
     spark.sql(f"UPDATE {table} SET id = 4 WHERE id = 3")
+    with pytest.raises(RunError, match="(?s)by UPDATE in version 2.*rows twice.*deletes: ignore"):
+        load()
+    load = loader(spark, tmp_path, ", deletes: ignore")
     assert "two whole versions were compared" in load().warnings[0]
     spark.sql(f"OPTIMIZE {table}")
     assert (load().source["nothing_new"], ids(spark, tmp_path / "t")) == (True, [1, 2, 2, 3, 4])

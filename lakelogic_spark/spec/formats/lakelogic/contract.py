@@ -110,7 +110,8 @@ def _build(
     row_rules = build_row_rules(fields, quality, problems)
     problems += _unenforced(fields, row_rules)[:1]
     return Contract(
-        name=name,
+        name=document.get("identity", name),
+        identity_at=document.key_at("identity") if "identity" in document else None,
         version=document.section("info").get("version", "1.0.0"),
         where=document.where,
         dataset=document.get("dataset"),
@@ -132,11 +133,20 @@ def _build(
         lineage=build_lineage(document, variables),
         run_log=table_or_path(metadata, "run_log_table"),
         state=table_or_path(metadata, "state_table"),
+        reprocess_column=_reprocess_column(document.section("materialization"), problems),
         links_at=document.key_at("links"),
         model_at=document.key_at("model"),
         policy_at=document.key_at("schema_policy"),
         other_settings=dict(_other_settings(document)),
     )
+
+
+def _reprocess_column(settings: Settings, problems: list[Problem]) -> str | None:
+    if settings.get("reprocess_policy") not in (None, "overwrite_partition", "overwrite_partition_safe"):
+        hint = "A backfill always replaces its days: write overwrite_partition."
+        problems.append(schema.no_effect("reprocess_policy", settings.key_at("reprocess_policy"), hint))
+    column = settings.get("reprocess_date_column")
+    return str(column) if column else None
 
 
 def _unenforced(fields: SettingsList, rules: tuple[Rule, ...]) -> list[Problem]:

@@ -35,6 +35,10 @@ def build_source(source: Settings, problems: list[Problem]) -> tuple[SourceSpec,
     if mode == "full" and ("watermark_field" in source or strategy == "delta_version"):
         message = "a full load uses no watermark"
         problems.append(warning(message, source.where, "Set 'load_mode: incremental'."))
+    for key in ("changed_files", "deletes"):
+        if mode == "full" and key in source:
+            message = f"'{key}' has no effect on a full load"
+            problems.append(warning(message, source.key_at(key), "Set 'load_mode: incremental'."))
     read = _source(source, problems)
     partition = source.section("partition")
     return replace(read, pattern=read.pattern or partition.get("file_pattern")), Selection(

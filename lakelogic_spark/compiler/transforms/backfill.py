@@ -1,0 +1,41 @@
+"""A backfill's filter: keep the rows of its days."""
+
+from lakelogic_spark.compiler.scope import Scope
+from lakelogic_spark.errors import SpecError
+from lakelogic_spark.spec.source import Backfill
+from lakelogic_spark.sql import hidden
+from lakelogic_spark.sql.quoting import literal
+from lakelogic_spark.sql.types import DATE, STRING, DataType
+
+
+def within(days: Backfill, value: str, kind: DataType) -> str:
+    """A timestamp counts for its day in the session's time zone, and text must be written like a date."""
+    day = value if kind == DATE else f"try_cast({value} AS DATE)"
+    return f"{day} BETWEEN {literal(days.first)} AND {literal(days.last)}"
+
+
+def keep_days(scope: Scope, days: Backfill, phase: str) -> None:
+    """Remove the other rows, and define the plan's count of both kinds by file.
+
+    A row whose date cannot be read stays, for the check of its type to quarantine.
+    """
+    flow, contract = scope.flow, scope.contract
+    flow.at(phase, "the backfill", contract.target.where)
+    rows = flow.count_and_split()
+    name, field = rows.resolve(days.column, contract.target.where), contract.field(days.column)
+    (value, kind), unreadable = scope.operand(name), "FALSE"
+    if field and not contract.as_text:
+        cast = scope.cast(name, field.type, field.where)
+        value, kind, unreadable = cast.value, field.type, f"NOT {cast.ok()}"
+    if not (kind.is_temporal or kind == STRING) or (field and field.masking):
+        message = f"a backfill needs a date, and '{name}' is {'masked' if field and field.masking else kind}"
+        hint = "Set materialization.reprocess_date_column to a date or a timestamp."
+        raise SpecError(message, contract.target.where, hint)
+    inside = within(days, value, kind)
+    file = hidden.FILE if hidden.FILE in rows.hidden else "CAST(NULL AS STRING)"
+    counts = f"count_if({inside}) AS inside, count_if(NOT coalesce({inside}, {unreadable})) AS outside"
+    flow.plan.days = flow.view(
+        f"SELECT {file} AS file, {counts} FROM {rows.sql} GROUP BY 1", role="days"
+    ).view
+    flow.query(rows.expressions(), f"FROM {rows.sql}\nWHERE coalesce({inside}, {unreadable})")
+    flow.count_after("backfill")

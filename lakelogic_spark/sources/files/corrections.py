@@ -1,0 +1,49 @@
+"""How a file's new version takes the place of the rows that its old one gave."""
+
+from collections.abc import Collection, Sequence
+
+from lakelogic_spark.compiler.effects import effect_of
+from lakelogic_spark.delta.cursor import Cursor, LoadedFile
+from lakelogic_spark.delta.marks import changes_rows, commits_not_rolled_back, marked_commits
+from lakelogic_spark.spec.contract import Contract
+from lakelogic_spark.sql.quoting import Condition, identifier, literal, literals
+from lakelogic_spark.sql.types import find
+
+
+def by_lineage(
+    contract: Contract, cursor: Cursor, source: str, files: Sequence[LoadedFile], known: Sequence[LoadedFile]
+) -> Condition | None:
+    """The stored rows that came from `files`, if the lineage column tells them from all others.
+
+    `source` is what that column holds for a row whose file was not known.
+    """
+    column, target = contract.lineage.columns.get("source"), cursor.target
+    if not column or not target or not find(column, target.table.columns()):
+        return None
+    current, paths = {file.path for file in files}, sorted({path for file in files for path in file.paths})
+    others = {path for old in known if old.path not in current for path in old.paths}
+    if (
+        others.intersection(paths)
+        or any(file.is_shared for file in files)
+        or any(effect_of(step).opaque for step in contract.steps)
+        or any(mark.contract != contract.name for _, mark in marked_commits(target.history))
+    ):
+        return None
+    untraced = f"{identifier(column)} IS NULL"
+    untraced += "" if source in paths else f" OR {identifier(column)} = {literal(source)}"
+    if not target.table.read().where(untraced).isEmpty():
+        return None
+    return lambda table: f"{table}{identifier(column)} IN ({literals(paths)})"
+
+
+def can_reload(contract: Contract, cursor: Cursor, present: Collection[str]) -> bool:
+    """Whether the target is nothing but a load of files that are all still `present`."""
+    if not cursor.target or not (history := cursor.target.history) or history[-1].version:
+        return False
+    writes = (c for c in commits_not_rolled_back(history) if changes_rows(c) and c.operation != "RESTORE")
+    for commit in writes:
+        if not (mark := commit.mark) or mark.contract != contract.name or not mark.epoch:
+            return False
+        if mark.afresh:
+            break
+    return all(old.path in present and not old.is_shared for old in cursor.loaded())

@@ -1,0 +1,43 @@
+"""Notice that a contract's file has been renamed, before its first batch loads everything again."""
+
+import os
+import re
+
+from lakelogic_spark.delta.cursor import Cursor
+from lakelogic_spark.errors import Problem, SpecError, warning
+from lakelogic_spark.sources.base import Batch
+from lakelogic_spark.spec.contract import Contract
+
+
+def require_same_identity(contract: Contract, cursor: Cursor, batch: Batch) -> list[Problem]:
+    """Two contracts may feed one target from one source, but not two versions of one contract.
+
+    A merge that orders its rows comes to the same table, so it only gets a warning.
+    """
+    others = [] if contract.identity_at else cursor.loaded_by_others(batch.position, batch.files)
+    if not (name := next((name for name in others if _may_have_been(contract, name)), None)):
+        return []
+    message = f"this source is already loaded into the target, by a contract that was named {name}"
+    hint = (
+        f"If this is that contract, add 'identity: {name}' at its top level. "
+        f"If it is another, add 'identity: {contract.name}'."
+    )
+    spec = contract.target
+    if spec.is_keyed and (spec.scd2.timestamp if spec.scd2 else spec.sequence_by):
+        return [warning(message, contract.where, hint)]
+    raise SpecError(f"{message}, and would be loaded again", contract.where, hint)
+
+
+def _may_have_been(contract: Contract, name: str) -> bool:
+    beside = os.path.join(os.path.dirname(contract.where.file), name)
+    is_gone = not any(os.path.exists(beside + ending) for ending in (".yaml", ".yml"))
+    return is_gone or _unversioned(name) == _unversioned(contract.name)
+
+
+def _unversioned(name: str) -> str:
+    """The name without a version at its end.
+
+    >>> _unversioned("orders_v1.0"), _unversioned("orders-2.1"), _unversioned("store_12")
+    ('orders', 'orders', 'store_12')
+    """
+    return re.sub(r"(?i)[_.-](v\d+([._]\d+)*|\d+(\.\d+)+)$", "", name)
