@@ -8,7 +8,7 @@ from lakelogic_spark.compiler.masking import REDACTED, masked
 from lakelogic_spark.compiler.nested import nested_path, rewritten_at
 from lakelogic_spark.compiler.relation import Relation
 from lakelogic_spark.compiler.scope import Scope
-from lakelogic_spark.compiler.writes.merge import soft_delete_values
+from lakelogic_spark.compiler.writes.deletes import soft_delete_columns, soft_delete_values
 from lakelogic_spark.errors import SpecError, suggest
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.sql import hidden
@@ -19,10 +19,10 @@ from lakelogic_spark.sql.types import STRING, Columns, find
 
 def generated_columns(contract: Contract) -> set[str]:
     """The columns that we add, in lower case. A model may list them, and no source need supply them."""
-    target, deletes = contract.target, contract.target.deletes
+    target = contract.target
     names = [*contract.lineage.columns.values(), target.surrogate_key]
     names += [name for name in target.scd2.generated if name != target.scd2.timestamp] if target.scd2 else []
-    names += [deletes.flag, deletes.time_column, deletes.reason_column] if deletes and deletes.flag else []
+    names += soft_delete_columns(contract)
     return {name.lower() for name in names if name}
 
 
@@ -102,7 +102,9 @@ def project_output(scope: Scope, effects: Effects) -> None:
     }
     outputs |= {column: facts[fact] for fact, column in lineage.columns.items()}
     closed = bool(contract.fields) and contract.unknown_fields == "drop"
-    flow.query(outputs, f"FROM {rows.sql}", carried=[hidden.LACKS] if flow.plan.absent else (), closed=closed)
+    carried = [hidden.LACKS] if flow.plan.absent else []
+    carried += [name for name in rows.hidden if name == hidden.VALUES_FROM]
+    flow.query(outputs, f"FROM {rows.sql}", carried=carried, closed=closed)
 
 
 def _with_nested_masks(scope: Scope) -> Relation:
@@ -121,6 +123,7 @@ def _masked_origins(scope: Scope, effects: Effects, kept: list[str]) -> dict[str
     """Mask the columns outside the model that a masked field was made from."""
     rows, target = scope.rows, scope.contract.target
     needed = [*target.key, *target.sequence_by, *target.partition_by]
+    needed += target.reconcile.scope if target.reconcile else ()
     columns = {name: rows.columns[name] for name in kept if not find(name, needed)}
     origins = effects.masks(CheckGroup(0, "output", "post", columns, applied=tuple(effects.by_number)))
     for name, field in origins.items() if not rows.open else ():
@@ -132,6 +135,7 @@ def _masked_origins(scope: Scope, effects: Effects, kept: list[str]) -> dict[str
 def _require_target_columns(scope: Scope, outputs: dict[str, str], generated: set[str]) -> None:
     contract, target = scope.contract, scope.contract.target
     identifying = [*(target.key if target.is_keyed else ()), *target.sequence_by]
+    identifying += target.reconcile.scope if target.reconcile else ()
     ordering = [
         *target.sequence_by,
         *([target.scd2.timestamp] if target.scd2 and target.scd2.timestamp else []),

@@ -85,6 +85,8 @@ class RunConstants:
     """The columns that only some of the batch's files have, each with the files that do not."""
     omits_nulls: bool = True
     """A column that is absent means NULL, as in JSON. Otherwise it means that the value is not known."""
+    is_load: bool = False
+    """The good rows go to a `Target`, so they may carry hidden columns for it."""
     are_fixtures: bool = False
     """The rows are a test's, which may leave out any column."""
 

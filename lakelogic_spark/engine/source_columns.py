@@ -83,6 +83,7 @@ def without_rows(contract: Contract, stored: Columns) -> tuple[Contract, Columns
     target, generated = contract.target, generated_columns(contract)
     needed = [*target.key, *target.sequence_by, *target.partition_by, *target.cluster_by]
     needed += [name for rule in contract.dataset_rules for name in rule.columns]
+    needed += target.reconcile.scope if target.reconcile else ()
     needed += [target.deletes.op_field] if target.deletes else []
     needed += [*target.scd2.track, *filter(None, [target.scd2.timestamp])] if target.scd2 else []
     columns = {name: kind for name, kind in stored.items() if name.lower() not in generated}

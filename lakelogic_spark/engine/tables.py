@@ -6,6 +6,7 @@ from itertools import combinations
 
 from pyspark.sql import SparkSession
 
+from lakelogic_spark.delta import memory
 from lakelogic_spark.delta.table import Snapshot, Table
 from lakelogic_spark.errors import SpecError
 from lakelogic_spark.spec.contract import Contract
@@ -17,11 +18,12 @@ LocationArgument = str | os.PathLike[str] | None
 
 @dataclass(frozen=True)
 class ContractTables:
-    """A contract's target and quarantine, and its `state` table if it is incremental."""
+    """A contract's target and quarantine, and its `state` and `memory` tables if it needs them."""
 
     target: Table
     quarantine: Table
     state: Table | None
+    memory: Table | None = None
 
 
 def override(configured: Location | None, given: LocationArgument) -> Location | None:
@@ -42,6 +44,7 @@ def contract_tables(
         "quarantine": override(contract.quarantine.location, quarantine)
         or location.with_suffix("_quarantine"),
         "state table": None if contract.selection.load_mode == "full" else state,
+        "memory table": location.with_suffix(memory.SUFFIX) if contract.target.needs_memory else None,
         "run log": contract.run_log,
     }
     tables = {role: Table.at(spark, location) for role, location in locations.items() if location}
@@ -51,7 +54,9 @@ def contract_tables(
             hint = "Give each a place of its own, neither inside the other."
             message = f"the {one} ({first}) and the {other} ({second}) overlap"
             raise SpecError(message, second.location.where, hint)
-    return ContractTables(tables["target"], tables["quarantine"], tables.get("state table"))
+    return ContractTables(
+        tables["target"], tables["quarantine"], tables.get("state table"), tables.get("memory table")
+    )
 
 
 def with_stored_partitions(contract: Contract, target: Snapshot) -> Contract:

@@ -41,7 +41,9 @@ class RunReport(Report):
             x.get("location", "") for x in (self.source, self.quarantine, self.target)
         )
         if changes := [
-            f"{self.target[w]:,} {w}" for w in ("inserted", "updated", "deleted") if w in self.target
+            f"{self.target[w]:,} {w}"
+            for w in ("inserted", "updated", "deleted", "unchanged")
+            if w in self.target
         ]:
             target += f" ({', '.join(changes)})"
         if self.dry_run or "version" not in self.target and self.status == "failed":

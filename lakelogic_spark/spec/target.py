@@ -8,18 +8,37 @@ from lakelogic_spark.errors import FilePosition
 from lakelogic_spark.spec.location import Location
 from lakelogic_spark.spec.settings import Settings
 
+LINEAGE_FACTS = (
+    "source", "processed_at", "run_id", "contract_name", "domain", "system", "created_at", "created_by",
+)  # fmt: skip
+
 
 @dataclass(frozen=True)
 class Deletes:
-    """Which change records delete their key. With a `flag` column the row stays, flagged."""
+    """Which change records delete their key."""
 
     op_field: str
     values: tuple[str, ...]
-    flag: str | None = None
-    flag_value: Any = True
+    changed_at: str | None = None
+
+
+@dataclass(frozen=True)
+class SoftDelete:
+    """A deleted row stays, with `value` in its `flag` column."""
+
+    flag: str
+    value: Any = True
     time_column: str | None = None
     reason_column: str | None = None
-    changed_at: str | None = None
+
+
+@dataclass(frozen=True)
+class Reconcile:
+    """Each load is the whole set of keys, or of those with its values in the `scope` columns."""
+
+    max_ratio: float
+    scope: tuple[str, ...]
+    where: FilePosition
 
 
 @dataclass(frozen=True)
@@ -67,10 +86,22 @@ class TargetSpec:
     deletes: Deletes | None = None
     scd2: Scd2 | None = None
     key_at: FilePosition | None = None
+    soft_delete: SoftDelete | None = None
+    reconcile: Reconcile | None = None
+    deletes_missing: bool = False
+    """A load can delete a key by lacking it: under `reconcile`, or `source.deletes: apply`."""
+    remember_days: int = 90
 
     @property
     def is_keyed(self) -> bool:
         return self.strategy in ("merge", "scd2")
+
+    @property
+    def needs_memory(self) -> bool:
+        """Whether placing a late record can take more than the target's own rows show."""
+        if self.scd2 and self.scd2.timestamp:
+            return bool(self.scd2.track or self.deletes)
+        return bool(self.deletes and self.sequence_by)
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,15 @@ WARNED = PREFIX + "warned"
 LACKS = PREFIX + "lacks"
 """For merge and scd2, the names of the columns that a row says nothing about."""
 
+VALUES_FROM = PREFIX + "values_from"
+"""On a soft delete that took the values of an earlier record of its batch, that record's sequence."""
+
+DELETED = PREFIX + "deleted"
+"""Whether a remembered record, or an entry of an scd2 timeline, is a delete."""
+
+VERSION = PREFIX + "version"
+"""The version of the target with which a record was remembered."""
+
 REASON = PREFIX + "reason"
 """On a row to compare that could not be read or converted, why. Such a row matches nothing."""
 

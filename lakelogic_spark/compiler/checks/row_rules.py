@@ -9,7 +9,7 @@ from lakelogic_spark.compiler.checks.groups import Check
 from lakelogic_spark.compiler.constants import Constant
 from lakelogic_spark.compiler.links import broadcast_hint, key_pair
 from lakelogic_spark.compiler.scope import Scope
-from lakelogic_spark.compiler.writes.merge import is_delete
+from lakelogic_spark.compiler.writes.deletes import is_delete
 from lakelogic_spark.errors import SpecError
 from lakelogic_spark.spec.contract import Rule
 from lakelogic_spark.sql import hidden

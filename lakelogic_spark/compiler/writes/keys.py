@@ -6,7 +6,7 @@ from lakelogic_spark.compiler.output import generated_columns, unknown_columns
 from lakelogic_spark.compiler.relation import Relation
 from lakelogic_spark.compiler.scope import Scope
 from lakelogic_spark.compiler.writes.absent import fill_from_batch
-from lakelogic_spark.compiler.writes.merge import is_delete
+from lakelogic_spark.compiler.writes.deletes import is_delete
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier, identifiers
 from lakelogic_spark.sql.text import sortable
@@ -35,8 +35,15 @@ def one_row_per_key(scope: Scope, *, already_unique: bool) -> None:
         rule = f"{name}_required_for_scd2"
         message = f"[post] Rule failed: {rule} ({name} IS NOT NULL)"
         blank = Check(rule, f"NOT ({time.cast.null_is_valid})", message, "completeness")
-        flow.add_checks("times", checks=[*time.checks(), blank] if time.cast.null_is_valid else [])
+        checks = [*time.checks(), blank] if time.cast.null_is_valid else []
+        if target.deletes and not checks:  # The rules let a delete record's NULLs pass.
+            checks = [Check(rule, f"{identifier(name)} IS NOT NULL", message, "completeness")]
+        flow.add_checks("times", checks=checks)
         groups.append(time.cast.value)
+        if target.deletes and set(sequence) - {
+            name
+        }:  # The timeline orders a delete and a record of one time.
+            groups.append(is_delete(target.deletes))
     if target.deletes and (operation := find(target.deletes.op_field, scope.rows.columns)):
         code = f"coalesce(left(CAST({identifier(operation)} AS STRING), 40), 'NULL')"
         field, rows = scope.model_field(operation), flow.count_and_split()
@@ -53,8 +60,8 @@ def one_row_per_key(scope: Scope, *, already_unique: bool) -> None:
     if flow.plan.absent and ordering:
         fill_from_batch(scope, partition, ordering)
         rows = scope.rows
-    if target.deletes and target.deletes.flag and ordering:
-        rows = _with_last_values(scope, partition, ordering, [*keys, *sequence])
+    if target.deletes and target.soft_delete and ordering:
+        rows = _with_last_values(scope, partition, ordering, keys, sequence)
     # Rows are copies if they would be published alike, whichever files they came from.
     unpublished = generated_columns(scope.contract)
     if scope.contract.unknown_fields == "drop":
@@ -62,7 +69,8 @@ def one_row_per_key(scope: Scope, *, already_unique: bool) -> None:
     rest = [name for name in rows.columns if name.lower() in unpublished or name.startswith("_lakelogic_")]
     order = {name: f"{sortable(*scope.operand(name))} DESC NULLS LAST" for name in rows.columns}
     content = [*newest, *(sql for name, sql in order.items() if name not in rest)]
-    whole = ", ".join([*content, *(order[name] for name in rest), *rows.hidden] or ["1"])
+    origin = [f"{name} DESC" if name == hidden.VALUES_FROM else name for name in rows.hidden]
+    whole = ", ".join([*content, *(order[name] for name in rest), *origin] or ["1"])
     copy = f"row_number() OVER ({partition} ORDER BY {whole}) AS {_COPY}"
     if target.pick_one:
         flow.query(rows.expressions(), f"FROM (SELECT *, {copy} FROM {rows.sql}) WHERE {_COPY} = 1")
@@ -85,16 +93,26 @@ def one_row_per_key(scope: Scope, *, already_unique: bool) -> None:
         flow.add_checks("keys", checks=[Check(rule, _AGREES, message, "uniqueness", where=where)])
 
 
-def _with_last_values(scope: Scope, partition: str, ordering: list[str], own: list[str]) -> Relation:
+def _with_last_values(
+    scope: Scope, partition: str, ordering: list[str], keys: list[str], sequence: list[str]
+) -> Relation:
     """A soft delete takes the values of the batch's last row before it, which it is about to displace."""
     rows, deletes = scope.rows, scope.contract.target.deletes
     assert deletes is not None
-    names = [name for name in rows.columns if not find(name, [*own, deletes.op_field])]
+    names = [name for name in rows.columns if not find(name, [*keys, *sequence, deletes.op_field])]
     if not names or not find(deletes.op_field, rows.columns):
         return rows
     order = ", ".join([*ordering, is_delete(deletes), *(sortable(*scope.operand(name)) for name in names)])
-    alive = f"CASE WHEN NOT {is_delete(deletes)} THEN struct({identifiers(names)}) END"
+    names += [name for name in rows.hidden if name == hidden.LACKS]
+    place = f"struct({identifiers(sequence)}) AS {hidden.VALUES_FROM}"
+    alive = f"CASE WHEN NOT {is_delete(deletes)} THEN struct({identifiers(names)}, {place}) END"
     last = f"last({alive}, TRUE) OVER ({partition} ORDER BY {order} ROWS UNBOUNDED PRECEDING) AS {_LAST}"
     filled = {name: f"IF({_LAST} IS NULL, {identifier(name)}, {_LAST}.{identifier(name)})" for name in names}
-    scope.flow.query(rows.expressions(filled), f"FROM (SELECT *, {last} FROM {rows.sql})", role="deletes")
+    filled |= {hidden.VALUES_FROM: f"{_LAST}.{hidden.VALUES_FROM}"} if scope.run.is_load else {}
+    scope.flow.query(
+        rows.expressions(filled),
+        f"FROM (SELECT *, {last} FROM {rows.sql})",
+        carried=[name for name in rows.hidden if name not in filled],
+        role="deletes",
+    )
     return scope.rows

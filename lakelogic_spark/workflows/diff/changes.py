@@ -15,7 +15,7 @@ from lakelogic_spark.sql.types import DataType
 
 _BEHAVIOUR = (
     "dataset", "primary_key", "source", "links", "quality", "quarantine", "schema_policy", "server",
-    "materialization", "soft_deletes", "lineage", "info.table_name",
+    "materialization", "soft_deletes", "deletion", "lineage", "info.table_name",
 )  # fmt: skip
 _ABOUT_A_RULE = ("name", "description", "category", "severity", "phase", "allow_null", "field", "fields")
 _OF_A_CONSTRAINT = {"range": ("min", "max"), "accepted_values": ("values",), "max_length": ("max_length",)}

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from lakelogic_spark.compiler.effects import Effects
 from lakelogic_spark.compiler.relation import Relation
-from lakelogic_spark.compiler.writes.merge import same_key, sequence
+from lakelogic_spark.compiler.writes.comparing import same_key, sequence
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.sql.quoting import identifier, literal
 from lakelogic_spark.sql.text import sortable
@@ -55,7 +55,7 @@ def clashes(contract: Contract, batch: Relation, stored: Relation, rewritten: Re
             ("=", "a version of the same time") if spec.scd2 else (">=", "a row that is as new or newer")
         )
         rows(meeting(stored, f"{same} AND {theirs} {sign} {ours}"), f"the target has {what} for this key")
-    if spec.deletes and not spec.deletes.flag:
+    if spec.deletes and not spec.soft_delete and not spec.scd2:
         rows(
             meeting(stored, same, "ANTI"), "the target lacks this key, which a newer change may have deleted"
         )

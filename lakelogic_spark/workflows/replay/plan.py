@@ -107,7 +107,7 @@ def finish(contract: Contract, catalog: Catalog, rows: Relation, run: RunConstan
     flow = Flow(catalog, rows, utc=run.utc)
     # Without an order, picking by content could pick the older of two runs' rows.
     target = replace(contract.target, pick_one=contract.target.pick_one and bool(contract.target.sequence_by))
-    planner = Planner(replace(contract, target=target), flow, run)
+    planner = Planner(replace(contract, target=target), flow, replace(run, is_load=True))
     scope, lacks = planner.scope(), [name for name in rows.hidden if name == hidden.LACKS]
     flow.plan.absent = tuple(rows.columns) if lacks else ()
     if target.is_keyed:
@@ -116,7 +116,7 @@ def finish(contract: Contract, catalog: Catalog, rows: Relation, run: RunConstan
     flow.at("output", "the rows", None)
     source = f"substr({hidden.FILE}, instr({hidden.FILE}, '\\n') + 1)"
     parted = flow.rows.expressions({ROW: row_id(hidden.FILE)}) | {hidden.FILE: source}
-    flow.query(parted, f"FROM {flow.rows.sql}", carried=lacks)
+    flow.query(parted, f"FROM {flow.rows.sql}", carried=[n for n in flow.rows.hidden if n != hidden.FILE])
     output.project_output(scope, planner.effects)
     return _compiled(flow, contract, run)
 

@@ -105,7 +105,7 @@ def _load(
         report.warn(problem for link in opened.values() for problem in link.warnings)
 
         run = inputs.run_constants(views, contract, report.run_id, report.started_at, source.name)
-        run = replace(run, omits_nulls=batch.format == "json")
+        run = replace(run, omits_nulls=batch.format == "json", is_load=True)
         with stage("planning"):
             require_same_columns(contract, batch, outputs.stored)
             compiled, has_columns = _compile(views, outputs, batch, opened, run)

@@ -141,3 +141,14 @@ def test_keys_are_checked_after_a_step_that_adds_rows(spark, tmp_path, derive):
         ("A", "id_conflict"),
         ("a", "id_conflict"),
     ]
+
+
+def test_unchanged_rows_are_not_rewritten(spark, tmp_path):
+    text = "materialization: {strategy: merge}\nlineage: {enabled: true}"
+    load = loader(spark, tmp_path, text, "id int, x double, tags map<string,int>")
+    load([(1, float("nan"), {"a": 1, "b": None}), (2, None, None), (3, 0.0, None)])
+    files = sorted(delta(spark, tmp_path / "t").inputFiles())
+    report = load([(1, float("nan"), {"b": None, "a": 1}), (2, None, None)])
+    assert "0 inserted, 0 updated, 0 deleted, 2 unchanged" in str(report)
+    assert sorted(delta(spark, tmp_path / "t").inputFiles()) == files
+    assert load([(1, float("nan"), {"a": 1}), (2, 0.0, None), (3, -0.0, None)]).target["updated"] == 3

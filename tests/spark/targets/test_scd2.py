@@ -1,7 +1,6 @@
-"""scd2, against a plain Python model of a history."""
+"""scd2. test_arrival_order.py compares it with a model."""
 
 import hashlib
-import random
 
 import pytest
 
@@ -68,55 +67,3 @@ def test_without_a_timestamp_or_tracking_every_arrival_is_a_version(spark, tmp_p
         True,
         None,
     ) and new._sk != first_key
-
-
-def without_repeats(timeline):
-    days = sorted(timeline)
-    return {
-        d: timeline[d]
-        for before, d in zip([None, *days], days, strict=False)
-        if before is None or timeline[before] != timeline[d]
-    }
-
-
-@pytest.mark.parametrize("seed", range(2))
-def test_random_batches_in_random_order_give_the_models_history(spark, tmp_path, seed):
-    """Keys below 20 never repeat a colour, so any order must give their whole history. The others may,
-    and the model then forgets, batch by batch, the arrivals that changed nothing."""
-    changes, shuffler = [], random.Random(seed)
-    chance = random.Random(7)
-    for key in range(40):
-        days = chance.sample(range(1, 29), chance.randint(1, 6))
-        colours = (
-            chance.sample([*"abcdef", None], len(days))
-            if key < 20
-            else chance.choices(["a", "b", None], k=len(days))
-        )
-        changes += [(key, colour, day(n)) for colour, n in zip(colours, days, strict=True)]
-    arrivals = changes + shuffler.sample(changes, 30)
-    shuffler.shuffle(arrivals)
-    cuts = [0, *sorted(shuffler.sample(range(1, len(arrivals)), 2 + seed)), len(arrivals)]
-    load, stored = loader(spark, tmp_path, TRACKED), {}
-    for start, end in zip(cuts, cuts[1:], strict=False):
-        load(arrivals[start:end])
-        for key, colour, when in arrivals[start:end]:
-            stored.setdefault(key, {})[when] = colour
-        stored = {key: without_repeats(timeline) for key, timeline in stored.items()}
-
-    assert all(stored[key][when] == colour for key, colour, when in changes if key < 20)
-    expected = []
-    for key, timeline in stored.items():
-        days = sorted(timeline)
-        for n, when in enumerate(days):
-            last = n == len(days) - 1
-            expected.append(
-                (
-                    key,
-                    timeline[when],
-                    when if n else "1900-01-01",
-                    "9999-12-31" if last else days[n + 1],
-                    last,
-                    n + 1,
-                )
-            )
-    assert history(spark, tmp_path) == sorted(expected, key=repr)

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from lakelogic_spark.errors import FilePosition, Problem, warning
+from lakelogic_spark.spec.formats.lakelogic.deletes import with_deletes
 from lakelogic_spark.spec.formats.schema import Notice
 from lakelogic_spark.spec.location import Location, table_or_path
 from lakelogic_spark.spec.settings import Settings
-from lakelogic_spark.spec.target import Deletes, Lineage, QuarantineSpec, Scd2, TargetSpec
+from lakelogic_spark.spec.target import LINEAGE_FACTS, Lineage, QuarantineSpec, Scd2, TargetSpec
 from lakelogic_spark.sql.types import find
 
-_FACTS = ("source", "processed_at", "run_id", "contract_name", "domain", "system", "created_at", "created_by")
-_LINEAGE = {name: (f"capture_{name}", f"{name}_column_name") for name in _FACTS}
+_LINEAGE = {name: (f"capture_{name}", f"{name}_column_name") for name in LINEAGE_FACTS}
 _LINEAGE["source"] = ("capture_source_path", "source_column_name")
 _LINEAGE["processed_at"] = ("capture_timestamp", "timestamp_column_name")
 
@@ -20,6 +20,7 @@ _LINEAGE["processed_at"] = ("capture_timestamp", "timestamp_column_name")
 _ONLY_FOR = {
     "sequence_by": ("merge", "scd2"), "merge_dedup_guard": ("merge", "scd2"), "scd1": ("merge",),
     "scd2": ("scd2",), "unknown_member": ("scd2",), "soft_delete_column": ("merge",),
+    "remember_days": ("merge", "scd2"),
 }  # fmt: skip
 
 
@@ -59,23 +60,17 @@ def build_target(
         tuple(settings.get("sequence_by", changed_at)) if strategy in ("merge", "scd2") else (),
         settings.get("merge_dedup_guard", False),
         settings.section("scd1").get("surrogate_key") if strategy == "merge" else None,
-        _deletes(document, is_cdc) if strategy == "merge" else None,
-        _scd2(settings, changed_at, problems) if strategy == "scd2" else None,
-        document.key_at("primary_key"),
+        scd2=_scd2(settings, changed_at, problems) if strategy == "scd2" else None,
+        key_at=document.key_at("primary_key"),
+        remember_days=settings.get("remember_days", TargetSpec.remember_days),
     )
+    target = with_deletes(target, document, problems)
     problems += _conflicts(target, settings, source)
-    soft = document.section("soft_deletes")
-    if not target.deletes and (
-        soft.get("enabled", bool(soft)) or (strategy == "merge" and "soft_delete_column" in settings)
-    ):
-        where = soft.where if soft else settings.key_at("soft_delete_column")
-        message = "no row is ever deleted"
-        problems.append(warning(message, where, "Deletes need merge and source.cdc_op_field."))
     return target
 
 
 def _conflicts(target: TargetSpec, settings: Settings, source: Settings) -> Iterator[Problem]:
-    mode, strategy, deletes = source.get("load_mode", "full"), target.strategy, target.deletes
+    mode, strategy = source.get("load_mode", "full"), target.strategy
     if target.is_keyed and not target.key:
         where = settings.at("strategy") if "strategy" in settings else source.at("load_mode")
         if (
@@ -98,19 +93,10 @@ def _conflicts(target: TargetSpec, settings: Settings, source: Settings) -> Iter
     if mode == "cdc" and not ("cdc_op_field" in source or "cdc_timestamp_field" in source):
         message = "cdc needs cdc_op_field or cdc_timestamp_field"
         yield Problem(message, source.at("load_mode"), "Name the column.")
-    if "cdc_op_field" in source and strategy != "merge":
-        hint = "Use 'strategy: merge', or remove cdc_op_field and keep the operation as a column."
-        yield Problem(f"{strategy} cannot apply delete records", source.key_at("cdc_op_field"), hint)
-    if "cdc_delete_values" in source and "cdc_op_field" not in source:
-        hint = "Name the column that holds them."
-        yield Problem("cdc_delete_values needs cdc_op_field", source.key_at("cdc_delete_values"), hint)
     generated = [target.surrogate_key, *(target.scd2.generated if target.scd2 else ())]
     if clash := next((name for name in generated if name and find(name, target.key)), None):
         message = f"'{clash}' is part of the primary_key, and would be overwritten"
         yield Problem(message, settings.where, "Give the generated column another name.")
-    if deletes and not deletes.flag and (deletes.time_column or deletes.reason_column):
-        message = "a soft delete needs soft_delete_column; without it, rows are removed"
-        yield Problem(message, settings.where, "Name the flag column.")
     if "cdc_timestamp_field" in source and not target.is_keyed:
         message = f"'cdc_timestamp_field' has no effect under {strategy}"
         yield warning(message, source.key_at("cdc_timestamp_field"), "Set 'load_mode: cdc'.")
@@ -120,26 +106,6 @@ def _conflicts(target: TargetSpec, settings: Settings, source: Settings) -> Iter
             where = settings.key_at(key)
             is_default = where.file != settings.at("strategy").file  # Meant for the project's strategy.
             yield (Notice if is_default else warning)(f"'{key}' has no effect under {strategy}", where, hint)
-
-
-def _deletes(document: Settings, is_cdc: bool) -> Deletes | None:
-    source, settings, soft = map(document.section, ("source", "materialization", "soft_deletes"))
-    if "cdc_op_field" not in source:
-        return None
-    by_default = soft.get("enabled", is_cdc or bool(soft))
-
-    def column(own_key: str, key: str, default: str) -> str | None:
-        return settings.get(own_key, soft.get(key, default) if by_default else None)
-
-    return Deletes(
-        source["cdc_op_field"],
-        tuple(source.get("cdc_delete_values", ("D", "d", "DELETE", "delete"))),
-        column("soft_delete_column", "flag_field", "_lakelogic_is_deleted"),
-        settings.get("soft_delete_value", True),
-        column("soft_delete_time_column", "timestamp_field", "_lakelogic_deleted_at"),
-        column("soft_delete_reason_column", "reason_field", "_lakelogic_delete_reason"),
-        source.get("cdc_timestamp_field"),
-    )
 
 
 def _scd2(materialization: Settings, changed_at: list[str], problems: list[Problem]) -> Scd2:
@@ -202,7 +168,9 @@ def build_lineage(document: Settings, variables: Mapping[str, str]) -> Lineage:
     settings, metadata, info = map(document.section, ("lineage", "metadata", "info"))
     facts = {name: metadata.get(name, info.get(name, variables.get(name))) for name in ("domain", "system")}
     enabled, prefix = settings.get("enabled", False), settings.get("upstream_prefix", "_upstream")
-    captured = (f for f in _FACTS if enabled and settings.get(_LINEAGE[f][0], True) and facts.get(f, True))
+    captured = (
+        f for f in LINEAGE_FACTS if enabled and settings.get(_LINEAGE[f][0], True) and facts.get(f, True)
+    )
     columns = {fact: settings.get(_LINEAGE[fact][1], f"_lakelogic_{fact}") for fact in captured}
     preserved = {name: f"{prefix}_{name.removeprefix('_')}" for name in settings.get("preserve_upstream", ())}
     created_by, where = settings.get("created_by_override"), settings.at("preserve_upstream")
