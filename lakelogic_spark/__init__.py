@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from lakelogic_spark.errors import DataError, LakelogicError, RunError, SpecError
+from lakelogic_spark.spec import storage as _storage
 from lakelogic_spark.version import VERSION as __version__
 
 if TYPE_CHECKING:
@@ -44,6 +45,20 @@ _HOMES = {
     "validate_migration": "workflows.migrate.workflow",
     "compare": "reconcile.compare",
 }
+
+
+def _files_through_spark(uri: str) -> _storage.RemoteFiles:
+    try:
+        from lakelogic_spark.spark.remote_files import files_at
+    except ModuleNotFoundError as error:
+        hint = 'Use a local file, or install this package with its extra: pip install ".[spark]"'
+        raise RunError(
+            f"{uri} is reached through Spark, and {error.name} is not installed", hint=hint
+        ) from error
+    return files_at(uri)
+
+
+_storage.backends.append(_files_through_spark)
 
 
 def __getattr__(name: str) -> Any:

@@ -10,7 +10,7 @@ _secrets: set[str] = set()
 SECRET_NAME = r"\w*(?:pas+w\w*|pwd|token|secret\w*|credentials?|(?:api|access|account|private)_?key)|sig"
 """A pattern for the names of settings whose values are secret."""
 _WRITTEN_SECRET = re.compile(
-    rf"""(?i)(\b(?:{SECRET_NAME})["']?\s*[:=](?![\s"']*\$\{{)\s*|//[^/:@\s]+:(?=[^/\s$]+@)).+"""
+    rf"""(?i)(\b(?:{SECRET_NAME})["']?\s*[:=](?![\s"']*(?:\$\{{|\{{\{{secrets/))\s*|//[^/:@\s]+:(?=[^/\s$]+@)).+"""
 )
 _ORDINARY = re.compile(r"[A-Za-z_-]{0,10}\d{0,4}")
 

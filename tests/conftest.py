@@ -20,12 +20,15 @@ hypothesis.settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--connect", action="store_true", help="run through a Spark Connect server (Spark 4)")
     parser.addoption("--deployment", action="store_true", help="include the cluster and installation tests")
+    parser.addoption("--storage", action="store_true", help="run only the tests on S3 and a Hive metastore")
 
 
 def pytest_collection_modifyitems(config, items):
-    """A test marked `connect` or `deployment` runs only with the option of that name."""
-    off = [name for name in ("connect", "deployment") if not config.getoption(name)]
+    """A test marked `connect`, `deployment` or `storage` runs only with the option of that name."""
+    off = [name for name in ("connect", "deployment", "storage") if not config.getoption(name)]
     left_out = [item for item in items if any(map(item.get_closest_marker, off))]
+    if config.getoption("storage"):  # Their session is another, and a process has only one.
+        left_out += [item for item in items if not item.get_closest_marker("storage")]
     config.hook.pytest_deselected(items=left_out)
     items[:] = [item for item in items if item not in left_out]
 
@@ -35,6 +38,13 @@ def without_cluster_defaults(folder):
     for name in ("yarn", "mapred", "hdfs", "hdfs-rbf"):
         (folder / f"{name}-default.xml").write_text("<configuration/>")
     return folder
+
+
+def event_log(folder):
+    """The settings under which Spark writes its events to one plain file in `folder`."""
+    folder.mkdir()
+    settings = {"enabled": "true", "dir": str(folder), "compress": "false", "rolling.enabled": "false"}
+    return {f"spark.eventLog.{name}": value for name, value in settings.items()}
 
 
 @pytest.fixture(scope="session")
@@ -58,6 +68,7 @@ def spark(tmp_path_factory, pytestconfig, request):
 
         from tests.end_to_end.processes import connect_server
 
+        settings |= event_log(tmp_path_factory.getbasetemp() / "events")
         packages = [session.delta_package(__version__), POSTGRES_DRIVER]
         with connect_server(tmp_path_factory.mktemp("server"), packages, settings) as url:
             remote = SparkSession.builder.remote(url).getOrCreate()

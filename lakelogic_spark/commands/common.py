@@ -7,15 +7,18 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from lakelogic_spark.engine.definitions import load_contract
-from lakelogic_spark.errors import RunError, SpecError, as_our_error, brief
+from lakelogic_spark.errors import LakelogicError, RunError, SpecError, as_our_error, brief
 from lakelogic_spark.reports.html import pages as html
+from lakelogic_spark.spec import storage
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.formats.files import kind_of
+from lakelogic_spark.spec.location import Location
+from lakelogic_spark.spec.migration import Migration
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -94,18 +97,24 @@ def the_file(arguments: argparse.Namespace) -> str:
 
 
 @contextmanager
-def spark_for(arguments: argparse.Namespace, packages: Sequence[str] = ()) -> Iterator[SparkSession]:
-    """The active session, or one of our own for the length of the block."""
+def spark_for(
+    arguments: argparse.Namespace, packages: Sequence[str] = (), *, using: Iterable[Contract | Migration] = ()
+) -> Iterator[SparkSession]:
+    """The active session, or one of our own for the block, with the connectors for all that it is `using`."""
     try:
+        from lakelogic_spark.engine.connectors import connectors_for
         from lakelogic_spark.engine.details import details_wanted
         from lakelogic_spark.spark.session import spark_session
     except ModuleNotFoundError as error:
         hint = 'Use spark-submit, or install this package with its extra: pip install ".[spark]"'
         raise RunError(f"this command needs Spark, and {error.name} is not installed", hint=hint) from error
+    packages, reports = [*packages, *connectors_for(using, vars(arguments))], getattr(arguments, "report", ())
     with (
         spark_session(arguments.warehouse, verbose=arguments.verbose, packages=packages) as spark,
-        details_wanted(any(map(_is_html, getattr(arguments, "report", ())))),
+        details_wanted(any(map(_is_html, reports))),
     ):
+        for name in filter(storage.is_remote, reports):
+            _try_writing(name)
         yield spark
 
 
@@ -119,7 +128,12 @@ def reporting(arguments: argparse.Namespace, blank: Callable[[str], Printable]) 
         failure = as_our_error(error)
         if failure.report:
             show(failure.report)
-        write_reports(failure.report or blank(brief(failure)), arguments.report)
+        for name in arguments.report:
+            try:
+                write_reports(failure.report or blank(brief(failure)), [name])
+            except LakelogicError as unwritten:  # The first error is the one to exit with.
+                if name not in brief(failure):
+                    print(unwritten, file=sys.stderr)
         raise
 
 
@@ -137,20 +151,35 @@ def _is_html(name: str) -> bool:
 
 def write_text(name: str, text: str) -> None:
     try:
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_text(text, encoding="utf-8")
+        storage.write(name, text)
     except OSError as error:
         message = f"cannot write the report {name}: {error.strerror}"
         raise RunError(message, hint="Name a file in a writable folder.") from error
 
 
 def require_writable(files: Iterable[str]) -> None:
-    """Refuse a report that could not be written, before the work rather than after it."""
-    for name in files:
+    """Refuse a report that could not be written, before the work rather than after it.
+
+    One at a URI is tried when Spark has started.
+    """
+    for name in (storage.plain(name) for name in files if not storage.is_remote(name)):
         folder = next(parent for parent in Path(name).absolute().parents if parent.exists())
-        if Path(name).is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK) or "://" in name:
+        if Path(name).is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
             message = f"cannot write the report {name}"
-            raise SpecError(message, hint="Give --report a local file in a writable folder.")
+            raise SpecError(message, hint="Give --report a file in a writable folder.")
+
+
+def _try_writing(uri: str) -> None:
+    files, probe = storage.remote(uri), f"{uri}.lakelogic_probe"
+    try:
+        if uri.endswith("/") or Location(uri).is_root or files.is_folder(uri):
+            raise IsADirectoryError(0, "it is a folder")
+        files.write(probe, b"")
+    except OSError as error:
+        message = f"cannot write the report {uri}: {error.strerror}"
+        raise SpecError(message, hint="Give --report a file in a writable folder.") from error
+    with suppress(OSError):  # A role may be allowed to write, and not to delete.
+        files.remove(probe)
 
 
 def show(report: Printable, shown: set[str] | None = None) -> None:

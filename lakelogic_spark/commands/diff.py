@@ -44,7 +44,7 @@ def _fill(report: DiffReport, arguments: argparse.Namespace) -> None:
     report.changes = changes(old, new)
     report.warnings = [problem.brief() for problem in new.warnings]
     if with_data:
-        with common.spark_for(arguments) as spark:
+        with common.spark_for(arguments, using=[old, new]) as spark:
             from lakelogic_spark.workflows.diff.impact import measure_impact
 
             links = dict(arguments.link)

@@ -18,7 +18,7 @@ def execute(arguments: argparse.Namespace) -> int:
     path = common.the_file(arguments)
     with common.reporting(arguments, lambda error: ReplayReport(path, error=error, finished_at=now())):
         contract = common.contract_at(path, arguments)
-        with common.spark_for(arguments) as spark:
+        with common.spark_for(arguments, using=[contract]) as spark:
             from lakelogic_spark.workflows.replay.workflow import replay_contract
 
             options = common.options(arguments, "target quarantine run_ids rules dry_run")

@@ -14,6 +14,7 @@ from lakelogic_spark.commands import common
 from lakelogic_spark.errors import LakelogicError, SpecError, warning
 from lakelogic_spark.reports.model import now
 from lakelogic_spark.reports.run import RunReport
+from lakelogic_spark.spec import storage
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.workflows.run.folder import Project
 
@@ -42,7 +43,7 @@ def execute(arguments: argparse.Namespace) -> int:
     with common.reporting(
         arguments, lambda error: RunReport(name, run_id=run_id, error=error, finished_at=now())
     ):
-        return _run_folder(path, run_id, arguments) if os.path.isdir(path) else _run_file(path, arguments)
+        return _run_folder(path, run_id, arguments) if storage.is_folder(path) else _run_file(path, arguments)
 
 
 def _run_file(path: str, arguments: argparse.Namespace) -> int:
@@ -52,7 +53,7 @@ def _run_file(path: str, arguments: argparse.Namespace) -> int:
     if contract.disabled_at:
         message = "this contract is disabled, and runs only because it was named"
         contract = replace(contract, warnings=(*contract.warnings, warning(message, contract.disabled_at)))
-    with common.spark_for(arguments) as spark:
+    with common.spark_for(arguments, using=[contract]) as spark:
         report = _run(contract, spark, arguments, arguments.run_id, dict(arguments.link), set())
         common.write_reports(report, arguments.report)
     return 0
@@ -86,7 +87,7 @@ def _run_folder(folder: str, run_id: str, arguments: argparse.Namespace) -> int:
     links = dict(arguments.link)
     project = Project.load(folder, dict(arguments.var), arguments.env, links, arguments.select or None)
     shown: set[str] = set()
-    with common.spark_for(arguments) as spark:
+    with common.spark_for(arguments, using=project.contracts) as spark:
         from lakelogic_spark.engine.inputs import own_links
 
         def run(contract: Contract) -> RunReport:

@@ -1,12 +1,15 @@
 """`validate`: compare a migration's target with its sources."""
 
 import argparse
+import os
+from contextlib import suppress
 from dataclasses import replace
 
 from lakelogic_spark.commands import common
-from lakelogic_spark.databases.registry import driver_packages
+from lakelogic_spark.databases.registry import DIALECTS, driver_packages
 from lakelogic_spark.errors import DataError
 from lakelogic_spark.reports.migration import MigrationReport
+from lakelogic_spark.spec import storage
 from lakelogic_spark.spec.formats.migration import load_migration
 from lakelogic_spark.spec.migration import Migration, source_named
 
@@ -27,9 +30,11 @@ def call(arguments: argparse.Namespace, function: str, options: str) -> int:
     path = common.the_file(arguments)
     report = MigrationReport(path, run_id=arguments.run_id or "")
     with common.reporting(arguments, lambda error: replace(report, error=error)):
+        if storage.is_remote(path):
+            _launch_with_every_driver(arguments)
         migration = load_migration(path, dict(arguments.var))
         report.name, report.version = migration.name, migration.version
-        with common.spark_for(arguments, _packages(migration, arguments)) as spark:
+        with common.spark_for(arguments, _packages(migration, arguments), using=[migration]) as spark:
             from lakelogic_spark.workflows.migrate import workflow
 
             given = common.options(arguments, options)
@@ -37,6 +42,17 @@ def call(arguments: argparse.Namespace, function: str, options: str) -> int:
     common.show(report)
     common.write_reports(report, arguments.report)
     return DataError.exit_code if report.status == "failed" else 0
+
+
+def _launch_with_every_driver(arguments: argparse.Namespace) -> None:
+    """Reading the file takes the JVM, which can get no driver once the file has told us which it needs."""
+    with suppress(ModuleNotFoundError):  # Reading it will say that Spark is missing.
+        from lakelogic_spark.engine.connectors import connectors_for
+        from lakelogic_spark.spark.session import existing, launch
+
+        if not existing() and not os.environ.get("SPARK_REMOTE"):
+            drivers = filter(None, (dialect.package for dialect in DIALECTS.values()))
+            launch(verbose=arguments.verbose, packages=[*drivers, *connectors_for((), vars(arguments))])
 
 
 def _packages(migration: Migration, arguments: argparse.Namespace) -> list[str]:

@@ -274,7 +274,7 @@ class Planner:
         hashed = next((field for field in self.fields if field.masking == "hash"), None)
         if hashed and self.flow.catalog.online and self.run.salt == RunConstants().salt:
             message = f"'{hashed.name}' is hashed with no salt, so whoever guesses a value can confirm it"
-            self.flow.warn(message, hashed.where, "Set the environment variable LAKELOGIC_PII_SALT.")
+            self.flow.warn(message, hashed.where, "Set LAKELOGIC_PII_SALT, or metadata.salt_secret.")
 
     def checks(self, rules: Sequence[Rule]) -> Callable[[Relation], list[Check]]:
         def build(rows: Relation) -> list[Check]:

@@ -7,6 +7,7 @@ from pyspark.sql import DataFrame, SparkSession
 from lakelogic_spark.databases.registry import dialect_of
 from lakelogic_spark.errors import Problem, RunError, SpecError, suggest, warning
 from lakelogic_spark.spark.errors import SPARK_ERRORS, summary
+from lakelogic_spark.spark.secrets import with_hidden_options
 from lakelogic_spark.spark.tables import columns_of
 from lakelogic_spark.spec.source import Connection, SourceSpec
 from lakelogic_spark.spec.variables import expand_environment
@@ -51,6 +52,7 @@ class _Database:
     def read(self, relation: str, **options: str) -> DataFrame:
         try:
             rows = self.spark.read.format("jdbc").options(**self.options, dbtable=relation, **options).load()
+            rows = with_hidden_options(rows)
             rows.schema  # noqa: B018 (Spark Connect opens the database only now)
         except SPARK_ERRORS as error:
             raise self._explained(error) from None

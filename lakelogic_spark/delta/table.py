@@ -15,7 +15,8 @@ from pyspark.sql import DataFrame, SparkSession
 from lakelogic_spark.delta.marks import BatchId, Commit
 from lakelogic_spark.errors import RunError
 from lakelogic_spark.spark.errors import SPARK_ERRORS, condition, summary, wrap_spark_errors
-from lakelogic_spark.spark.session import WAREHOUSE, missing_delta, setting
+from lakelogic_spark.spark.files import any_files, escape_glob, list_uris
+from lakelogic_spark.spark.session import WAREHOUSE, missing_catalog, missing_delta, setting
 from lakelogic_spark.spark.tables import TableRef, columns_of
 from lakelogic_spark.spec.location import Location
 from lakelogic_spark.sql.analysis import tables_read
@@ -25,7 +26,11 @@ from lakelogic_spark.sql.types import Columns
 FORMAT_VERSION = "lakelogic.format_version"
 """The table property that says which layout one of our own tables has."""
 
-_ABSENT = ("DELTA_", "PATH_NOT_FOUND", "TABLE_OR_VIEW_NOT_FOUND", "SCHEMA_NOT_FOUND")
+_ABSENT = (
+    "DELTA_TABLE_NOT_FOUND", "DELTA_PATH_DOES_NOT_EXIST", "DELTA_MISSING_DELTA_TABLE", "DELTA_SCHEMA_NOT_SET",
+    "DELTA_MISSING_TRANSACTION_LOG", "PATH_NOT_FOUND", "TABLE_OR_VIEW_NOT_FOUND", "SCHEMA_NOT_FOUND",
+)  # fmt: skip
+_TYPE_FEATURE = re.compile(r"\b(?:timestampNtz|variantType(?:-preview)?)\b")
 _USER_METADATA = "spark.databricks.delta.commitInfo.userMetadata"
 # A statement takes its user metadata from a setting that all threads of a session share. So every commit
 # that brings no metadata of its own holds this lock, and cannot inherit the mark of another thread's MERGE.
@@ -55,9 +60,26 @@ class Table(TableRef):
         except SPARK_ERRORS as error:
             if (name := condition(error)).startswith("DATA_SOURCE_NOT_FOUND"):
                 raise missing_delta(self.spark.version) from error
-            if isinstance(error, AnalysisException) and name.startswith(_ABSENT) and "VERSION" not in name:
+            # Delta's other errors, such as that the session lacks its catalog, do not tell what is there.
+            if name.startswith(_ABSENT) or (name.startswith("DELTA_") and not self._has_log()):
                 return False
+            if name.startswith("DELTA_CONFIGURE_SPARK_SESSION"):
+                raise missing_catalog(str(self)) from error
             raise RunError(f"could not open {self}: {summary(error)}", self.location.where) from error
+
+    def _has_log(self) -> bool:
+        log = f"{escape_glob(str(self.path).rstrip('/'))}/_delta_log"
+        return list_uris(any_files(self.spark), log) is not None
+
+    def require_history(self) -> None:
+        """A commit is checked in the history, so a catalog that withholds it must stop a run beforehand."""
+        hint = (
+            "A target must be a Delta table whose history can be read. If it has a row filter or a column "
+            "mask, load a table without one, and put the policy on a view of that."
+        )
+        if not self.path:
+            with wrap_spark_errors(f"read the history of {self}", self.location.where, hint):
+                self.history(1)
 
     def is_delta(self) -> bool:
         if self.path or not self.exists():
@@ -176,7 +198,15 @@ class Table(TableRef):
         self, rows: DataFrame, mode: str, options: Mapping[str, str], partition_by: Sequence[str] = ()
     ) -> None:
         with nullcontext() if "userMetadata" in options else _session_metadata:
-            self._write(rows, mode, options, partition_by)
+            try:
+                self._write(rows, mode, options, partition_by)
+            except SPARK_ERRORS as error:
+                # An existing table takes its first timestamp_ntz or variant column only when told to.
+                features = _TYPE_FEATURE.findall(summary(error).partition(". ")[0])
+                if condition(error) != "DELTA_FEATURES_REQUIRE_MANUAL_ENABLEMENT" or not features:
+                    raise
+                self.set_properties({f"delta.feature.{name}": "supported" for name in features})
+                self._write(rows, mode, options, partition_by)
 
     def _write(
         self, rows: DataFrame, mode: str, options: Mapping[str, str], partition_by: Sequence[str]

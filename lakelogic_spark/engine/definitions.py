@@ -8,6 +8,7 @@ from typing import TypeVar
 from lakelogic_spark.compiler.offline import plan_offline, step_problems
 from lakelogic_spark.compiler.transforms.registry import TRANSFORMS
 from lakelogic_spark.errors import Problem, SpecError
+from lakelogic_spark.spec import storage
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.formats.files import kind_of, yaml_files
 from lakelogic_spark.spec.formats.lakelogic.contract import read_contract
@@ -73,7 +74,7 @@ def load_tests(folders: Iterable[str], load: Callable[[str], T]) -> list[T]:
         if len(loaded) + len(problems) == before:
             message = (
                 f"there is no test file in {folder}"
-                if os.path.isdir(folder)
+                if storage.is_folder(folder)
                 else f"{folder} is not a test file"
             )
             problems.append(Problem(message, hint="A test file has the keys 'contract' and 'tests'."))

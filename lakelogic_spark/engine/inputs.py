@@ -2,7 +2,6 @@
 
 import datetime
 import getpass
-import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -10,7 +9,6 @@ from dataclasses import replace
 from urllib.parse import unquote
 
 from pyspark.sql import SparkSession
-from pyspark.sql import functions as F
 
 from lakelogic_spark.compiler.contract import compile_contract
 from lakelogic_spark.compiler.effects import user_sql
@@ -19,9 +17,10 @@ from lakelogic_spark.compiler.plan import Compiled, RunConstants
 from lakelogic_spark.compiler.relation import Relation
 from lakelogic_spark.delta.table import register_mentioned
 from lakelogic_spark.engine.source_columns import column_usage
-from lakelogic_spark.errors import SpecError, keep_secret, suggest
+from lakelogic_spark.errors import SpecError, suggest
 from lakelogic_spark.sources.base import Batch, Source, SpecSource
 from lakelogic_spark.sources.registry import Data, open_source
+from lakelogic_spark.spark.secrets import secret_row
 from lakelogic_spark.spark.session import is_utc
 from lakelogic_spark.spark.views import Views
 from lakelogic_spark.spec.contract import Contract
@@ -92,11 +91,11 @@ def run_constants(
     views: Views, contract: Contract, run_id: str, time: datetime.datetime, source: str
 ) -> RunConstants:
     """Fix the values of one run. `source` stands in the lineage of rows that have no file."""
-    user, salt, secret = "unknown", "''", os.environ.get("LAKELOGIC_PII_SALT")
+    user, salt = "unknown", "''"
     with suppress(KeyError, OSError):  # A container's user may have no name.
         user = getpass.getuser()
-    if secret and any(field.masking == "hash" for field in contract.fields):
-        holder = views.spark.range(1).select(F.lit(keep_secret(secret)).alias("salt"))
+    if any(field.masking == "hash" for field in contract.fields) and (secret := contract.salt()):
+        holder = secret_row(views.spark, "salt", secret)
         salt = f"(SELECT max(salt) FROM {views.add_input('salt', holder).sql})"
     return RunConstants(run_id, time, source, user, is_utc(views.spark), salt)
 

@@ -9,6 +9,7 @@ from lakelogic_spark.engine.events import Job, Listener
 from lakelogic_spark.errors import as_our_error, brief
 from lakelogic_spark.reports.model import now
 from lakelogic_spark.spark.errors import quiet_query_logs, wrap_spark_errors
+from lakelogic_spark.spark.old_dates import old_dates_allowed
 
 
 @contextmanager
@@ -31,7 +32,7 @@ def lifecycle(job: Job, doing: str, listeners: Sequence[Listener]) -> Iterator[J
     with events.listening([dispatch]), quiet_query_logs():
         events.emit(events.Started(job))
         try:
-            with wrap_spark_errors(doing):
+            with wrap_spark_errors(doing), old_dates_allowed(job.spark):
                 yield job
         except Exception as error:
             failure = as_our_error(error)

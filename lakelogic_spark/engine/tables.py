@@ -36,12 +36,13 @@ def contract_tables(
         hint = "Set info.table_name or materialization.target_path, or pass --target."
         raise SpecError("the contract names no target", contract.where, hint)
     location = location.resolved()
-    state = contract.state or location.with_suffix("_state")
     locations = {
         "target": location,
         "quarantine": override(contract.quarantine.location, quarantine)
         or location.with_suffix("_quarantine"),
-        "state table": None if contract.selection.load_mode == "full" else state,
+        "state table": None
+        if contract.selection.load_mode == "full"
+        else contract.state or location.with_suffix("_state"),
         "run log": contract.run_log,
     }
     tables = {role: Table.at(spark, location) for role, location in locations.items() if location}

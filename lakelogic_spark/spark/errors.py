@@ -10,6 +10,7 @@ from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
 
 from lakelogic_spark.errors import FilePosition, LakelogicError, RunError, scrub
+from lakelogic_spark.spark.session import connectors
 
 SPARK_ERRORS = (PySparkException, Py4JError)
 
@@ -72,6 +73,11 @@ def summary(error: BaseException, *, bare: bool = False) -> str:
             f"{scrub(unquote(path[1]))} cannot be read: {summary(error, bare=True)}. If it is damaged or "
             "was changed during the run, replace it and run again, or leave it out with pattern"
         )
+    if not bare and "s3a.S3AFileSystem not found" in str(error):
+        package = next(iter(connectors(["s3a://"])), "org.apache.hadoop:hadoop-aws:HADOOP_VERSION")
+        return f"Spark was started without the connector for s3a://. Add to its --packages: {package}"
+    if not bare and 'No FileSystem for scheme "s3"' in str(error):
+        return "Spark has no connector for s3://. Write s3a:// instead"
     name, text = _innermost(error)
     text = re.split(r" ?(?:SQLSTATE:|; line \d+ pos|\(line \d+, pos|If necessary set)", text)[0].strip(" .;")
     text = scrub(text, foreign=True)[:600]
@@ -102,14 +108,12 @@ def quiet_query_logs() -> Iterator[None]:
     def drop(record: logging.LogRecord) -> bool:
         return False
 
-    from pyspark import errors
-
-    if hasattr(errors, "QueryContext"):
+    try:
         from pyspark.logger import PySparkLogger
-
-        loggers = [PySparkLogger.getLogger(f"{kind}QueryContextLogger") for kind in ("SQL", "DataFrame")]
-    else:
+    except ImportError:  # Spark 3.5, and Databricks 14.3 and 15.4.
         loggers = []
+    else:
+        loggers = [PySparkLogger.getLogger(f"{kind}QueryContextLogger") for kind in ("SQL", "DataFrame")]
     for logger in loggers:
         logger.addFilter(drop)
     try:

@@ -1,15 +1,17 @@
 """Find the caller's Spark session, or start one with Delta Lake."""
 
-import glob
 import importlib.metadata
 import os
+import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
+import pyspark
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
@@ -70,9 +72,23 @@ def delta_package(spark_version: str) -> str:
     return f"io.delta:delta-spark_{'' if version.startswith('4.0.') else line + '_'}2.13:{version}"
 
 
+def connectors(locations: Iterable[str]) -> list[str]:
+    """The Maven coordinates that Spark lacks for these: for `s3a://`, hadoop-aws at its Hadoop's version."""
+    if not any("s3a://" in text.lower() for text in locations) or _jars("hadoop-aws"):
+        return []
+    versions = (re.search(r"api-(.+)\.jar$", jar) for jar in _jars("hadoop-client-api"))
+    return [f"org.apache.hadoop:hadoop-aws:{found[1]}" for found in versions if found]
+
+
 def missing_delta(spark_version: str) -> RunError:
     message = f"Spark {spark_version} was started without Delta Lake"
     return RunError(message, hint=f"Add to spark-submit: --packages {delta_package(spark_version)}")
+
+
+def missing_catalog(table: str) -> RunError:
+    catalog = "spark.sql.catalog.spark_catalog"
+    hint = f"Start it with --conf spark.sql.extensions={_EXTENSION} --conf {catalog}={_DEFAULTS[catalog]}"
+    return RunError(f"{table} is a Delta table, and this session is not set up for Delta Lake", hint=hint)
 
 
 @contextmanager
@@ -80,7 +96,7 @@ def spark_session(
     warehouse: str | None = None, *, verbose: bool = False, packages: Sequence[str] = ()
 ) -> Iterator[SparkSession]:
     """The active session, left running; or one of our own, stopped afterwards."""
-    if active := _existing():
+    if active := existing():
         yield active
         return
     spark = start(warehouse, verbose=verbose, packages=packages)
@@ -90,7 +106,7 @@ def spark_session(
         spark.stop()
 
 
-def _existing() -> SparkSession | None:
+def existing() -> SparkSession | None:
     """Unlike getActiveSession, this also finds a session that another thread started."""
     try:
         return SparkSession.active()
@@ -108,19 +124,10 @@ def start(
     """Start Spark with Delta. Whatever spark-submit or spark-defaults.conf has set is kept."""
     if os.environ.get("SPARK_REMOTE"):
         return SparkSession.builder.getOrCreate()
-    # Starting a JVM is the one thing that Spark Connect cannot do for us.
-    from pyspark import SparkConf, SparkContext, __version__
+    from pyspark import SparkConf, __version__
 
-    submitted = "PYSPARK_GATEWAY_PORT" in os.environ
-    launch = SparkConf(loadDefaults=False).setAll(list((settings or {}).items()))
-    if not submitted:
-        _require_java()
-        wanted = [*([] if _has_jar("delta-spark") else [delta_package(__version__)]), *packages]
-        if wanted:
-            launch.set("spark.jars.packages", ",".join(wanted))
-        launch.setIfMissing("spark.driver.memory", os.environ.get("SPARK_DRIVER_MEMORY", "2g"))
-    with _jvm_output(hidden=not verbose and not submitted):
-        SparkContext._ensure_initialized(conf=launch)
+    jvm = launch(verbose=verbose, packages=[*packages, *connectors([warehouse or ""])], settings=settings)
+    with _jvm_output(hidden=not verbose and not _is_submitted()):
         given = SparkConf()
         options = {**_DEFAULTS, **({} if verbose else {"spark.log.level": "OFF"})}
         if given.get("spark.master", "local").startswith("local"):
@@ -132,11 +139,36 @@ def start(
         if given.get("spark.sql.catalogImplementation", "in-memory") == "in-memory":
             options |= {WAREHOUSE: folder, "spark.sql.warehouse.dir": folder}
         if "spark.sql.session.timeZone" in options:
-            _use_utc(SparkContext._jvm)
-        if not _delta_is_loadable(SparkContext._jvm):
+            _use_utc(jvm)
+        if not _delta_is_loadable(jvm):
             raise missing_delta(__version__)
         builder = SparkSession.builder.appName("lakelogic-spark")
         return builder.config(map={**options, **(settings or {})}).getOrCreate()
+
+
+def launch(
+    *, verbose: bool = False, packages: Sequence[str] = (), settings: Mapping[str, str] | None = None
+) -> Any:
+    """The process's JVM. Only the call that launches it can give it `packages`."""
+    # Starting a JVM is the one thing that Spark Connect cannot do for us.
+    from pyspark import SparkConf, SparkContext, __version__
+
+    if SparkContext._jvm:
+        return SparkContext._jvm
+    conf = SparkConf(loadDefaults=False).setAll(list((settings or {}).items()))
+    if not _is_submitted():
+        _require_java()
+        wanted = [*([] if _jars("delta-spark") else [delta_package(__version__)]), *packages]
+        if wanted:
+            conf.set("spark.jars.packages", ",".join(dict.fromkeys(wanted)))
+        conf.setIfMissing("spark.driver.memory", os.environ.get("SPARK_DRIVER_MEMORY", "2g"))
+    with _jvm_output(hidden=not verbose and not _is_submitted()):
+        SparkContext._ensure_initialized(conf=conf)
+    return SparkContext._jvm
+
+
+def _is_submitted() -> bool:
+    return "PYSPARK_GATEWAY_PORT" in os.environ
 
 
 def _use_utc(jvm: Any) -> None:
@@ -149,10 +181,11 @@ def _delta_is_loadable(jvm: Any) -> bool:
     return loader.getResource(_EXTENSION.replace(".", "/") + ".class") is not None
 
 
-def _has_jar(prefix: str) -> bool:
-    from pyspark.find_spark_home import _find_spark_home
-
-    return bool(glob.glob(os.path.join(glob.escape(_find_spark_home()), "jars", f"{prefix}*.jar")))
+def _jars(prefix: str) -> list[str]:
+    """Spark's own jars. Unlike PySpark's search for them, this does not exit on a client that has none."""
+    package = Path(pyspark.__file__).parent
+    homes = [Path(home)] if (home := os.environ.get("SPARK_HOME")) else [package, package.parents[1]]
+    return [jar.name for home in homes for jar in home.glob(f"jars/{prefix}*.jar")]
 
 
 def _require_java() -> None:

@@ -24,6 +24,7 @@ from lakelogic_spark.spark.errors import SPARK_ERRORS, summary
 from lakelogic_spark.spark.files import any_files, escape_glob
 from lakelogic_spark.spark.session import setting
 from lakelogic_spark.spark.tables import TableRef
+from lakelogic_spark.spec.location import Location
 from lakelogic_spark.sql.quoting import identifier, literal
 
 MAX_IDLE_SECONDS = 2 * 24 * 3600
@@ -34,6 +35,11 @@ HEARTBEAT_SECONDS = 6 * 3600.0
 
 # Files that are read whole, and soon deleted, gain nothing from dictionaries or statistics.
 _READ_ONCE = {"parquet.enable.dictionary": "false", "parquet.column.statistics.enabled": "false"}
+# Where staged tables are Delta: no values in the log's statistics, and no file that VACUUM must spare.
+_NO_TRACE = {
+    "delta.dataSkippingNumIndexedCols": "0",
+    "delta.deletedFileRetentionDuration": "interval 0 hours",
+}
 _FILES = ("*", "*/_temporary/*/*/*")
 _NAME = re.compile(
     r"lakelogic_staging_(?P<batch>\w{10})_(?P<host>\w{6})_(?P<process>\d+)_(?P<time>\d+)_\w{6}"
@@ -91,7 +97,7 @@ class Staging:
             if self.target and self.target.parts:
                 self.target.create_schema()
             table = self._qualified(f"{self.name}_{self._count}")
-            numbered.write.saveAsTable(table)
+            numbered.write.options(**_NO_TRACE).saveAsTable(table)
             stored = self.spark.table(table)
         return stored.toDF(*rows.columns)
 
@@ -120,7 +126,7 @@ class Staging:
         return time.time() - newest
 
     def _folder_stem(self) -> str | None:
-        if self.target and self.target.path:
+        if self.target and self.target.path and not Location(self.target.path).is_root:
             return f"{self.target.path.rstrip('/')}."
         if setting(self.spark, "spark.sql.catalogImplementation") == "in-memory" and len(self._schema) < 2:
             # This catalog forgets its tables when the process dies, and then nothing could drop them.
@@ -152,7 +158,7 @@ class Staging:
             self.spark.sql(f"DROP SCHEMA IF EXISTS {identifier(self.name)} CASCADE")
         else:
             for number in range(1, self._count + 1):
-                self.spark.sql(f"DROP TABLE IF EXISTS {self._qualified(f'{self.name}_{number}')}")
+                self._drop(f"{self.name}_{number}")
         self._remove_leftovers()
 
     def _remove_leftovers(self) -> None:
@@ -164,7 +170,23 @@ class Staging:
         schema = f"IN {'.'.join(map(identifier, self._schema))}" if self._schema else ""
         for row in self.spark.sql(f"SHOW TABLES {schema} LIKE 'lakelogic_staging_*'").collect():
             if self._is_leftover(row.tableName):
-                self.spark.sql(f"DROP TABLE IF EXISTS {self._qualified(row.tableName)}")
+                self._drop(row.tableName)
+
+    def _drop(self, name: str) -> None:
+        """Unity Catalog can UNDROP a table, and staged rows are not masked. So their files go first."""
+        table = self._qualified(name)
+        try:
+            if self.spark.catalog.tableExists(table) and self._is_delta(table):
+                self.spark.sql(f"DELETE FROM {table}").collect()
+                self.spark.sql(f"VACUUM {table}").collect()
+        except SPARK_ERRORS as failure:
+            message = f"could not empty {table} before dropping it: {summary(failure)}"
+            self.warnings.append(warning(message, hint="Whoever may UNDROP it can read its rows unmasked."))
+        self.spark.sql(f"DROP TABLE IF EXISTS {table}")
+
+    def _is_delta(self, table: str) -> bool:
+        described = self.spark.sql(f"DESCRIBE TABLE EXTENDED {table}").collect()
+        return any(row[0] == "Provider" and row[1].lower() == "delta" for row in described)
 
     def _folders(self, stem: str) -> set[str]:
         """Unfinished files lie under `_temporary`, which Spark lists only when a glob reaches into it."""

@@ -19,6 +19,16 @@ def columns_of(frame: DataFrame) -> Columns:
     return {field.name: from_spark(field.dataType.jsonValue()) for field in frame.schema.fields}
 
 
+def compute(rows: DataFrame) -> None:
+    """Evaluate every column of every row, and keep nothing. Serverless compute has no `noop` format."""
+    values = [
+        f"CAST(c{n} AS STRING)" if re.search("map<|variant", field.dataType.simpleString()) else f"c{n}"
+        for n, field in enumerate(rows.schema.fields)
+    ]
+    numbered = rows.toDF(*(f"c{n}" for n in range(len(values))))
+    numbered.selectExpr(f"bit_xor(xxhash64({', '.join(['0', *values])}))").collect()
+
+
 @dataclass(frozen=True)
 class TableRef:
     """A table's `path`, or the `parts` of its catalog name.

@@ -16,7 +16,7 @@ from lakelogic_spark.compiler.relation import Fragment, Relation, View
 from lakelogic_spark.errors import CommitConflict, DataError, LakelogicError, RunError, SpecError, suggest
 from lakelogic_spark.spark.errors import SPARK_ERRORS, condition, safe_form, summary
 from lakelogic_spark.spark.session import is_connect
-from lakelogic_spark.spark.tables import columns_of
+from lakelogic_spark.spark.tables import columns_of, compute
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier
 from lakelogic_spark.sql.types import Columns
@@ -169,7 +169,7 @@ class Views:
 
         def raises(frame: DataFrame) -> bool:
             try:
-                frame.write.format("noop").mode("overwrite").save()
+                compute(frame)
             except SPARK_ERRORS as error:
                 return condition(error) == name
             return False

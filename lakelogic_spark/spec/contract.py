@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from dataclasses import field as dataclass_field
 from typing import Any
 
-from lakelogic_spark.errors import FilePosition, Problem
+from lakelogic_spark.errors import FilePosition, Problem, SpecError, keep_secret
 from lakelogic_spark.spec.location import Location
 from lakelogic_spark.spec.settings import Settings
 from lakelogic_spark.spec.source import Link, Selection, SourceSpec
 from lakelogic_spark.spec.target import Lineage, QuarantineSpec, TargetSpec
 from lakelogic_spark.spec.values import ValueFormat
+from lakelogic_spark.spec.variables import expand_environment
 from lakelogic_spark.sql.types import DataType
 
 
@@ -104,6 +105,7 @@ class Contract:
     lineage: Lineage = Lineage()
     run_log: Location | None = None
     state: Location | None = None
+    salt_secret: tuple[str, FilePosition] | None = dataclass_field(default=None, repr=False)
     disabled_at: FilePosition | None = None
     links_at: FilePosition | None = None
     model_at: FilePosition | None = None
@@ -123,6 +125,14 @@ class Contract:
     def aliases(self) -> tuple[str, ...]:
         """The names by which SQL reads the batch."""
         return tuple(dict.fromkeys(["source", self.dataset or "source"]))
+
+    def salt(self) -> str:
+        """The salt of hashed fields, read now; empty if there is none."""
+        if not self.salt_secret:
+            return keep_secret(os.environ.get("LAKELOGIC_PII_SALT", ""))
+        if not (salt := expand_environment(*self.salt_secret, secret=True)):
+            raise SpecError("the salt's secret is empty", self.salt_secret[1], "Give it a value.")
+        return salt
 
     def field(self, name: str) -> Field | None:
         return next((field for field in self.fields if field.name.lower() == name.lower()), None)

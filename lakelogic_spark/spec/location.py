@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import glob
 import os
 import re
 from dataclasses import dataclass, field, replace
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from lakelogic_spark.errors import FilePosition, SpecError
+from lakelogic_spark.spec import storage
 from lakelogic_spark.spec.settings import Settings
 from lakelogic_spark.spec.variables import expand_environment, unresolved
 from lakelogic_spark.sql.quoting import name_parts
@@ -46,6 +46,11 @@ class Location:
         )
 
     @property
+    def is_root(self) -> bool:
+        """Whether it is the top of a bucket or of a file system, which has nothing beside it."""
+        return not self.is_table and bool(self.text) and not self.path
+
+    @property
     def scheme(self) -> str:
         return self._url.scheme if self.is_uri else ""
 
@@ -63,6 +68,11 @@ class Location:
 
     def with_suffix(self, suffix: str) -> Location:
         """The sibling table or folder whose name ends in `suffix`."""
+        if self.is_root and not suffix.startswith("/"):
+            message = (
+                f"{self} is the root of its storage, so its {suffix.lstrip('_.')} table cannot lie beside it"
+            )
+            raise SpecError(message, self.where, f"Use a folder, such as {self.text.rstrip('/')}/orders.")
         if self.is_table and self.text.endswith("`"):
             return replace(self, text=f"{self.text[:-1]}{suffix}`")
         return replace(self, text=self.text.rstrip("/") + suffix)
@@ -81,11 +91,9 @@ class Location:
         if location.is_table or location.is_uri:
             return location
         path = os.path.expanduser(text)
-        if reading and self.where and not os.path.isabs(path):
-            folder = os.path.dirname(os.path.abspath(self.where.file))
-            beside = os.path.join(folder, path)
-            if os.path.exists(beside) or next(glob.iglob(os.path.join(glob.escape(folder), path)), None):
-                path = beside
+        is_relative = reading and not os.path.isabs(path)
+        if is_relative and self.where and (beside := storage.found_beside(self.where.file, path)):
+            return replace(self, text=beside)
         return replace(self, text=os.path.abspath(path))
 
 

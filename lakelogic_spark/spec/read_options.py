@@ -248,7 +248,7 @@ def _normalise(
             convert, readers, _ = _OPTIONS[name]
             if reader and reader not in readers:
                 raise ValueError(f"does not apply to {reader}", f"It is for {' and '.join(readers)}.")
-            if not expand and "${" in json.dumps(value, default=str):
+            if not expand and re.search(r"\$\{|\{\{ *secrets/", json.dumps(value, default=str)):
                 continue
             converted = convert(value)
             if isinstance(converted, tuple):

@@ -1,4 +1,4 @@
-"""`{name}` placeholders and `${ENV_VAR}` references."""
+"""`{name}` placeholders and `${ENV_VAR}` and `{{secrets/SCOPE/KEY}}` references."""
 
 import os
 import re
@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Literal
 
 from lakelogic_spark.errors import FilePosition, SpecError, keep_secret, scrub
+from lakelogic_spark.spec.secrets import read_secret
 from lakelogic_spark.sql.scanning import scan
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([A-Za-z_]\w*)\}")
-_ENVIRONMENT = re.compile(r"\$\{([A-Za-z_]\w*)\}")
+REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)\}|\{\{ *secrets/([\w.@-]+)/([\w.@-]+) *\}\}")
+_LIKE_A_SECRET = re.compile(r"\{\{ *secrets?/[^{}]*\}*")
 _SECRET_NAME = re.compile("pass|pwd|secret|token|key|salt|credential", re.IGNORECASE)
 _MAX_LENGTH = 1_000_000
 
@@ -117,14 +119,20 @@ def unresolved(text: str) -> str | None:
 
 
 def expand_environment(text: str, where: FilePosition | None = None, *, secret: bool = False) -> str:
-    """Fill in `${NAME}`. Values are kept out of our output if `secret`, or if the name suggests it."""
+    """Fill in `${NAME}` and `{{secrets/SCOPE/KEY}}`.
+
+    A secret is kept out of our output; so is a variable if `secret`, or if its name suggests it.
+    """
+    if malformed := _LIKE_A_SECRET.search(REFERENCE.sub("", text)):
+        raise SpecError(f"'{malformed[0]}' names no secret", where, "Write {{secrets/SCOPE/KEY}}.")
 
     def value(match: re.Match[str]) -> str:
-        name = match[1]
+        if not (name := match[1]):
+            return read_secret(match[2], match[3], where)
         if name not in os.environ:
             raise SpecError(f"environment variable {name} is not set", where, f"Set it: export {name}=...")
         found = os.environ[name]
         # A short value under such a name, like PARTITION_KEY=id, would blot out ordinary words.
         return keep_secret(found) if secret or (_SECRET_NAME.search(name) and len(found) >= 6) else found
 
-    return _ENVIRONMENT.sub(value, text)
+    return REFERENCE.sub(value, text)

@@ -45,6 +45,8 @@ class DeltaTarget(Target):
 
     def prepare(self, rows: DataFrame, inputs: Iterable[str] = ()) -> Sequence[Problem]:
         spec, columns = self.spec, self._columns(rows)
+        if self.snapshot.exists:
+            self.table.require_history()
         stored = self.table.columns() if self.snapshot.exists and not self._replaces_schema else None
         try:
             self.evolution = evolve(columns, stored, spec, str(self.table))
@@ -111,10 +113,12 @@ class DeltaTarget(Target):
         spec, table, columns = self.spec, self.table, self.evolution.columns
         if not self.snapshot.exists:
             table.create(columns, spec.partition_by, spec.cluster_by, spec.properties, spec.storage_path)
+            table.require_history()
             return
         if self._was_empty and not table.read().isEmpty():
             message = f"another run filled {table} while its schema was being replaced"
             raise RunError(message, hint="Run again.")
+        self.evolution = self.evolution.on_spark(table.spark.version)
         if rewritten := self.evolution.rewritten:
             values = [
                 f"{rewritten[name]} AS {identifier(name)}" if name in rewritten else identifier(name)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from pyspark.sql import DataFrame
 
 from lakelogic_spark.errors import Problem
+from lakelogic_spark.spark.tables import compute
 from lakelogic_spark.targets.base import Receipt, Target, Write
 
 
@@ -21,5 +22,5 @@ class DryRunTarget(Target):
         return [problem for target in self.real for problem in target.check(write)]
 
     def commit(self, write: Write) -> Receipt:
-        write.rows.write.format("noop").mode("overwrite").save()
+        compute(write.rows)
         return Receipt()

@@ -18,7 +18,7 @@ def salt_check(contract: Contract) -> str | None:
     """A slow, short hash of the salt, if a key is hashed."""
     if not _hashed_keys(contract):
         return None
-    salt = os.fsencode(os.environ.get("LAKELOGIC_PII_SALT", ""))
+    salt = os.fsencode(contract.salt())
     return hashlib.pbkdf2_hmac("sha256", salt, SALT_CHECK.encode(), 200_000, 4).hex()
 
 

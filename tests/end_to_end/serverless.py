@@ -40,4 +40,5 @@ def impose(spark, monkeypatch):
             restrict(owner, name, lambda *_: False)
     for name in ("get", "set", "unset"):
         restrict(spark.conf, name, lambda key, *_: key in SETTINGS)
+    restrict(spark.range(0).write, "format", lambda name: name not in ("noop", "jdbc"))
     restrict(spark, "sql", lambda statement, *_: not STATEMENTS.match(statement))

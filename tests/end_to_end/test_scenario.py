@@ -24,6 +24,7 @@ def test_the_scenario_on_catalog_tables_under_serverless_rules(spark, tmp_path, 
         lambda: spark.range(1).cache(),
         lambda: spark.range(1).localCheckpoint(),
         lambda: spark.sparkContext,
+        lambda: spark.range(1).write.format("noop"),
         lambda: spark.conf.set("spark.databricks.delta.commitInfo.userMetadata", "x"),
         lambda: spark.conf.get("spark.sql.warehouse.dir"),
         lambda: spark.sql("SET spark.sql.caseSensitive = true"),
@@ -32,6 +33,8 @@ def test_the_scenario_on_catalog_tables_under_serverless_rules(spark, tmp_path, 
             refused()
 
     scenario.play(spark, lambda name: f"table:serverless.{name}", tmp_path)
+    trial = scenario.job("run_contract.py", tmp_path, scenario.DATA / "orders.yaml", "--dry-run")
+    assert scenario.outcome(trial) == ("succeeded", 6, 1, 0, 2, 3)
     tables = sorted(table.name for table in spark.catalog.listTables("serverless") if not table.isTemporary)
     assert tables == ["migrated", "orders", "orders_quarantine"]
 

@@ -1,7 +1,7 @@
 """How a batch's columns fit an existing table, so that no write casts or drops a value."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from lakelogic_spark.compiler.casts.convert import NoCast, cast
 from lakelogic_spark.errors import DataError, Problem, SpecError, warning
@@ -23,6 +23,17 @@ class Evolution:
     widened: Columns = field(default_factory=dict)
     warnings: tuple[Problem, ...] = ()
     rewritten: dict[str, str] = field(default_factory=dict)
+    stored: Columns = field(default_factory=dict)
+
+    def on_spark(self, version: str) -> "Evolution":
+        """The same, with each column rewritten that this Spark's Delta cannot widen in place."""
+        casts = {
+            name: f"CAST({identifier(name)} AS {kind.sql})"
+            for name, kind in self.widened.items()
+            if not _widens_in_place(self.stored[name], kind, version)
+        }
+        widened = {name: kind for name, kind in self.widened.items() if name not in casts}
+        return replace(self, widened=widened, rewritten=self.rewritten | casts)
 
 
 Probe = Callable[[str, str], bool]
@@ -88,7 +99,7 @@ def evolve(
         raise DataError(message, spec.where, "Change the table or the policy.")
     message = f"the batch lacks {', '.join(lacking)} of {table}; new rows get NULL there"
     notes = [warning(message, spec.where)] if lacking else []
-    return Evolution(columns, expressions, bool(added), widened, tuple(notes), rewritten)
+    return Evolution(columns, expressions, bool(added), widened, tuple(notes), rewritten, stored)
 
 
 def holding_both(ours: DataType, theirs: DataType) -> DataType | None:
@@ -151,6 +162,15 @@ def _converted(value: str, ours: DataType, theirs: DataType, conflict: str) -> s
     """The values were probed earlier, and may have changed since."""
     refusal = f"raise_error({literal(f'{conflict}, and its values changed during the run; run again')})"
     return f"IF({_is_exact(value, ours, theirs)}, {cast(value, ours, theirs).value}, {refusal})"
+
+
+def _widens_in_place(narrow: DataType, wide: DataType, spark_version: str) -> bool:
+    """Parquet stores a bigint in 64 bits and other integers in 32, and its readers convert only some."""
+    if spark_version.startswith("3."):
+        return wide.is_integer and wide.kind != "bigint"
+    if narrow.is_integer and wide.kind == "decimal":
+        return wide.whole_digits >= (20 if narrow.kind == "bigint" else 10)
+    return True
 
 
 def widens(narrow: DataType, wide: DataType) -> bool:

@@ -1,10 +1,10 @@
 """Find YAML files, and tell what each holds."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from lakelogic_spark.errors import SpecError
+from lakelogic_spark.spec import storage
 from lakelogic_spark.spec.formats import project, yaml
 
 _SUFFIXES = (".yaml", ".yml")
@@ -13,9 +13,9 @@ _CONTRACT_KEYS = ("source", "model", "transformations", "quality", "info")
 
 def yaml_files(path: str) -> list[str]:
     """The file itself, or the YAML files under a folder, bar project files and those `passed_over`."""
-    if not os.path.isdir(path):
-        return [path]
-    found = [file for file, reason in _walk(Path(path)) if not reason]
+    if not storage.is_folder(path):
+        return [storage.plain(path)]
+    found = [file for file, reason in _files(path) if not reason]
     if not found:
         raise SpecError(f"there is no YAML file in {path}", hint="Name a file, or a folder of *.yaml files.")
     return found
@@ -23,15 +23,37 @@ def yaml_files(path: str) -> list[str]:
 
 def passed_over(folder: str) -> dict[str, str]:
     """The YAML files, and folders that hold some, which `yaml_files` leaves out; each with the reason."""
-    return {file: reason for file, reason in _walk(Path(folder)) if reason}
+    return {file: reason for file, reason in _files(folder) if reason}
+
+
+def _files(folder: str) -> Iterator[tuple[str, str]]:
+    """Each YAML file, with the reason to pass it over if there is one."""
+    return _walk_remote(folder) if storage.is_remote(folder) else _walk(Path(storage.plain(folder)))
+
+
+def _as_yaml(path: str) -> Iterator[tuple[str, str]]:
+    name = Path(path)
+    if name.suffix.lower() in _SUFFIXES and f"{name.stem}.yaml" not in project.FILES:
+        hidden = "hidden" if name.name.startswith(".") else ""
+        yield path, hidden or ("" if name.suffix in _SUFFIXES else "not named *.yaml or *.yml")
+
+
+def _walk_remote(folder: str) -> Iterator[tuple[str, str]]:
+    for name, is_folder in sorted(storage.remote(folder).entries(folder).items()):
+        path = f"{folder.rstrip('/')}/{name}"
+        if not is_folder:
+            yield from _as_yaml(path)
+        elif not name.startswith("."):
+            yield from _walk_remote(path)
+        elif any(_walk_remote(path)):
+            yield path, "hidden"
 
 
 def _walk(folder: Path) -> Iterator[tuple[str, str]]:
     for path in sorted(folder.glob("*")):
         hidden = "hidden" if path.name.startswith(".") else ""
         if not path.is_dir():
-            if path.suffix.lower() in _SUFFIXES and f"{path.stem}.yaml" not in project.FILES:
-                yield str(path), hidden or ("" if path.suffix in _SUFFIXES else "not named *.yaml or *.yml")
+            yield from _as_yaml(str(path))
         elif not hidden and not path.is_symlink():
             yield from _walk(path)
         elif any(file.suffix in _SUFFIXES for file in path.rglob("*.y*ml")):

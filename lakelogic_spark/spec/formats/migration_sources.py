@@ -7,9 +7,8 @@ from lakelogic_spark.spec.location import Location
 from lakelogic_spark.spec.read_options import check_options
 from lakelogic_spark.spec.settings import Settings, SettingsList
 from lakelogic_spark.spec.source import Connection, SourceSpec, url_passwords
+from lakelogic_spark.spec.variables import REFERENCE
 from lakelogic_spark.sql.scanning import fault
-
-_REFERENCE = re.compile(r"\$\{[A-Za-z_]\w*\}")
 
 
 def written_passwords(value: Settings | SettingsList) -> list[Problem]:
@@ -22,10 +21,10 @@ def written_passwords(value: Settings | SettingsList) -> list[Problem]:
         elif child is not None and key in ("password", "url"):
             text = value.spellings.get(key, str(child))
             for password in [text] if key == "password" else url_passwords(text):
-                if not _REFERENCE.fullmatch(password):
+                if not REFERENCE.fullmatch(re.sub(r"(?<![${])\{\w+\}", "_", password)):
                     keep_secret(password)
                     place = value.at(key)
-                    hint = "Put it in an environment variable, and write 'password: ${DB_PASSWORD}'."
+                    hint = "Write 'password: ${DB_PASSWORD}', or in quotes {{secrets/SCOPE/KEY}}."
                     at = FilePosition(place.file, place.line, place.column)
                     problems.append(Problem("a password cannot be written in the file", at, hint))
     return problems

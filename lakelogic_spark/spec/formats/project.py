@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lakelogic_spark.errors import FilePosition, Problem, SpecError, suggest
+from lakelogic_spark.errors import FilePosition, Problem, SpecError, suggest, warning
+from lakelogic_spark.spec import storage
 from lakelogic_spark.spec.formats import schema, yaml
 from lakelogic_spark.spec.settings import Positioned, Settings
 from lakelogic_spark.spec.values import parse_bool
@@ -19,7 +20,7 @@ _SHARED = ("lineage", "quarantine", "metadata", "schema_policy")
 _BY_LAYER = ("materialization", "server")
 _READ_AT_RUN_TIME = (
     "path", "table", "target", "target_path", "location", "options", "run_log_table", "state_table",
-    "table_name",
+    "table_name", "salt_secret",
 )  # fmt: skip
 _HOLDS_SQL = re.compile(
     r"\.transformations\.(sql|filter|filter\.sql|derive\.sql\w*|rollup\.(key_expr|aggregations\..*))"
@@ -41,17 +42,13 @@ def load_project(
     contract: str | os.PathLike[str], variables: Mapping[str, object], environment: str | None
 ) -> ProjectFiles:
     """The nearest project file of each kind in the contract's folder or above, up to a repository's root."""
-    folders = list(Path(os.path.abspath(contract)).parents)
-    top = next(
-        (position for position, folder in enumerate(folders) if (folder / ".git").exists()), len(folders)
-    )
-    files, problems = [], []
+    contract, files = storage.plain(contract), []
+    problems: list[Problem] = []
     for name in FILES:
-        spellings = (name, name.replace(".yaml", ".yml"))
-        candidates = (folder / spelling for folder in folders[: top + 1] for spelling in spellings)
-        if path := next(filter(Path.is_file, candidates), None):
+        if path := _nearest(contract, name, problems):
             try:
-                file = yaml.read_yaml(path if os.path.isabs(contract) else os.path.relpath(path))
+                is_relative = not os.path.isabs(contract) and not storage.is_remote(contract)
+                file = yaml.read_yaml(os.path.relpath(path) if is_relative else path)
             except SpecError as error:
                 problems += error.problems
                 continue
@@ -67,6 +64,19 @@ def load_project(
         values |= file.section("environments").section(environment or "")
     values |= {name: str(value) for name, value in variables.items()}
     return ProjectFiles(tuple(files), values, environment, tuple(problems))
+
+
+def _nearest(contract: str, name: str, problems: list[Problem]) -> str | None:
+    for folder in storage.folders_above(contract):
+        try:
+            for spelling in (name, name.replace(".yaml", ".yml")):
+                if storage.is_file(path := f"{folder.rstrip('/')}/{spelling}"):
+                    return path
+        except PermissionError:  # A role is often confined to one part of a bucket.
+            message = f"no project file is looked for in {folder} or above, as access is denied"
+            problems.append(warning(message, hint="If the contract needs one from there, grant the access."))
+            break
+    return None
 
 
 def _check(file: Settings) -> list[Problem]:

@@ -1,10 +1,10 @@
 """Read a file of given/expect tests into a `Suite`."""
 
 import json
-import os
 from typing import Any
 
 from lakelogic_spark.errors import FilePosition, Problem, SpecError
+from lakelogic_spark.spec import storage
 from lakelogic_spark.spec.formats import schema, yaml
 from lakelogic_spark.spec.settings import Settings, SettingsList
 from lakelogic_spark.spec.suite import SOURCE, Case, Suite, WrittenRow
@@ -15,8 +15,8 @@ def read_suite(path: str) -> Suite:
     document = yaml.read_yaml(path)
     if problems := schema.check(document, "test"):
         raise SpecError(problems)
-    contract = os.path.normpath(os.path.join(os.path.dirname(path), document["contract"]))
-    if not os.path.isfile(contract):
+    contract = storage.beside(document.where.file, document["contract"])
+    if not storage.is_file(contract):
         message = f"there is no file {contract}"
         problems.append(Problem(message, document.at("contract"), "Name it from this file."))
     columns: dict[str, Columns] = {}

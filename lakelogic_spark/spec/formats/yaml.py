@@ -14,6 +14,7 @@ from typing import Any
 import yaml
 
 from lakelogic_spark.errors import FilePosition, Problem, SpecError
+from lakelogic_spark.spec import storage
 from lakelogic_spark.spec.settings import Positioned, Settings, SettingsList
 
 MAX_BYTES = 2_000_000
@@ -39,10 +40,9 @@ def map_text(parent: Any, change: Callable[[Any, Any, str], str], path: str = ""
 
 def read_yaml(path: str | os.PathLike[str]) -> Settings:
     """Read a YAML file that holds one mapping."""
-    name = os.fspath(path)
+    name = storage.plain(path)
     try:
-        with open(name, "rb") as file:
-            data = file.read(MAX_BYTES + 1)
+        data = storage.read(name, MAX_BYTES + 1)
     except OSError as error:
         message = f"cannot read {name}: {error.strerror}"
         raise SpecError(message, hint="Give the path of a YAML file.") from error

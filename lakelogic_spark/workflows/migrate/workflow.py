@@ -63,7 +63,9 @@ def run_migration(
             raise SpecError("a dry run does not validate, so it has no differences to write")
         inputs = open_sources(spark, migration, sources or {})
         location = _loadable(open_target(spark, migration, target))
-        aside = override(migration.quarantine, quarantine or None) or location.with_suffix("_quarantine")
+        aside = override(migration.quarantine, quarantine or None) or location.resolved().with_suffix(
+            "_quarantine"
+        )
         table, rejected = Table.at(spark, location), Table.at(spark, aside)
         report.target["location"], report.quarantine["location"] = str(table), str(rejected)
         listing = _differences_table(spark, differences, report)

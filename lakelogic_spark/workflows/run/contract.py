@@ -13,6 +13,7 @@ from lakelogic_spark.compiler.plan import Compiled, Plan, RunConstants
 from lakelogic_spark.delta.marks import BatchId
 from lakelogic_spark.delta.table import Table
 from lakelogic_spark.engine import inputs
+from lakelogic_spark.engine.connectors import connectors_for
 from lakelogic_spark.engine.details import note_plan
 from lakelogic_spark.engine.evaluate import evaluate
 from lakelogic_spark.engine.events import Job, stage
@@ -58,7 +59,10 @@ def run_contract(
     batch_id = BatchId.of(contract.name, run_id)
     report = RunReport(contract.name, run_id=batch_id.run_id, dry_run=dry_run)
     report.warn(contract.warnings)
-    with nullcontext(spark) if spark else spark_session() as session:
+    given = {"source": source, "link": links, "target": target, "quarantine": quarantine}
+    with (
+        nullcontext(spark) if spark else spark_session(packages=connectors_for([contract], given)) as session
+    ):
         job = Job(session, batch_id, report, contract.run_log)
         with lifecycle(job, "run the contract", LISTENERS):
             rows = inputs.contract_source(session, contract, source)

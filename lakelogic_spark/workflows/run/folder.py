@@ -17,6 +17,7 @@ from lakelogic_spark.errors import LakelogicError, Problem, SpecError, brief, su
 from lakelogic_spark.reports.model import now
 from lakelogic_spark.reports.project import ProjectReport, left_out_lines
 from lakelogic_spark.reports.run import RunReport
+from lakelogic_spark.spec import storage
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.formats.files import is_whole_test, kind_of, passed_over, yaml_files
 from lakelogic_spark.spec.location import Location
@@ -47,12 +48,13 @@ class Project:
         select: Sequence[str] | None = None,
     ) -> Project:
         """Only the mistakes of the contracts that are to run are raised."""
+        folder = storage.plain(folder)
         reasons = {path: _why_no_contract(path) for path in yaml_files(folder)}
         found = [check_contract(path, variables, env) for path in reasons if not reasons[path]]
         if not found:
             message = (
                 f"there is no contract in {folder}"
-                if os.path.isdir(folder)
+                if storage.is_folder(folder)
                 else f"{folder} is not a contract"
             )
             raise SpecError(message, hint="Use 'migrate' for a migration.")

@@ -8,6 +8,7 @@ from functools import partial
 from pyspark.sql import SparkSession
 
 from lakelogic_spark.delta.marks import BatchId
+from lakelogic_spark.engine.connectors import connectors_for
 from lakelogic_spark.engine.inputs import own_links
 from lakelogic_spark.reports.project import ProjectReport
 from lakelogic_spark.sources.registry import Data
@@ -40,7 +41,8 @@ def run_project(
         Project.load(os.fspath(folder), variables, env, links or {}, names),
         BatchId.of("", run_id).run_id,
     )
-    with nullcontext(spark) if spark else spark_session() as session:
+    packages = [] if spark else connectors_for(project.contracts, {"link": links})
+    with nullcontext(spark) if spark else spark_session(packages=packages) as session:
         run = partial(run_contract, spark=session, run_id=run_id, dry_run=dry_run, full_refresh=full_refresh)
         report, errors = project.run(run_id, lambda c: run(c, links=own_links(c, links or {})))
     if errors:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lakelogic_spark.errors import FilePosition, Problem, SpecError, nearest, warning
+from lakelogic_spark.spec import storage
 from lakelogic_spark.spec.contract import Contract, Rule, Step
 from lakelogic_spark.spec.formats import schema, yaml
 from lakelogic_spark.spec.formats.lakelogic.model import build_fields, value_format
@@ -18,7 +19,7 @@ from lakelogic_spark.spec.location import table_or_path
 from lakelogic_spark.spec.read_options import value_options
 from lakelogic_spark.spec.settings import Settings, SettingsList
 from lakelogic_spark.spec.values import ValueFormat, parse_bool
-from lakelogic_spark.spec.variables import substitute
+from lakelogic_spark.spec.variables import REFERENCE, substitute
 
 _RUN_METADATA = ("run_log_table", "state_table", "run_log_dir", "run_log_path")
 
@@ -31,7 +32,7 @@ def read_contract(
     `phases` has each transform's name, with its default phase.
     """
     project = load_project(path, variables, env)
-    blank = Contract(Path(path).stem, FilePosition(os.fspath(path)))
+    blank = Contract(Path(path).stem, FilePosition(storage.plain(path)))
     try:
         document = yaml.read_yaml(path)
     except SpecError as error:
@@ -88,6 +89,13 @@ def _build(
         **server.section("schema_policy"),
     }
     for key in metadata:
+        if key != "salt_secret" and "salt" in key.lower() and "salt_secret" not in metadata:
+            hint = "Did you mean 'salt_secret'?"
+            problems.append(
+                schema.Notice(
+                    f"metadata.{key} is only descriptive", replace(metadata.key_at(key), text=""), hint
+                )
+            )
         meant = nearest(key, _RUN_METADATA) if key.lower().startswith(("run", "state_t")) else None
         if meant and key not in _RUN_METADATA and meant in metadata:
             problems.append(schema.no_effect(f"metadata.{key}", metadata.key_at(key)))
@@ -132,11 +140,22 @@ def _build(
         lineage=build_lineage(document, variables),
         run_log=table_or_path(metadata, "run_log_table"),
         state=table_or_path(metadata, "state_table"),
+        salt_secret=_salt_secret(metadata, problems),
         links_at=document.key_at("links"),
         model_at=document.key_at("model"),
         policy_at=document.key_at("schema_policy"),
         other_settings=dict(_other_settings(document)),
     )
+
+
+def _salt_secret(metadata: Settings, problems: list[Problem]) -> tuple[str, FilePosition] | None:
+    if "salt_secret" not in metadata:
+        return None
+    text, where = metadata["salt_secret"], replace(metadata.at("salt_secret"), text="")
+    if not REFERENCE.fullmatch(text):
+        hint = "Write '{{secrets/SCOPE/KEY}}', in quotes, or ${ENV_VAR}."
+        problems.append(Problem("salt_secret must name the salt's secret, not hold it", where, hint))
+    return text, where
 
 
 def _unenforced(fields: SettingsList, rules: tuple[Rule, ...]) -> list[Problem]:

@@ -1,0 +1,53 @@
+"""Which storage connectors a session of our own needs for a contract or a migration."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from lakelogic_spark.compiler.effects import user_sql
+from lakelogic_spark.errors import LakelogicError
+from lakelogic_spark.spark.session import connectors
+from lakelogic_spark.spec.contract import Contract
+from lakelogic_spark.spec.migration import Migration, source_named
+from lakelogic_spark.spec.variables import expand_environment
+from lakelogic_spark.sql.types import find
+
+
+def connectors_for(definitions: Iterable[Contract | Migration], given: Mapping[str, Any]) -> list[str]:
+    """`given` has the caller's arguments by name. A location that one of them replaces is not in use."""
+    places = list(_texts(given))
+    for definition in definitions:
+        found = (
+            _of_contract(definition, given) if isinstance(definition, Contract) else _of(definition, given)
+        )
+        places += map(str, filter(None, found))
+    for position, text in enumerate(places):
+        with suppress(LakelogicError):  # An unset variable fails the run that needs it.
+            places[position] = expand_environment(text)
+    return connectors(places)
+
+
+def _texts(given: Mapping[str, Any]) -> Iterator[str]:
+    """The arguments that may be locations. A variable counts only where it is used."""
+    for value in (value for name, value in given.items() if name != "var"):
+        items = list(value.values()) if isinstance(value, Mapping) else value
+        for item in items if isinstance(items, list) else [items]:
+            if isinstance(text := item[-1] if isinstance(item, tuple) else item, str):
+                yield text
+
+
+def _of_contract(contract: Contract, given: Mapping[str, Any]) -> Iterator[object]:
+    replaced = dict(given.get("link") or ())
+    for name in ("source", "target", "quarantine"):
+        yield getattr(contract, name).location if given.get(name) is None else None
+    yield from (link.source.location for link in contract.links if not find(link.name, replaced))
+    yield from (contract.target.storage_path, contract.quarantine.storage_path)
+    yield from (contract.state, contract.run_log, *user_sql(contract))
+
+
+def _of(migration: Migration, given: Mapping[str, Any]) -> Iterator[object]:
+    replaced = [source_named(name, migration.sources) for name, _ in given.get("source") or ()]
+    specs = [source.spec for source in migration.sources if source not in replaced]
+    for spec in specs if given.get("target") else [*specs, migration.target]:
+        yield from () if spec.connection else (spec.location, spec.sql)
+    yield None if given.get("quarantine") else migration.quarantine
