@@ -178,7 +178,9 @@ class Superseder:
         if selection.backfill:
             return False
         is_table = bool(batch and batch.version is not None and not self.is_increment)
-        return spec.strategy == "overwrite" or bool(batch and batch.is_whole) or (is_table and spec.is_keyed)
+        is_snapshot = bool(spec.reconcile and not spec.reconcile.scope)
+        is_all = bool(batch and batch.is_whole) or ((is_table or is_snapshot) and spec.is_keyed)
+        return spec.strategy == "overwrite" or is_all
 
     @property
     def _counts_copies_once(self) -> bool:

@@ -28,7 +28,7 @@ from lakelogic_spark.compiler.writes.deletes import (
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.target import TargetSpec
 from lakelogic_spark.sql import hidden
-from lakelogic_spark.sql.quoting import any_of, identifier, literal
+from lakelogic_spark.sql.quoting import Condition, any_of, identifier, literal
 from lakelogic_spark.sql.types import BOOLEAN, Columns, find
 
 _HELD, _MISSING = hidden.PREFIX + "held", hidden.PREFIX + "missing"
@@ -53,7 +53,7 @@ class Merge:
     run: RunConstants
     remembered: str | None = None
     missing: str | None = None
-    replaces: str = ""
+    replaces: Condition | None = None
     is_whole: bool = False
 
     @property
@@ -174,7 +174,7 @@ class Merge:
     def _gives_way(self) -> str:
         """Whether the stored row yields whatever its sequence: it is replaced, or its key was missing."""
         returns = f"{is_flagged(self.contract, 'stored.')} AND NOT {is_delete(self.spec.deletes, 'stored.')}"
-        replaced = f"({self.replaces or 'FALSE'}) IS TRUE"
+        replaced = f"({self.replaces('stored.') if self.replaces else 'FALSE'}) IS TRUE"
         return any_of([replaced, returns] if self.spec.deletes_missing else [replaced])
 
     def _is_newer(self) -> str:

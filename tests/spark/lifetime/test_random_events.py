@@ -7,7 +7,7 @@ import datetime
 import itertools
 import os
 from collections import Counter
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
@@ -156,7 +156,7 @@ class Pipeline(RuleBasedStateMachine):
             with (
                 pytest.raises(SpecError, match="identity: bronze_v1")
                 if self.is_any_as_loaded()
-                else suppress()
+                else nullcontext()
             ):
                 self.run("bronze", dry_run=True)
             new.write_text(new.read_text() + "identity: bronze_v1\n")

@@ -106,7 +106,7 @@ soft_deletes: {enabled: false}
 
     load(text, schema, [(1, "U", 5), (2, "U", 5), (3, "U", 5), (4, "D", 5), (5, "U", 9), (6, "U", 9)])
     rows = [(1, "U", 2), (2, "U", -1), (5, "U", 2)]
-    assert counts(load(text, schema, rows, replaces="stored.`n` = 5")) == (0, 1, 1, 1)
+    assert counts(load(text, schema, rows, replaces=lambda table: f"{table}n = 5")) == (0, 1, 1, 1)
     assert stored() == [(1, 2), (2, 5), (5, 9), (6, 9)]
     load(text, schema, [(2, "U", -1), (4, "U", 1), (5, "U", 1), (None, "U", 1)], is_whole=True)
     assert stored() == [(2, 5), (4, 1), (5, 1)]
