@@ -58,12 +58,12 @@ def test_a_key_of_a_map_or_of_json_text_is_masked(spark, tmp_path, kind, value):
 def test_every_built_in_rule_takes_a_path(spark, tmp_path):
     text = """
         links: [{name: known}]
-        model: {fields: [{name: c.n, type: int, required: true, min: 1}, {name: c.s, type: string, max_length: 2}]}
+        model: {fields: [{name: c.n, type: int, required: true}, {name: c.s, type: string, max_length: 2}]}
         quality:
           row_rules:
             - {name: listed, accepted_values: {field: c.s, values: [a, b]}}
             - {name: lower, regex_match: {field: c.s, pattern: '^[a-z]$'}}
-            - {name: small, range: {field: c.n, max: 5}}
+            - {name: small, range: {field: c.n, min: 1, max: 5}}
             - {name: present, not_null: c.s}
             - {name: known, referential_integrity: {field: c.n, reference: known, key: n}}
           dataset_rules: [{unique: c.s}, {null_ratio: {field: c.s, max: 0}}]
@@ -76,7 +76,7 @@ def test_every_built_in_rule_takes_a_path(spark, tmp_path):
     assert [rule.passed for rule in report.dataset_rules] == [False, True]
     assert values(delta(spark, tmp_path / "t").selectExpr("c.n")) == [(1,), (2,)]
     failed = {id: set(rules) for id, *rules in failures(delta(spark, tmp_path / "t_quarantine"), "id")}
-    assert (failed["2"], failed["5"]) == ({"c.n_range"}, {"c_type"})
+    assert (failed["2"], failed["5"]) == ({"small"}, {"c_type"})
     assert failed["3"] == {"c.s_max_length", "listed", "lower", "small", "known"}
     assert "c.n_required" in failed["4"]
 
