@@ -1,4 +1,4 @@
-"""Delta tables whose layout is ours: the quarantine, the run log and the state of increments."""
+"""Delta tables whose layout is ours, such as the quarantine, the run log and the state of increments."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,7 +12,10 @@ from lakelogic_spark.spark.tables import columns_of
 
 @dataclass
 class OwnedTable:
-    """A table of one `kind`, created with its format `version` when the first rows arrive."""
+    """A table of one `kind`, created with its format `version` when the first rows arrive.
+
+    A later format has only more columns, so the first append to a table of an earlier one migrates it.
+    """
 
     table: Table
     kind: str
@@ -20,20 +23,25 @@ class OwnedTable:
     properties: Mapping[str, str] = field(default_factory=dict)
     storage_path: str | None = None
     _exists: bool | None = None
+    _is_outdated: bool = False
 
     def exists(self) -> bool:
         """Also refuses a table of another kind, or of a later format."""
         if self._exists is None:
             if found := self.table.exists():
-                self.table.require_format(self.version, self.kind)
+                self._is_outdated = self.table.require_format(self.version, self.kind) < self.version
             self._exists = found
         return self._exists
 
     def append(self, rows: DataFrame, options: Mapping[str, str] | None = None) -> None:
+        format = {FORMAT_VERSION: f"{self.kind}/{self.version}"}
         if not self.exists():
-            properties = {FORMAT_VERSION: f"{self.kind}/{self.version}", **self.properties}
+            properties = {**format, **self.properties}
             self.table.create(columns_of(rows), properties=properties, storage_path=self.storage_path)
             self._exists = True
+        elif self._is_outdated:  # First, so that no earlier release reads the new rows.
+            self.table.set_properties(format)
+            self._is_outdated = False
         self.table.write(rows, "append", {"mergeSchema": "true", **(options or {})})
 
     def put(self, rows: DataFrame, batch_id: BatchId, condition: str) -> None:

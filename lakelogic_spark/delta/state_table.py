@@ -18,13 +18,13 @@ from lakelogic_spark.spark.errors import SPARK_ERRORS
 from lakelogic_spark.spark.files import File
 from lakelogic_spark.sql.quoting import literal
 
-FORMAT = 1
+FORMAT = 2
 _FILES = (
     "ARRAY<STRUCT<path: STRING, size: BIGINT, modified: BIGINT, "
     "digest: STRING, earlier_paths: ARRAY<STRING>, is_shared: BOOLEAN, replaces: BOOLEAN>>"
 )
 _OPTIONAL = {"abandoned": "BOOLEAN", "reached": "STRING", "target": "STRING"}
-"""Columns that a table of this format may lack, as it may the files' fields from `digest` on."""
+"""The columns that format 1 lacks, as it does the files' fields from `digest` on."""
 _MAX_FILES = 50
 
 

@@ -168,8 +168,8 @@ class Table(TableRef):
     def set_properties(self, properties: Mapping[str, str]) -> None:
         self.execute(f"ALTER TABLE {self.sql} SET TBLPROPERTIES ({_pairs(properties)})")
 
-    def require_format(self, newest: int, what: str) -> None:
-        """Refuse a table that is not one of our `what` tables, or that a later release wrote."""
+    def require_format(self, newest: int, what: str) -> int:
+        """Return its format. Refuse one that is not our `what` table, or that a later release wrote."""
         kind, _, version = self.properties().get(FORMAT_VERSION, "").rpartition("/")
         if kind != what:
             message = f"{self} exists and is not a {what} table"
@@ -177,6 +177,7 @@ class Table(TableRef):
         if not version.isdecimal() or int(version) > newest:
             message = f"{self} has {what} format {version}, and this release knows formats up to {newest}"
             raise RunError(message, self.location.where, "Upgrade lakelogic-spark.")
+        return int(version)
 
     def create(
         self,

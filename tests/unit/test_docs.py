@@ -12,7 +12,7 @@ from tests.helpers import blocks, write
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-OF_CONTRACTS = ("README", "tutorial", "contracts", "loading", "reading-files")
+OF_CONTRACTS = ("README", "tutorial", "contracts", "loading", "increments", "reading-files")
 
 
 def test_the_references_equal_the_schemas():

@@ -1,11 +1,11 @@
 """Notice that a contract's file has been renamed, before its first batch loads everything again."""
 
-import os
 import re
 
 from lakelogic_spark.delta.cursor import Cursor
 from lakelogic_spark.errors import Problem, SpecError, warning
 from lakelogic_spark.sources.base import Batch
+from lakelogic_spark.spec import storage
 from lakelogic_spark.spec.contract import Contract
 
 
@@ -29,8 +29,8 @@ def require_same_identity(contract: Contract, cursor: Cursor, batch: Batch) -> l
 
 
 def _may_have_been(contract: Contract, name: str) -> bool:
-    beside = os.path.join(os.path.dirname(contract.where.file), name)
-    is_gone = not any(os.path.exists(beside + ending) for ending in (".yaml", ".yml"))
+    files = (storage.beside(contract.where.file, name + ending) for ending in (".yaml", ".yml"))
+    is_gone = not any(map(storage.is_file, files))
     return is_gone or _unversioned(name) == _unversioned(contract.name)
 
 
