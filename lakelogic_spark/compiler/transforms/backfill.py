@@ -11,7 +11,8 @@ from lakelogic_spark.sql.types import DATE, STRING, DataType
 def within(days: Backfill, value: str, kind: DataType) -> str:
     """A timestamp counts for its day in the session's time zone, and text must be written like a date."""
     day = value if kind == DATE else f"try_cast({value} AS DATE)"
-    return f"{day} BETWEEN {literal(days.first)} AND {literal(days.last)}"
+    # Not BETWEEN, which Spark 4 takes for a function and Delta cannot resolve in replaceWhere.
+    return f"({day} >= {literal(days.first)} AND {day} <= {literal(days.last)})"
 
 
 def keep_days(scope: Scope, days: Backfill, phase: str) -> None:

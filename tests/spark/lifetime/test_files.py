@@ -117,10 +117,14 @@ def test_a_restore_by_time_from_another_zone(spark, tmp_path):
         write(tmp_path / f"in/{number}.csv", f"id\n{number}\n")
         load()
     zone = spark.conf.get("spark.sql.session.timeZone")
+    zones = spark._jvm.java.util.TimeZone
+    own = zones.getDefault()
+    zones.setDefault(zones.getTimeZone("Asia/Tokyo"))
     spark.conf.set("spark.sql.session.timeZone", "Asia/Tokyo")
     try:
         first = spark.sql(f"DESCRIBE HISTORY {table}").selectExpr("string(min(timestamp))").first()[0]
         spark.sql(f"RESTORE TABLE {table} TO TIMESTAMP AS OF '{first}'")
     finally:
+        zones.setDefault(own)
         spark.conf.set("spark.sql.session.timeZone", zone)
     assert (ledger(load())[0], ids(spark, tmp_path / "t")) == (1, [1, 2])
