@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from lakelogic_spark.engine.definitions import load_contract
     from lakelogic_spark.reconcile.compare import compare
     from lakelogic_spark.spec.formats.migration import load_migration
+    from lakelogic_spark.workflows.erase.workflow import erase
     from lakelogic_spark.workflows.migrate.workflow import run_migration, validate_migration
     from lakelogic_spark.workflows.run.apply import apply_contract
     from lakelogic_spark.workflows.run.contract import run_contract
@@ -27,6 +28,7 @@ __all__ = [
     "__version__",
     "apply_contract",
     "compare",
+    "erase",
     "load_contract",
     "load_migration",
     "run_contract",
@@ -44,6 +46,7 @@ _HOMES = {
     "run_migration": "workflows.migrate.workflow",
     "validate_migration": "workflows.migrate.workflow",
     "compare": "reconcile.compare",
+    "erase": "workflows.erase.workflow",
 }
 
 

@@ -20,6 +20,7 @@ from lakelogic_spark.compiler.quarantine import QuarantineOwner, quarantine_view
 from lakelogic_spark.compiler.relation import Catalog, Relation
 from lakelogic_spark.compiler.scope import Scope
 from lakelogic_spark.compiler.transforms.backfill import keep_days
+from lakelogic_spark.compiler.transforms.erasure import Erasures
 from lakelogic_spark.compiler.transforms.registry import TRANSFORMS
 from lakelogic_spark.compiler.writes import keys
 from lakelogic_spark.compiler.writes.absent import flag_absent
@@ -61,12 +62,15 @@ class Planner:
         self.source_columns = flow.rows.columns
         self.problems: list[Problem] = []
         self.dataset_queries: list[DatasetQuery] = []
+        self.erasures, self.steps_done = Erasures(contract, run.erased), 0
+        flow.keeps_rejected = lambda: self.erasures.keeps_rejected(self.row_scope(), self.steps_done)
 
     def build(self, links: Mapping[str, Relation]) -> Compiled:
         flow, contract = self.flow, self.contract
         flow.aliases = contract.aliases
         self.guard_masks()
         flow.rows = flow.cast_void_to_string(flow.rows)
+        self.remove_erased(0, is_start=True)
         flow.reject_unparsed()
         output.preserve_upstream(self.scope())
         define_links(flow, contract.links, links)
@@ -147,6 +151,15 @@ class Planner:
         with self.collecting():
             TRANSFORMS[step.kind].compile(step.settings, scope)
         scope.flow.applied += (step.number,)
+        if flow is None:
+            self.remove_erased(len(self.contract.steps) - len(later))
+
+    def remove_erased(self, steps_done: int, *, is_start: bool = False) -> None:
+        self.steps_done = steps_done
+        self.erasures.remove_rows(self.row_scope(), steps_done, is_start=is_start)
+
+    def row_scope(self) -> Scope:
+        return self.scope(later=self.contract.steps[self.steps_done :])
 
     def has_rule_against_null(self, column: str) -> bool:
         strict = (r for r in self.rules if (r.kind, r.severity, r.allow_null) == ("not_null", "error", False))

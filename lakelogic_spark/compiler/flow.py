@@ -39,6 +39,8 @@ class Flow:
         self.where: FilePosition | None = None
         self._uncounted: tuple[int, Count] | None = (0, Count(source.view))
         self._parted = 0
+        self.keeps_rejected: Callable[[], str | None] = lambda: None
+        """A condition on the rejected rows, if some are to be removed rather than quarantined."""
 
     def at(self, phase: str, label: str, where: FilePosition | None) -> None:
         """Say which part of the YAML the next views come from."""
@@ -181,7 +183,7 @@ class Flow:
             self._uncounted = None
         if hidden.WARNED in flagged:
             self.plan.warned.append(rows.view)
-        clauses = f"FROM {rows.sql}"
+        clauses, kept = f"FROM {rows.sql}", None
         if hidden.REJECTED_BY in flagged:
             file = hidden.FILE if hidden.FILE in rows.hidden else f"CAST(NULL AS STRING) AS {hidden.FILE}"
             failed, self._parted = (
@@ -190,13 +192,17 @@ class Flow:
             )
             number = f"{groups.SPLIT_COLUMN} AS {hidden.REJECTED_BY}"
             flags = f"{number}, {failed} AS {hidden.FAILED}, {hidden.VALUES}, {file}"
-            rejected = self.view(f"SELECT {flags}\n{groups.split_clauses(rows, rejected=True)}", role="bad")
+            query = f"SELECT {flags}\n{groups.split_clauses(rows, rejected=True)}"
+            kept = self.keeps_rejected()
+            rejected = self.view(f"{query} AND {kept}" if kept else query, role="bad")
             self.plan.rejected.append(rejected.view)
             clauses = groups.split_clauses(rows, rejected=False)
         if flagged:
             self.query(
                 rows.expressions(), clauses, carried=[n for n in rows.hidden if n not in flagged], role="good"
             )
+        if kept:
+            self.plan.counts.append(Count(self.rows.view, "erase", self.phase))
         return self.rows
 
     def reject_unparsed(self) -> None:

@@ -74,6 +74,15 @@ class DatasetQuery:
 
 
 @dataclass(frozen=True)
+class Erased:
+    """The values that were erased from a `column`: a `view` of their digests in this `form`."""
+
+    column: str
+    form: str
+    view: str
+
+
+@dataclass(frozen=True)
 class RunConstants:
     """What is fixed once per run. `salt` is a SQL expression, so that no view's text holds the secret."""
 
@@ -91,6 +100,7 @@ class RunConstants:
     """The good rows go to a `Target`, so they may carry hidden columns for it."""
     are_fixtures: bool = False
     """The rows are a test's, which may leave out any column."""
+    erased: tuple[Erased, ...] = ()
 
 
 @dataclass(frozen=True)

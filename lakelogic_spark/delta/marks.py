@@ -40,6 +40,8 @@ class Mark:
     """A migration stores this instead of `rows`."""
     signed: bool | None = None
     """Set through the session, for a MERGE whose text names the attempt."""
+    salt_check: str | None = None
+    """Identifies the salt, if the contract hashes a field."""
 
     def to_json(self) -> str:
         stated = {name: value for name, value in asdict(self).items() if value is not None}

@@ -10,6 +10,7 @@ from typing import Any
 from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 
+from lakelogic_spark.delta import upkeep
 from lakelogic_spark.delta.attempts import Attempt
 from lakelogic_spark.delta.cursor import VACATED, LoadedFile
 from lakelogic_spark.delta.owned import OwnedTable
@@ -25,7 +26,6 @@ _FILES = (
 )
 _OPTIONAL = {"abandoned": "BOOLEAN", "reached": "STRING", "target": "STRING"}
 """The columns that format 1 lacks, as it does the files' fields from `digest` on."""
-_MAX_FILES = 50
 
 
 class StateTable:
@@ -109,8 +109,7 @@ class StateTable:
     def compact(self) -> None:
         """Each row is a file of its own, and every run reads them all. A failure costs only time."""
         with suppress(*SPARK_ERRORS):
-            if self.table.detail()["numFiles"] > _MAX_FILES:
-                self.table.execute(f"OPTIMIZE {self.table.sql}")
+            upkeep.compact(self.table)
 
     def _rows(self) -> DataFrame:
         return self._all_rows().where(f"contract = {literal(self.contract)}")

@@ -42,6 +42,16 @@ class Reconcile:
 
 
 @dataclass(frozen=True)
+class Compaction:
+    """The upkeep that follows a run. With no `retention_hours`, each table's own retention holds."""
+
+    auto: bool = False
+    vacuum: bool = False
+    retention_hours: int | None = None
+    where: FilePosition | None = None
+
+
+@dataclass(frozen=True)
 class Scd2:
     """The settings of `scd2`. A column name of None leaves that column out."""
 
@@ -91,6 +101,7 @@ class TargetSpec:
     deletes_missing: bool = False
     """A load can delete a key by lacking it: under `reconcile`, or `source.deletes: apply`."""
     remember_days: int = 90
+    compaction: Compaction = Compaction()
 
     @property
     def is_keyed(self) -> bool:

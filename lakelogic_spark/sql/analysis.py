@@ -64,6 +64,23 @@ def column_origins(query: str, column: str) -> set[str]:
     return origins - {column.lower(), "*"}
 
 
+def passes_through(query: str, column: str, tables: Collection[str]) -> bool:
+    """Whether a query's output `column`, if it has one, surely is that column of one of `tables`.
+
+    >>> [passes_through(f"SELECT {item} FROM t", "id", ["t"]) for item in ("*", "t.id", "id + 1 AS id")]
+    [True, True, False]
+    """
+    tree = _parse(query)
+    if (
+        tree is None
+        or tree.find(exp.Join)
+        or any(t.db or t.name.lower() not in tables for t in _tables(tree))
+    ):
+        return False
+    values = (value.unalias() for name, value in _definitions(tree) if name.lower() in (column, _ANY))
+    return all(isinstance(value, exp.Column) and value.name.lower() == column for value in values)
+
+
 def columns_shown(query: str) -> set[str]:
     """The names, in lower case, whose values may show in a query's result; `*` may stand for any.
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from functools import lru_cache
 
 from pyspark.sql import DataFrame
 
@@ -15,11 +16,19 @@ SALT_CHECK = "lakelogic.saltCheck"
 
 
 def salt_check(contract: Contract) -> str | None:
-    """A slow, short hash of the salt, if a key is hashed."""
-    if not _hashed_keys(contract):
-        return None
-    salt = os.fsencode(contract.salt())
-    return hashlib.pbkdf2_hmac("sha256", salt, SALT_CHECK.encode(), 200_000, 4).hex()
+    """Identifies the salt, if a key is hashed."""
+    return check_of(contract.salt()) if _hashed_keys(contract) else None
+
+
+def hashing_check(contract: Contract) -> str | None:
+    """Identifies the salt, if any field is hashed."""
+    return check_of(contract.salt()) if any(field.masking == "hash" for field in contract.fields) else None
+
+
+@lru_cache(maxsize=8)
+def check_of(salt: str) -> str:
+    """A slow, short hash."""
+    return hashlib.pbkdf2_hmac("sha256", os.fsencode(salt), SALT_CHECK.encode(), 200_000, 4).hex()
 
 
 def require_same_salt(table: Table, contract: Contract, rows: DataFrame, check: str) -> None:

@@ -1,6 +1,7 @@
 """Any report as one self-contained page."""
 
 from lakelogic_spark.reports.diff import DiffReport
+from lakelogic_spark.reports.erasure import AFTERWARDS, ErasureReport
 from lakelogic_spark.reports.html import parts
 from lakelogic_spark.reports.html import run as html_run
 from lakelogic_spark.reports.html.parts import Html, badge, markup, section, table, tag
@@ -23,6 +24,8 @@ def render(report: object) -> str:
         return parts.page(f"Run {report.run_id}", _folder(report))
     if isinstance(report, DiffReport):
         return parts.page(f"{report.new}: {report.headline}", _diff(report))
+    if isinstance(report, ErasureReport):
+        return parts.page(f"Erasure: {report.status}", _erasure(report))
     raise TypeError(f"no page for {type(report).__name__}")
 
 
@@ -91,6 +94,14 @@ def _folder(report: ProjectReport) -> Html:
         parts.notices(None, left_out_lines(report.left_out)),
         section("In the order they ran", table(("contract", "", "read", "quarantined", "accepted"), lines)),
         (tag("article", _run(run), id=f"run{n}") for n, run in enumerate(report.contracts)),
+    )
+
+
+def _erasure(report: ErasureReport) -> Html:
+    return markup(
+        _top("Erasure", report, None),
+        section("Rows found", table(("contract", "table", "rows", "location", ""), report.lines())),
+        section(AFTERWARDS, table(("statement",), ((statement,) for statement in report.vacuum))),
     )
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 from pyspark.sql import DataFrame
@@ -12,6 +12,7 @@ from pyspark.sql import functions as F
 from lakelogic_spark.compiler.plan import Compiled, RunConstants
 from lakelogic_spark.compiler.quarantine import CHECK_GROUP, FAILED_RULES, REPLAY, ROW_ID, RUN_ID
 from lakelogic_spark.compiler.relation import Relation
+from lakelogic_spark.delta.erasures import erased_from
 from lakelogic_spark.engine.details import note_plan
 from lakelogic_spark.engine.evaluate import evaluate
 from lakelogic_spark.engine.events import stage
@@ -242,7 +243,8 @@ class ReplayEvaluator:
         )
 
     def _constants(self, views: Views) -> RunConstants:
-        return run_constants(views, self.contract, self.report.run_id, self.report.started_at, "")
+        run = run_constants(views, self.contract, self.report.run_id, self.report.started_at, "")
+        return replace(run, erased=erased_from(views, self.target.table))
 
 
 def _union(one: DataFrame, other: DataFrame) -> DataFrame:

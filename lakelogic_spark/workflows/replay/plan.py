@@ -107,7 +107,7 @@ def finish(contract: Contract, catalog: Catalog, rows: Relation, run: RunConstan
     flow = Flow(catalog, rows, utc=run.utc)
     # Without an order, picking by content could pick the older of two runs' rows.
     target = replace(contract.target, pick_one=contract.target.pick_one and bool(contract.target.sequence_by))
-    planner = Planner(replace(contract, target=target), flow, replace(run, is_load=True))
+    planner = Planner(replace(contract, target=target), flow, replace(run, is_load=True, erased=()))
     scope, lacks = planner.scope(), [name for name in rows.hidden if name == hidden.LACKS]
     flow.plan.absent = tuple(rows.columns) if lacks else ()
     if target.is_keyed:
@@ -140,7 +140,9 @@ class _Resumed(Planner):
     def build(self, links: Mapping[str, Relation]) -> Compiled:
         flow = self.flow
         self.require_sound_steps()
+        self.steps_done = len(self.done)
         self.restore_types()
+        self.remove_erased(len(self.done), is_start=True)
         if self.entry.unparsed:
             output.preserve_upstream(self.scope())
         define_links(flow, self.contract.links, links)
@@ -227,6 +229,8 @@ class _Resumed(Planner):
             raise NotReplayable(_not_alone(step.label)) from None
         flow.query(flow.rows.expressions() | {hidden.FILE: _KEPT}, f"FROM {flow.rows.sql}", carried=())
         flow.mark_nondeterministic(f"{step.label} is a query")
+        if flow is self.flow:
+            self.remove_erased(self.contract.steps.index(step) + 1)
         return None
 
     def checks(self, rules: Sequence[Rule]) -> Callable[[Relation], list[Check]]:

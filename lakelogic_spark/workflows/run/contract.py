@@ -10,6 +10,7 @@ from functools import partial
 from pyspark.sql import SparkSession
 
 from lakelogic_spark.compiler.plan import Compiled, Plan, RunConstants
+from lakelogic_spark.delta.erasures import erased_from
 from lakelogic_spark.delta.marks import BatchId
 from lakelogic_spark.delta.table import Table
 from lakelogic_spark.engine import inputs
@@ -36,10 +37,12 @@ from lakelogic_spark.spark.views import Views
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.sql.types import typed_nulls
 from lakelogic_spark.targets.base import Receipt
+from lakelogic_spark.targets.salt import hashing_check
 from lakelogic_spark.workflows.run.backfill import backfill_batch
 from lakelogic_spark.workflows.run.days import Day, as_backfill, day_range
 from lakelogic_spark.workflows.run.outputs import Outputs, open_outputs
 from lakelogic_spark.workflows.run.renames import require_same_identity
+from lakelogic_spark.workflows.run.upkeep import keep_up
 
 
 def run_contract(
@@ -87,6 +90,8 @@ def run_contract(
                 finally:
                     report.warn(staging.warnings)
             _conclude(report, receipt, source)
+            if outputs.tables and not dry_run:
+                report.warn(keep_up(contract, outputs.tables))
     return report
 
 
@@ -118,7 +123,8 @@ def _load(
         report.warn(problem for link in opened.values() for problem in link.warnings)
 
         run = inputs.run_constants(views, contract, report.run_id, report.started_at, source.name)
-        run = replace(run, omits_nulls=batch.format == "json", is_load=True)
+        erased = erased_from(views, outputs.beside)
+        run = replace(run, omits_nulls=batch.format == "json", is_load=True, erased=erased)
         with stage("planning"):
             require_same_columns(contract, batch, outputs.stored)
             if days := contract.selection.backfill:
@@ -136,11 +142,12 @@ def _load(
 
         quarantine = report.quarantine.get("location", "the quarantine")
         skips_empty = contract.selection.empty_behavior == "skip" and not cursor.is_incremental
+        mark = replace(job.batch_id.mark, source=scrub(source.name), salt_check=hashing_check(contract))
         return load(
             job,
             evaluate(views, compiled, staging, batches),
             destination,
-            mark=lambda rows: replace(job.batch_id.mark, rows=rows, source=scrub(source.name)),
+            mark=lambda rows: replace(mark, rows=rows),
             gates=partial(contract_gates, contract, quarantine, full_refresh=outputs.full_refresh),
             commit_if=lambda rows: rows.read > 0 or (has_columns and not skips_empty),
         )

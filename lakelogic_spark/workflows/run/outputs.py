@@ -42,6 +42,7 @@ class Outputs:
     existing: Sequence[Table] = ()
     full_refresh: bool = False
     stored: Columns = field(default_factory=dict)
+    tables: ContractTables | None = None
 
 
 def open_outputs(
@@ -90,7 +91,7 @@ def open_outputs(
     if report.dry_run:
         return Outputs(contract, dry_run_of(destination), tables.target, (), full_refresh, stored)
     existing += [tables.target] if snapshot.exists else []
-    return Outputs(contract, destination, tables.target, existing, full_refresh, stored)
+    return Outputs(contract, destination, tables.target, existing, full_refresh, stored, tables)
 
 
 def _storage_warnings(contract: Contract, tables: ContractTables) -> Iterator[Problem]:

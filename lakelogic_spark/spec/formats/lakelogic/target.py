@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from lakelogic_spark.errors import FilePosition, Problem, warning
+from lakelogic_spark.spec.formats.lakelogic.compaction import build_compaction
 from lakelogic_spark.spec.formats.lakelogic.deletes import with_deletes
 from lakelogic_spark.spec.formats.schema import Notice
 from lakelogic_spark.spec.location import Location, table_or_path
@@ -63,6 +64,7 @@ def build_target(
         scd2=_scd2(settings, changed_at, problems) if strategy == "scd2" else None,
         key_at=document.key_at("primary_key"),
         remember_days=settings.get("remember_days", TargetSpec.remember_days),
+        compaction=build_compaction(settings, problems),
     )
     target = with_deletes(target, document, problems)
     problems += _conflicts(target, settings, source)

@@ -1,0 +1,37 @@
+"""`materialization.compaction`."""
+
+import os
+
+import pytest
+
+from lakelogic_spark import run_contract
+from tests.helpers import contract_from, delta
+from tests.spark.lifetime.pipelines import MODEL, ids
+
+pytestmark = pytest.mark.usefixtures("interpreted")
+
+
+def test_small_files_are_compacted_and_old_ones_vacuumed(spark, tmp_path):
+    def run(compaction, rows):
+        contract = contract_from(tmp_path, f"{MODEL}materialization: {{compaction: {compaction}}}")
+        return run_contract(contract, spark, source=rows, target=tmp_path / "t")
+
+    rows = spark.range(0, 100, 1, 50).selectExpr("IF(id % 2 = 0, string(id), 'x') AS id")
+    report = run("{auto: true, vacuum: true, vacuum_retention_hours: 1}", rows)
+    assert report.status == "succeeded"
+    assert ["could not vacuum" in text and "deletedFileRetention" in text for text in report.warnings] == [
+        True
+    ] * 2
+    assert [len(delta(spark, tmp_path / name).inputFiles()) for name in ("t", "t_quarantine")] == [1, 1]
+
+    stray = tmp_path / "t/left-by-a-killed-run.parquet"
+    stray.touch()
+    os.utime(stray, (0, 0))
+    (tmp_path / "t_quarantine").rename(tmp_path / "aside")  # One VACUUM is enough for a test.
+    assert run("{vacuum: true}", spark.range(100, 101)).warnings == []
+    assert not stray.exists()
+    stray.touch()
+    os.utime(stray, (0, 0))
+    run("{auto: true, vacuum: true}", spark.range(102, 103))
+    assert stray.exists() and len(delta(spark, tmp_path / "t").inputFiles()) == 3
+    assert ids(spark, tmp_path / "t") == list(range(0, 104, 2))
