@@ -65,3 +65,9 @@ def test_the_readme(spark, warehouse):
     assert [main(command) for command in commands] == [0] * 6
     assert values(delta(spark, warehouse / "silver.db/people"), "cust_id") == [(1,), (2,), (3,), (6,)]
     assert values(delta(spark, warehouse / "shop.db/sales"), "order_id") == [(n,) for n in range(1001, 1007)]
+
+
+def test_the_erasure(spark, warehouse):
+    (_, commands), _ = blocks(ROOT / "docs/upkeep.md")
+    assert [main(shlex.split(line, comments=True)[1:]) for line in commands.splitlines()] == [0] * 3
+    assert values(delta(spark, warehouse / "silver.db/people"), "cust_id") == [(1,), (3,), (6,)]

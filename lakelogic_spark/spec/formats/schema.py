@@ -117,7 +117,8 @@ def near_miss(word: str, choices: Iterable[str]) -> str | None:
 
 
 def _has_effect(schema: Schema) -> bool:
-    return "x-ignored" not in schema and schema.get("description") != "Descriptive."
+    """On rows, that is: a slip in a key that is only `x-upkeep` does not stop a run."""
+    return not {"x-ignored", "x-upkeep"} & set(schema) and schema.get("description") != "Descriptive."
 
 
 def sorted_problems(problems: list[Problem]) -> list[Problem]:
@@ -293,4 +294,5 @@ def _owners(key: str, schema: Schema, name: str, *, effective: bool = False) -> 
     if key in properties and (not effective or _has_effect(properties[key])):
         yield name
     for child_name, child in properties.items():
-        yield from _owners(key, child, f"'{child_name}'", effective=effective)
+        if not effective or _has_effect(child):
+            yield from _owners(key, child, f"'{child_name}'", effective=effective)

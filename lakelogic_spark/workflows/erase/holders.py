@@ -190,7 +190,8 @@ class RunLogHolder(Holder):
         self.table.execute(
             f"MERGE INTO {self.table.sql} USING {self.search.views.add_input('errors', errors).sql} "
             f"ON error = {_VALUE} AND contract = {literal(self.contract.name)} WHEN MATCHED THEN "
-            f"UPDATE SET error = {literal(_ERASED_ERROR)}, report = regexp_replace(report, {', '.join(member)})"
+            f"UPDATE SET error = {literal(_ERASED_ERROR)}, "
+            f"report = regexp_replace(report, {', '.join(member)})"
         )
 
     def _quoting(self) -> DataFrame:

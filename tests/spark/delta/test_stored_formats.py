@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from lakelogic_spark import RunError, load_contract, run_contract
+from lakelogic_spark import RunError, load_contract, run_contract, run_project
 from lakelogic_spark.cli import main
-from tests.helpers import delta, failures, ledger, values
+from tests.helpers import delta, failures, ledger, values, write
 
 pytestmark = pytest.mark.usefixtures("interpreted")
 
@@ -33,3 +33,25 @@ def test_format_1_is_recognised_continued_and_replayed(spark, warehouse):
     spark.sql(f"ALTER TABLE delta.`{warehouse / 'orders_quarantine'}` {later}")
     with pytest.raises(RunError, match="Upgrade lakelogic-spark"):
         run_contract(load_contract(path), spark)
+
+
+@pytest.mark.parametrize("name", ["format-1-increments", "format-2"])
+def test_increments_carry_on_in_another_folder_with_nothing_loaded_twice(spark, warehouse, name):
+    shutil.unpack_archive(Path(__file__).parents[2] / f"fixtures/{name}.zip", warehouse)
+    rows = ["1,green,2024-01-05,U", "3,pink,2024-01-05,U", "4,grey,2024-01-05,U"]
+    write(warehouse / "landing/2.csv", "\n".join(["id,colour,at,op", *rows]))
+    report = run_project(warehouse, spark, run_id="second")
+    assert [run.rows.read for run in report.contracts] == [3, 3, 3]
+
+    def stored(table, *columns):
+        return values(delta(spark, warehouse / table), "id", "colour", *columns)
+
+    # Format 1 has no erasures, and no memory of the delete of 3 or of the second red of 1.
+    is_old = name.startswith("format-1")
+    late = [(3, "pink"), (4, "grey")] if is_old else []
+    first = [(1, "green"), (1, "red"), (1, "red"), (2, "tan"), (3, "blue"), (3, "pink")]
+    assert stored("events") == first + late[1:]
+    assert stored("latest") == [(1, "red"), (2, "tan"), *late]
+    current = [row[:2] for row in stored("history", "is_current") if row[2]]
+    assert current == [(1, "green" if is_old else "red"), (2, "tan"), (3, "blue"), *late[1:]]
+    assert stored("events_quarantine", "quarantine_state") == [("x", "bad", "active")]

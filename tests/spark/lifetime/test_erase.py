@@ -59,7 +59,7 @@ def test_a_subject_leaves_every_layer_and_no_load_brings_it_back(spark, tmp_path
         project,
         f"""
         source: {{path: '{tmp_path}/raw', format: delta, load_mode: incremental}}
-        transformations: [{{rename: {{mail: email}}}}, {{lower: {{fields: [email]}}}}]
+        transformations: [{{rename: {{from: mail, to: email}}}}, {{lower: {{fields: [email]}}}}]
         model: {{fields: [{{name: id, type: int}}, {{name: email, type: string, masking: hash}}]}}
         primary_key: id
         materialization:

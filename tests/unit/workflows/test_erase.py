@@ -15,9 +15,9 @@ from tests.helpers import contract_from
 @pytest.mark.parametrize(
     ("steps", "column", "names", "settled"),
     [
-        ("[{rename: {a: b}}, {rename: {b: c}}]", "b", "a b c", 0),
-        ("[{rename: {id: customer}}, {rename: {order: id}}]", "id", "order order id", 0),
-        ("[{rename: {a: b}}]", "B.Id", "a.id b.id", 0),
+        ("[{rename: {from: a, to: b}}, {rename: {from: b, to: c}}]", "b", "a b c", 0),
+        ("[{rename: {from: id, to: customer}}, {rename: {from: order, to: id}}]", "id", "order order id", 0),
+        ("[{rename: {from: a, to: b}}]", "B.Id", "a.id b.id", 0),
         ("[{trim: {fields: [id]}}, {sql: 'SELECT id, 1 AS n FROM source'}]", "id", "id id id", 0),
         ("[{sql: 'SELECT n AS id FROM source'}, {derive: {field: m, sql: id}}]", "id", "id id id", 1),
         ("[{sql: 'SELECT o.id FROM source JOIN db.o o ON 1 = 1'}]", "id", "id id", 1),
@@ -31,8 +31,8 @@ def test_a_column_is_followed_through_the_steps(tmp_path, steps, column, names, 
 def test_a_rename_is_followed_only_between_contracts_that_feed_each_other(tmp_path):
     texts = [
         "dataset: d",
-        "transformations: [{rename: {id: customer}}]",
-        "transformations: [{rename: {customer: who}}]",
+        "transformations: [{rename: {from: id, to: customer}}]",
+        "transformations: [{rename: {from: customer, to: who}}]",
         "dataset: d",
     ]
     contracts = [contract_from(tmp_path, text) for text in texts]
