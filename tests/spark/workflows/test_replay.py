@@ -156,6 +156,10 @@ def test_a_merge_never_takes_an_older_row_or_one_of_an_unpublished_run(spark, ta
     with pytest.raises(DataError):
         run("refused", [(6, -6, 1)], quarantine={"fail_on_quarantine": True})
 
+    # The second run has settled row 1. Release 66020c3 left such a row active.
+    assert [n for n, state in tables.bad("id", "quarantine_state") if state == "superseded"] == ["1"]
+    tables.sql("UPDATE {quarantine} SET quarantine_state = 'active'")
+
     unordered = tables.replay(merging(), dry_run=True)
     # Row 2 is of the last run, which left its key alone; the target's rows 1 and 5 may be newer.
     assert unordered.returned == 3
