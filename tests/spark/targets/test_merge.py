@@ -123,7 +123,7 @@ lineage: {enabled: true}"""
         )
     ) == [
         (1, "a", True, datetime.date(2024, 1, 3), "cdc_delete_signal"),
-        (2, "b", True, datetime.date(2024, 1, 2), "cdc_delete_signal"),
+        (2, "late", True, datetime.date(2024, 1, 2), "cdc_delete_signal"),  # As if it had come in order.
         (3, "back", False, None, None),
     ]
     assert values(table, "id", "_lakelogic_created_at") == created
