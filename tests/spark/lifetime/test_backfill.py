@@ -86,3 +86,15 @@ def test_a_repeated_key_is_said_to_be_published(spark, tmp_path):
     summary = str(run_contract(contract, spark, source=source, target=tmp_path / "t"))
     assert "published all the same" in summary and "fail_pipeline_on_dataset_error: true" in summary
     assert values(delta(spark, tmp_path / "t")) == [("1",), ("1",)]
+
+
+def test_a_merge_backfill_replaces_only_its_days(spark, tmp_path):
+    model = "model: {fields: [{name: id, type: int}, {name: day, type: date}]}\nprimary_key: id\n"
+    run = pipeline(
+        spark, tmp_path, more=model + "materialization: {strategy: merge, reprocess_date_column: day}"
+    )
+    write(tmp_path / "in/1.csv", "id,day,v\n1,2024-01-01,a\n2,2024-01-02,b\n3,2024-01-02,c\n")
+    run()
+    write(tmp_path / "in/1.csv", "id,day,v\n1,2024-01-01,outside\n2,2024-01-02,B\n4,2024-01-02,D\n")
+    run(reprocess_from="2024-01-02", reprocess_to="2024-01-02")
+    assert values(delta(spark, tmp_path / "t"), "id", "v") == [(1, "a"), (2, "B"), (4, "D")]

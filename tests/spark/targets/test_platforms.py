@@ -9,7 +9,7 @@ from pyspark.errors import AnalysisException
 
 from lakelogic_spark import DataError, RunError, apply_contract, run_contract
 from lakelogic_spark.delta.table import Table
-from lakelogic_spark.spark.session import is_connect, setting
+from lakelogic_spark.spark.session import WAREHOUSE, is_connect, setting
 from lakelogic_spark.spark.staging import Staging
 from lakelogic_spark.spark.tables import compute
 from lakelogic_spark.spec.location import Location
@@ -24,7 +24,9 @@ def other(spark):
     """A session whose settings a test may change."""
     if is_connect(spark):
         pytest.skip("needs a classic session")
-    return spark.newSession()
+    session = spark.newSession()
+    session.conf.set(WAREHOUSE, "")
+    return session
 
 
 @pytest.mark.parametrize(
