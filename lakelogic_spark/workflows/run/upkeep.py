@@ -6,12 +6,11 @@ from lakelogic_spark.delta import upkeep
 from lakelogic_spark.delta.table import Table
 from lakelogic_spark.engine.events import stage
 from lakelogic_spark.engine.tables import ContractTables
-from lakelogic_spark.errors import LakelogicError, Problem, brief, warning
+from lakelogic_spark.errors import LakelogicError, Problem, warning
 from lakelogic_spark.spark.errors import SPARK_ERRORS, summary
 from lakelogic_spark.spec.contract import Contract
 
 _HINT = "The batch is published, and the next run tries again."
-_SHORT = " For a shorter retention, first lower delta.deletedFileRetentionDuration on the table."
 
 
 def keep_up(contract: Contract, tables: ContractTables) -> list[Problem]:
@@ -25,11 +24,14 @@ def keep_up(contract: Contract, tables: ContractTables) -> list[Problem]:
     with stage("compacting"):
         for table in filter(None, (target, tables.quarantine, tables.state, tables.memory, log)):
             for name, chore in chores.items():
+                failed = f"could not {name} {table}"
                 try:
                     if table.exists():
                         chore(table)
-                except (LakelogicError, *SPARK_ERRORS) as error:
-                    reason = brief(error) if isinstance(error, LakelogicError) else summary(error)
-                    hint = _HINT + _SHORT * ("retention" in reason.lower())
-                    problems.append(warning(f"could not {name} {table}: {reason}", spec.where, hint))
+                except LakelogicError as error:
+                    problems += [
+                        warning(f"{failed}: {p.message}", spec.where, p.hint) for p in error.problems
+                    ]
+                except SPARK_ERRORS as error:
+                    problems.append(warning(f"{failed}: {summary(error)}", spec.where, _HINT))
     return problems

@@ -88,7 +88,7 @@ def test_a_full_refresh_reads_what_lookback_leaves_out(spark, tmp_path):
 
 def test_a_gate_that_keeps_failing_leaves_one_active_row_and_no_wedge(spark, tmp_path, monkeypatch):
     monkeypatch.setattr("lakelogic_spark.delta.state._RECENT", 2)
-    monkeypatch.setattr("lakelogic_spark.delta.state_table._MAX_FILES", 4)
+    monkeypatch.setattr("lakelogic_spark.delta.upkeep.MAX_FILES", 4)
     load = pipeline(spark, tmp_path, more="quarantine: {fail_on_quarantine: true}")
     write(tmp_path / "in/a.csv", "id\n1\n")
     load(run_id="first")

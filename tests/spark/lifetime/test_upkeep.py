@@ -1,6 +1,7 @@
 """`materialization.compaction`."""
 
 import os
+import time
 
 import pytest
 
@@ -27,9 +28,12 @@ def test_small_files_are_compacted_and_old_ones_vacuumed(spark, tmp_path):
     stray = tmp_path / "t/left-by-a-killed-run.parquet"
     stray.touch()
     os.utime(stray, (0, 0))
+    month_old = tmp_path / "t/replaced-a-month-ago.parquet"
+    month_old.touch()
+    os.utime(month_old, (time.time() - 30 * 24 * 3600,) * 2)
     (tmp_path / "t_quarantine").rename(tmp_path / "aside")  # One VACUUM is enough for a test.
-    assert run("{vacuum: true}", spark.range(100, 101)).warnings == []
-    assert not stray.exists()
+    assert run("{vacuum: true, vacuum_retention_hours: 1000}", spark.range(100, 101)).warnings == []
+    assert not stray.exists() and month_old.exists()
     stray.touch()
     os.utime(stray, (0, 0))
     run("{auto: true, vacuum: true}", spark.range(102, 103))
