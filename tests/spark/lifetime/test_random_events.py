@@ -53,10 +53,10 @@ class Pipeline(RuleBasedStateMachine):
         self.new()
         self.settle()
 
-    @rule(count=st.integers(2, 3))
-    def happen(self, count):
-        """The events are dealt like cards, so that a short run meets every kind."""
-        for _ in range(count):
+    @rule()
+    def happen(self):
+        """Events are dealt like cards, so a short run meets every kind. Later, several can precede a run."""
+        for _ in range(1 if len(self.seen) < len(EVENTS.split()) else self.random.randint(1, 3)):
             self.due = self.due or self.random.sample(EVENTS.split(), len(EVENTS.split()))
             self.seen.append(self.due.pop())
             getattr(self, self.seen[-1])()
@@ -203,7 +203,7 @@ class Pipeline(RuleBasedStateMachine):
 
 
 def test_the_tables_equal_the_model_after_every_event(spark, tmp_path, interpreted):
-    steps, seen, folders = int(os.environ.get("LIFETIME_STEPS", 7)), [], itertools.count()
+    steps, seen, folders = int(os.environ.get("LIFETIME_STEPS", 14)), [], itertools.count()
 
     @seed(int(os.environ.get("LIFETIME_SEED", 1)))
     class Seeded(Pipeline):
