@@ -104,7 +104,7 @@ def test_a_retry_after_any_write_gives_the_tables_of_an_undisturbed_run(spark, t
         and len(writes) >= 2
     )
     assert expected["states"] == [
-        ("x", "superseded" if load == "migration overwrite" else "active"),
+        ("x", "superseded" if load.endswith("overwrite") else "active"),
         ("y", "active"),
     ]
 

@@ -64,17 +64,21 @@ def test_compatible_widens_every_number_whether_or_not_delta_can_do_it_in_place(
 
 
 @pytest.mark.main_path
-def test_without_deltas_catalog_a_delta_table_is_not_read_as_parquet(spark, other, tmp_path):
+def test_without_deltas_catalog_a_delta_table_is_not_read_as_parquet(spark, tmp_path):
     for name, format in (("written", "delta"), ("plain", "parquet")):
         frame(spark, "id int", [(1,)]).write.format(format).save(str(tmp_path / name))
-    table = shutil.copytree(
-        tmp_path / "written", tmp_path / "t"
-    )  # Delta checks only a table it has not seen.
-    other.conf.unset("spark.sql.catalog.spark_catalog")
+    # Delta checks the session only for a table that it has not seen.
+    table = shutil.copytree(tmp_path / "written", tmp_path / "t")
     contract = contract_from(tmp_path, "links: [{name: known}]")
-    with pytest.raises(RunError, match="(?s)not set up for Delta.*spark.sql.catalog.spark_catalog="):
-        apply_contract(contract, other.range(1), links={"known": table})
-    assert apply_contract(contract, other.range(1), links={"known": tmp_path / "plain"}).good.count() == 1
+    name = "spark.sql.catalog.spark_catalog"
+    catalog = spark.conf.get(name)
+    spark.conf.unset(name)
+    try:
+        with pytest.raises(RunError, match=f"(?s)not set up for Delta.*{name}="):
+            apply_contract(contract, spark.range(1), links={"known": table})
+        assert apply_contract(contract, spark.range(1), links={"known": tmp_path / "plain"}).good.count() == 1
+    finally:
+        spark.conf.set(name, catalog)
 
 
 @pytest.mark.main_path
