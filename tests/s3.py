@@ -1,5 +1,6 @@
 """An S3 server of the tests' own, on loopback."""
 
+import hashlib
 import json
 import secrets
 import subprocess
@@ -35,6 +36,8 @@ class S3:
     def get(self, path, *options, data=None):
         """By curl, so that what Spark wrote is seen by another client."""
         login = ["--aws-sigv4", "aws:amz:us-east-1:s3", "-u", f"{self.key}:{self.secret}"]
+        # Older releases of curl sign the body without sending its digest.
+        login += ["-H", f"x-amz-content-sha256: {hashlib.sha256(data or b'').hexdigest()}"]
         command = ["curl", "-sSf", "--noproxy", "*", *login, *options, f"{self.url}/{quote(path)}"]
         return subprocess.run(command, input=data, capture_output=True, check=True).stdout.decode()
 
