@@ -20,12 +20,13 @@ hypothesis.settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--connect", action="store_true", help="run through a Spark Connect server (Spark 4)")
     parser.addoption("--deployment", action="store_true", help="include the cluster and installation tests")
+    parser.addoption("--slow", action="store_true", help="include the tests that CI has no time for")
     parser.addoption("--storage", action="store_true", help="run only the tests on S3 and a Hive metastore")
 
 
 def pytest_collection_modifyitems(config, items):
-    """A test marked `connect`, `deployment` or `storage` runs only with the option of that name."""
-    off = [name for name in ("connect", "deployment", "storage") if not config.getoption(name)]
+    """A test marked `connect`, `deployment`, `slow` or `storage` runs only with the option of that name."""
+    off = [name for name in ("connect", "deployment", "slow", "storage") if not config.getoption(name)]
     left_out = [item for item in items if any(map(item.get_closest_marker, off))]
     if config.getoption("storage"):  # Their session is another, and a process has only one.
         left_out += [item for item in items if not item.get_closest_marker("storage")]

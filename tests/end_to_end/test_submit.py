@@ -69,6 +69,7 @@ def submit(folder, *arguments, packages=True):
     )
 
 
+@pytest.mark.slow
 def test_taxi_trips_survive_a_killed_process_and_a_repeat(spark, shared_data, tmp_path):
     data, tables = shared_data / "nyc_taxi", tmp_path / "lakehouse/taxi.db"
     arguments = [

@@ -116,6 +116,7 @@ validation: {key_columns: id}
 
 
 @pytest.mark.process
+@pytest.mark.slow
 def test_chinook_through_spark_submit(spark, postgres, shared_data, tmp_path, capsys):
     data, target, report = shared_data / "chinook", tmp_path / "invoices", tmp_path / "report.json"
     postgres.run(f"""

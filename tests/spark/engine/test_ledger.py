@@ -122,6 +122,7 @@ def test_the_ledger_equals_the_tables_whether_staged_or_direct(spark, tmp_path_f
 
 @few_examples(4)
 @given(days=st.tuples(batches, batches), data=st.data())
+@pytest.mark.slow
 def test_two_masked_merges_leave_the_newest_row_of_each_key(spark, tmp_path_factory, interpreted, days, data):
     folder, stored, bad = tmp_path_factory.mktemp("merge"), {}, []
     for day in days:

@@ -30,6 +30,7 @@ MIGRATION = (
     "sources: [{name: s, path: in}]\nfields: [{name: id, target_type: int}, {name: day, target_type: date}]"
 )
 MIGRATIONS = {"migration append": "append", "migration overwrite": "overwrite"}
+SLOW = ("overwrite", "scd2", "migration overwrite")
 
 
 class Killed(BaseException):
@@ -85,7 +86,10 @@ def stop_after(monkeypatch, limit):
     return done
 
 
-@pytest.mark.parametrize("load", [*LOADS, *MIGRATIONS])
+@pytest.mark.parametrize(
+    "load",
+    [pytest.param(load, marks=pytest.mark.slow) if load in SLOW else load for load in (*LOADS, *MIGRATIONS)],
+)
 def test_a_retry_after_any_write_gives_the_tables_of_an_undisturbed_run(spark, tmp_path, monkeypatch, load):
     land(spark, tmp_path, "('1', '2024-01-01'), ('2', '2024-01-01'), ('x', '2024-01-01')")
     runner(spark, tmp_path, load, tmp_path / "start")("first")

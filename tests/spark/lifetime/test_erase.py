@@ -116,6 +116,7 @@ def test_a_subject_leaves_every_layer_and_no_load_brings_it_back(spark, tmp_path
     )
 
 
+@pytest.mark.slow
 def test_a_column_that_a_step_sets_is_judged_by_its_final_value(spark, tmp_path):
     text = """
         model: {fields: [{name: id, type: int}, {name: n, type: int}]}

@@ -86,6 +86,7 @@ def test_a_full_refresh_reads_what_lookback_leaves_out(spark, tmp_path):
     assert (load().warnings, ids(spark, tmp_path / "t")) == ([], [1, 2])
 
 
+@pytest.mark.slow
 def test_a_gate_that_keeps_failing_leaves_one_active_row_and_no_wedge(spark, tmp_path, monkeypatch):
     monkeypatch.setattr("lakelogic_spark.delta.state._RECENT", 2)
     monkeypatch.setattr("lakelogic_spark.delta.upkeep.MAX_FILES", 4)

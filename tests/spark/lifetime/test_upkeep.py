@@ -17,13 +17,22 @@ def test_small_files_are_compacted_and_old_ones_vacuumed(spark, tmp_path):
         contract = contract_from(tmp_path, f"{MODEL}materialization: {{compaction: {compaction}}}")
         return run_contract(contract, spark, source=rows, target=tmp_path / "t")
 
-    rows = spark.range(0, 100, 1, 50).selectExpr("IF(id % 2 = 0, string(id), 'x') AS id")
-    report = run("{auto: true, vacuum: true, vacuum_retention_hours: 1}", rows)
+    def files():
+        return [len(delta(spark, tmp_path / name).inputFiles()) for name in ("t", "t_quarantine")]
+
+    rows = spark.range(100).selectExpr("IF(id % 2 = 0, string(id), 'x') AS id")
+    spark.conf.set("spark.sql.files.maxRecordsPerFile", 1)
+    try:
+        run("{}", rows)
+    finally:
+        spark.conf.unset("spark.sql.files.maxRecordsPerFile")
+    assert files() == [50, 50]
+    report = run("{auto: true, vacuum: true, vacuum_retention_hours: 1}", rows.limit(0))
     assert report.status == "succeeded"
     assert ["could not vacuum" in text and "deletedFileRetention" in text for text in report.warnings] == [
         True
     ] * 2
-    assert [len(delta(spark, tmp_path / name).inputFiles()) for name in ("t", "t_quarantine")] == [1, 1]
+    assert files() == [1, 1]
 
     stray = tmp_path / "t/left-by-a-killed-run.parquet"
     stray.touch()

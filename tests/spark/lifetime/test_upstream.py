@@ -17,6 +17,7 @@ def upstream(spark, tmp_path):
 
 
 @pytest.mark.main_path
+@pytest.mark.slow
 def test_quiet_weeks_and_upkeep_cost_no_row(spark, tmp_path, upstream):
     load, merge = pipeline(spark, tmp_path), pipeline(spark, tmp_path, more=MERGE, name="m", target="m")
     load()

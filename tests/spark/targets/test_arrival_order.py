@@ -44,6 +44,7 @@ def test_hard_deletes(spark, tmp_path):
     assert values(table, "id", "at", "op", "colour", "note") == sorted(expected, key=repr)
 
 
+@pytest.mark.slow
 def test_soft_deletes(spark, tmp_path):
     histories, expected = random_histories(2), []
     for history in histories:

@@ -63,6 +63,7 @@ def test_a_delete_counts_if_its_batch_was_committed_and_not_undone(spark, tmp_pa
     assert load([(2, "U", 4)]).target["inserted"] == 1
 
 
+@pytest.mark.slow
 def test_a_full_refresh_starts_the_memory_again(spark, tmp_path):
     def run(name, text, **options):
         write(tmp_path / "in" / name, f"id,op,seq\n{text}")

@@ -77,6 +77,7 @@ def test_nothing_is_deleted_if_a_quarantined_key_cannot_be_told(spark, tmp_path,
     assert reason in str(report.warnings)
 
 
+@pytest.mark.slow
 def test_a_snapshot_closes_a_period_and_a_key_that_returns_opens_one(spark, tmp_path, load):
     text = """
 materialization:
@@ -94,6 +95,7 @@ materialization:
     assert old.effective_to < new.effective_from
 
 
+@pytest.mark.slow
 def test_a_whole_source_wins_and_a_replacement_wins_where_it_applies(spark, tmp_path, load):
     text = """
 source: {load_mode: cdc, cdc_op_field: op, cdc_timestamp_field: n, deletes: apply}

@@ -86,6 +86,7 @@ def test_a_merge_keeps_what_a_file_lacks(spark, tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_scd2_carries_forward_what_a_file_lacks(spark, tmp_path):
     scd2 = "{strategy: scd2, scd2: {timestamp_field: ts, track_columns: [a, b]}}"
     load = loader(spark, tmp_path, f"primary_key: [id]\nmaterialization: {scd2}\n{MODEL}")
@@ -98,6 +99,7 @@ def test_scd2_carries_forward_what_a_file_lacks(spark, tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_a_replayed_row_keeps_what_its_file_lacked(spark, tmp_path):
     rule = "quality: {row_rules: [{name: short, sql: length(a) < 2}]}\n"
     load = loader(spark, tmp_path, MERGE + MODEL + rule)

@@ -21,6 +21,7 @@ def run(folder, *flags):
     return status, json.loads((folder / "report.json").read_text())
 
 
+@pytest.mark.slow
 def test_the_example_project_runs_then_takes_a_new_file_then_rests(spark, tmp_path, warehouse, monkeypatch):
     monkeypatch.setenv("LAKELOGIC_PII_SALT", "pepper#1")
     project = shutil.copytree(CONF / "project", tmp_path / "project")

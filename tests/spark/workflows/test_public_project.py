@@ -75,6 +75,7 @@ def daily_kpis(trips):
         )
 
 
+@pytest.mark.slow
 def test_the_marketplace_runs_from_bronze_to_gold_for_two_days(spark, shared_data, tmp_path, warehouse):
     domain, landing, good_trips = shared_data / "rideflow/marketplace", tmp_path / "landing", []
     # To save time, the second day leaves out the eight contracts that no gold table reads.
