@@ -22,6 +22,9 @@ from lakelogic_spark.sql.types import STRING, Columns, DataType, find
 
 _PASSING = (*groups.REJECTION_COLUMNS, hidden.WARNED)
 
+LINE_PARSED = "line_parsed"
+"""The rule that a line fails if its reader could not parse it."""
+
 
 class Flow:
     """Builds a `Plan`, one view at a time. `rows` is the newest link of the chain.
@@ -218,7 +221,7 @@ class Flow:
         }
         kept = [name for name in rows.hidden if name not in (hidden.RAW, hidden.CAUSE)]
         self.query(rows.expressions() | flags, f"FROM {rows.sql}", carried=kept, role="lines")
-        parsed = Check("line_parsed", "TRUE", "Unreadable line")
+        parsed = Check(LINE_PARSED, "TRUE", "Unreadable line")
         self.plan.counts.append(
             CheckGroup(number, "read", "pre", {}, {check: parsed}, bits={check: Bit(0, 1)})
         )

@@ -37,6 +37,7 @@ def _as_os_errors(uri: str) -> Iterator[None]:
     except SPARK_ERRORS as error:
         for sign, code in (
             ("FileNotFoundException", errno.ENOENT),
+            ("NoSuchBucket", errno.ENOENT),
             ("AccessDeniedException", errno.EACCES),
             ("AccessControlException", errno.EACCES),
         ):

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from lakelogic_spark.compiler.effects import effect_of
 from lakelogic_spark.delta.cursor import Cursor, LoadedFile
-from lakelogic_spark.delta.marks import changes_rows, commits_not_rolled_back, marked_commits
+from lakelogic_spark.delta.marks import Commit, changes_rows, commits_not_rolled_back, marked_commits
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.sql.quoting import Condition, identifier, literal, literals
 from lakelogic_spark.sql.types import find
@@ -36,9 +36,20 @@ def by_lineage(
     return lambda table: f"{table}{identifier(column)} IN ({literals(paths)})"
 
 
-def can_reload(contract: Contract, cursor: Cursor, present: Collection[str]) -> bool:
+def can_reload(contract: Contract, cursor: Cursor, source: str, present: Collection[str]) -> bool:
     """Whether the target is nothing but a load of files that are all still `present`."""
-    if not cursor.target or not (history := cursor.target.history) or history[-1].version:
+    known = cursor.loaded()
+    if not cursor.target or any(old.path not in present or old.is_shared for old in known):
+        return False
+    if _only_loads(contract, cursor.target.history):
+        return True
+    traced = by_lineage(contract, cursor, source, known, known) if contract.target.is_keyed else None
+    return bool(traced and cursor.target.table.read().where(f"NOT ({traced('')})").isEmpty())
+
+
+def _only_loads(contract: Contract, history: Sequence[Commit]) -> bool:
+    """Whether the history is whole, and only the contract's increments have changed rows."""
+    if not history or history[-1].version:
         return False
     writes = (c for c in commits_not_rolled_back(history) if changes_rows(c) and c.operation != "RESTORE")
     for commit in writes:
@@ -46,4 +57,4 @@ def can_reload(contract: Contract, cursor: Cursor, present: Collection[str]) -> 
             return False
         if mark.afresh:
             break
-    return all(old.path in present and not old.is_shared for old in cursor.loaded())
+    return True

@@ -96,19 +96,33 @@ class Increment:
     ) -> tuple[Batch, list[LoadedFile]]:
         """A batch that takes the place of the rows which the files read `again` gave."""
         known = _once([*self.known, *notes])
-        if condition := by_lineage(self.contract, self.cursor, self.name, loaded, known):
+        is_keyed = self.contract.target.is_keyed
+        # Under a merge, a row that a correction withdraws may have displaced that of another file.
+        is_corrected = any(file not in self.changes.grown for file in again)
+        may_have_displaced = is_keyed and is_corrected and len(self.cursor.loaded()) > len(again)
+        if not may_have_displaced and (
+            condition := by_lineage(self.contract, self.cursor, self.name, loaded, known)
+        ):
             return replace(self.read(files), replaces=condition), [replace(f, replaces=True) for f in loaded]
         # A file that has only just moved is still known by its old path.
         moved = {path for note in notes for path in note.earlier_paths}
         present = {file.path for file in self.files} | moved
-        if can_reload(self.contract, self.cursor, present):
+        if can_reload(self.contract, self.cursor, self.name, present):
             files = [file for file in self.files if file in self.recent or file not in self.changes.new]
             before, digested = {old.path: old for old in known}, self._digest(files)
             loaded = [replace(as_loaded(f, digested, before.get(f.path)), replaces=True) for f in files]
             message = f"{_names(again)}: changed after it was loaded, so all files were loaded again"
             hint = "With 'lineage: {enabled: true}', only such a file's own rows are replaced."
-            self.warnings.append(warning(message, self.where, hint))
+            would_help = not may_have_displaced and "source" not in self.contract.lineage.columns
+            self.warnings.append(warning(message, self.where, hint if would_help else ""))
             return replace(self.read(files), is_whole=True), loaded
+        if may_have_displaced:
+            raise RunError(
+                f"{_names(again)}: changed after it was loaded, and may have displaced other files' rows",
+                self.where,
+                "Nothing was written. With 'changed_files: append', its rows are merged and none is removed. "
+                "Or, if the source still has every file, run with --full-refresh.",
+            )
         raise RunError(
             f"{_names(again)}: changed after it was loaded, and nothing tells its rows from the others",
             self.where,

@@ -95,17 +95,16 @@ class Holder:
                 message = f"{self.table}: {_rows(count)} whose '{key.column}' differs from a key only in case"
                 yield warning(message, hint="If it is the same subject, erase that spelling too.")
 
-    def other_versions(self) -> int:
-        """Under scd2, the versions that stay of the keys that lose one."""
+    def other_versions(self, memory: "Holder | None") -> int:
+        """Under scd2, the versions that stay of the keys that lose one, and their records in the `memory`."""
         if not (self.contract.target.scd2 and self.texts):
             return 0
-        flagged = (
-            f"SELECT {identifiers(self.contract.target.key)}, {self._matches()} AS {_VALUE} FROM {self._from}"
-        )
-        keys = (
-            f"SELECT count_if(NOT {_VALUE}) AS n FROM ({flagged}) "
-            f"GROUP BY {identifiers(self.contract.target.key)} HAVING bool_or({_VALUE})"
-        )
+        key = identifiers(self.contract.target.key)
+        flagged = f"SELECT {key}, {self._matches()} AS {_VALUE} FROM {self._from}"
+        if memory and memory.texts:
+            has_value = any_of(f"{text} IS NOT NULL" for _, text in memory.texts)
+            flagged += f" UNION ALL SELECT {key}, {memory._matches()} FROM {memory._from} WHERE {has_value}"
+        keys = f"SELECT count_if(NOT {_VALUE}) AS n FROM ({flagged}) GROUP BY {key} HAVING bool_or({_VALUE})"
         return int(self.table.spark.sql(f"SELECT sum(n) FROM ({keys})").collect()[0][0] or 0)
 
     @property

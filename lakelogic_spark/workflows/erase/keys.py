@@ -70,17 +70,19 @@ class Key:
 
     def digests(self, salts: Iterable[str], form: str | None = None) -> set[str]:
         """Of each value, and of its hashes: an earlier layer may have hashed a column that is not masked."""
-        spellings = {text for value in self.values for text in self._spellings(value)}
+        form = form or self.form
+        spellings = {text for value in self.values for text in _spellings(value, form)}
         hashes = (
             hashlib.sha256(os.fsencode(salt + text)).hexdigest() for salt in salts for text in spellings
         )
-        return {digest(text, form or self.form) for text in (*self.values, *hashes)}
+        return {digest(text, form) for text in (*self.values, *hashes)}
 
-    def _spellings(self, value: str) -> set[str]:
-        plain = value.strip(WHITESPACE)
-        if self.form == "number" and (number := as_number(plain)) is not None:
-            return {value, plain, f"{number:f}".rstrip("0").removesuffix(".")}
-        return {value, plain, *((plain.lower(), plain.upper()) if self.form == "caseless" else ())}
+
+def _spellings(value: str, form: str) -> set[str]:
+    plain = value.strip(WHITESPACE)
+    if form == "number" and (number := as_number(plain)) is not None:
+        return {value, plain, f"{number:f}".rstrip("0").removesuffix(".")}
+    return {value, plain, *((plain.lower(), plain.upper()) if form == "caseless" else ())}
 
 
 def keys_by_contract(

@@ -163,7 +163,7 @@ class _Owner:
                 report.warn(holder.doubts())
                 if holder is self._target:
                     report.warn(self._check_salt(holder, count.rows))
-                    if count.rows and not keep_other_versions:
+                    if not keep_other_versions:
                         self._require_all_versions(holder)
                 if held or count.rows:
                     report.vacuum += [s for s in _purging(holder.table) if s not in report.vacuum]
@@ -191,10 +191,10 @@ class _Owner:
             )
 
     def _require_all_versions(self, holder: Holder) -> None:
-        if others := holder.other_versions():
+        if others := holder.other_versions(next((h for h in self.holders if h.role == "memory"), None)):
             key, columns = ", ".join(self.contract.target.key), ", ".join(k.column for k, _ in holder.texts)
             raise DataError(
-                f"in {holder.table}, {others:,} of the versions of the matching keys have another {columns}",
+                f"in {holder.table}, {others:,} versions or records of matching keys have another {columns}",
                 self.contract.target.key_at,
                 f"Nothing was erased. If {key} is the subject, look it up and erase by that too. "
                 "If those versions are other people's, pass --keep-other-versions.",
@@ -222,11 +222,14 @@ def _owners(
         owner.open()
         for key in owner.keys:
             key.form = owner.form(key)
-    # A layer that keeps text as it came has the spellings that a later one takes for the same value.
+    # Spellings that one layer takes for the same value are one subject in the layers before and after it.
     for upstream, downstream in feeds * len(contracts):
         for earlier, later in zip(keys[upstream], keys[downstream], strict=True):
-            if earlier.form == "text" and later.trail.names[0] == earlier.column:
-                earlier.form = later.form
+            if later.trail.names[0] == earlier.column:
+                if earlier.form == "text":
+                    earlier.form = later.form
+                elif later.form == "text":
+                    later.form = earlier.form
     return owners
 
 

@@ -9,6 +9,7 @@ from functools import partial
 
 from pyspark.sql import SparkSession
 
+from lakelogic_spark.compiler.flow import LINE_PARSED
 from lakelogic_spark.compiler.plan import Compiled, Plan, RunConstants
 from lakelogic_spark.delta.erasures import erased_from
 from lakelogic_spark.delta.marks import BatchId
@@ -143,7 +144,7 @@ def _load(
         quarantine = report.quarantine.get("location", "the quarantine")
         skips_empty = contract.selection.empty_behavior == "skip" and not cursor.is_incremental
         mark = replace(job.batch_id.mark, source=scrub(source.name), salt_check=hashing_check(contract))
-        return load(
+        receipt = load(
             job,
             evaluate(views, compiled, staging, batches),
             destination,
@@ -151,6 +152,10 @@ def _load(
             gates=partial(contract_gates, contract, quarantine, full_refresh=outputs.full_refresh),
             commit_if=lambda rows: rows.read > 0 or (has_columns and not skips_empty),
         )
+        if erased and any(rule.failed for rule in report.row_rules if rule.name == LINE_PARSED):
+            message = "the quarantine has new unparsed lines, which may hold an erased subject"
+            report.warn([warning(message, hint="Run 'erase --dry-run' with the erased keys to find them.")])
+        return receipt
 
 
 def _compile(

@@ -109,6 +109,7 @@ def test_a_subject_leaves_every_layer_and_no_load_brings_it_back(spark, tmp_path
     assert values(delta(spark, people), "id", "email") == [(2, bob)]
     refreshed = run_project(project, spark, full_refresh=True).contracts[0]
     assert (refreshed.rows.read, refreshed.rows.accepted) == (8, 1)
+    assert any("may hold an erased subject" in text for text in refreshed.warnings)
     assert values(delta(spark, people), "id", "email") == [(2, bob)]
     assert (
         values(delta(spark, tmp_path / "raw_quarantine").where("id IS NOT NULL AND _lakelogic_raw IS NULL"))
@@ -154,6 +155,38 @@ def test_versions_with_another_value_stop_the_erasure(spark, tmp_path):
     report = erase(contract, {"owner": "ann"}, spark, target=target, keep_other_versions=True)
     assert values(delta(spark, target), "id", "owner") == [(1, "bob"), (2, "Ann")]
     assert "1 row stays whose 'owner' differs from a key only in case" in report.warnings[0]
+
+
+def test_a_value_that_one_layer_respells_is_found_hashed_in_the_next(spark, tmp_path, monkeypatch):
+    monkeypatch.setenv("LAKELOGIC_PII_SALT", "pepper-1234")
+    write(tmp_path / "in.csv", "id,email\n1,Ann@Example.org\n007,bob@example.org\n3,cy@example.org\n")
+    hashed = "{name: id, type: string, masking: hash}, {name: email, type: string, masking: hash}"
+    layers = {
+        "raw": ("in.csv", "{name: id, type: int}", "transformations: [{lower: {fields: [email]}}]"),
+        "people": ("raw", hashed, ""),
+    }
+    for name, (source, fields, more) in layers.items():
+        text = f"source: {{path: '{tmp_path / source}'}}\nmodel: {{fields: [{fields}]}}\n{more}\n"
+        contract_from(tmp_path / "p", text + f"materialization: {{target_path: '{tmp_path / name}'}}", name)
+    run_project(tmp_path / "p", spark)
+    erase(tmp_path / "p", {"email": "Ann@Example.org", "id": "007"}, spark)
+    assert values(delta(spark, tmp_path / "people"), "id") == [(hashlib.sha256(b"pepper-12343").hexdigest(),)]
+
+
+@pytest.mark.slow
+def test_a_remembered_record_with_another_value_stops_the_erasure(spark, tmp_path):
+    text = (
+        "primary_key: id\nmaterialization: {strategy: scd2, scd2: {timestamp_field: at, track_columns: [n]}}"
+    )
+    contract, target = contract_from(tmp_path, text), tmp_path / "t"
+    rows = [(1, 5, "old", "2024-01-01"), (1, 5, "new", "2024-01-02")]
+    run_contract(
+        contract, spark, source=frame(spark, "id int, n int, mail string, at date", rows), target=target
+    )
+    for mail in ("old", "new"):
+        with pytest.raises(DataError, match="--keep-other-versions"):
+            erase(contract, {"mail": mail}, spark, target=target)
+    assert found(erase(contract, {"id": 1}, spark, target=target))[contract.name, "target"] == 1
 
 
 def test_a_nested_key_a_quoting_error_and_plain_files(spark, tmp_path):

@@ -48,6 +48,23 @@ def test_a_touched_file_does_not_revert_a_merge(spark, tmp_path):
     assert (load().source["nothing_new"], values(delta(spark, tmp_path / "t"))) == (True, [(1, "new")])
 
 
+def test_a_correction_under_a_merge_brings_back_the_rows_that_it_displaced(spark, tmp_path):
+    more = "primary_key: id\nmaterialization: {strategy: merge, sequence_by: n}\nlineage: {enabled: true}"
+    load = pipeline(spark, tmp_path, ", changed_files: replace", more)
+    first = write(tmp_path / "in/1.csv", "id,n\n1,2\n2,2\n4,2\n")
+    write(tmp_path / "in/2.csv", "id,n\n1,5\n2,5\n3,5\n4,5\n")
+    load()
+    spark.sql(f"DELETE FROM delta.`{tmp_path / 't'}` WHERE id = 4")  # Now only the lineage can tell.
+    write(tmp_path / "in/2.csv", "id,n\n2,1\n")
+    load()
+    assert values(delta(spark, tmp_path / "t"), "id", "n") == [(1, "2"), (2, "2"), (4, "2")]
+
+    first.unlink()
+    write(tmp_path / "in/2.csv", "id,n\n5,1\n")
+    with pytest.raises(RunError, match="(?s)displaced.*changed_files: append"):
+        load()
+
+
 @pytest.mark.parametrize("more", ["", "lineage: {enabled: true}"], ids=["plain", "with lineage"])
 def test_a_file_that_is_still_being_written_is_loaded_whole_once(spark, tmp_path, more, monkeypatch):
     load = pipeline(spark, tmp_path, more=more)
