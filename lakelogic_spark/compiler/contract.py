@@ -79,7 +79,8 @@ class Planner:
         for step in self.pre:
             self.apply(step)
         created = self.created = self.created_by_post_steps()
-        if (days := contract.selection.backfill) and self.is_known_early(days.column):
+        days, key = contract.selection.backfill, contract.target.key if contract.target.is_keyed else ()
+        if days and all(map(self.is_known_early, (days.column, *key))):
             keep_days(self.scope(), days, "pre")
         self.check_phase("pre", created)
         flow.drop_rejected()

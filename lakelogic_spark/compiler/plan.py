@@ -101,6 +101,8 @@ class RunConstants:
     are_fixtures: bool = False
     """The rows are a test's, which may leave out any column."""
     erased: tuple[Erased, ...] = ()
+    replaced_keys: str | None = None
+    """For a merge's backfill, a view of the stored keys of its days, each as `backfill.key_text` gives it."""
 
 
 @dataclass(frozen=True)

@@ -28,8 +28,9 @@ class Missing:
 def find_missing(contract: Contract, write: Write, batch: Relation, stored: str, alive: str) -> Missing:
     """Raise if a snapshot lacks too many. `alive` is the condition under which a `stored` row can go."""
     spec, spark, columns = contract.target, write.views.spark, batch.columns
-    reconcile = None if write.is_whole or write.replaces else spec.reconcile
-    condition = f"({write.replaces('stored.')}) IS TRUE" if write.replaces and not write.is_whole else alive
+    reconcile, condition = None if write.is_whole else spec.reconcile, alive
+    if write.replaces and not write.is_whole:
+        condition = f"({write.replaces('stored.')}) IS TRUE AND {alive if spec.deletes_missing else 'TRUE'}"
     rows = f"SELECT * FROM {stored} AS stored WHERE {condition}"
     if reconcile and reconcile.scope:
         theirs, ours = (grouped(reconcile.scope, columns, table) for table in ("stored.", "batch."))

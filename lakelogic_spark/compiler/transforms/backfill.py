@@ -1,11 +1,16 @@
 """A backfill's filter: keep the rows of its days."""
 
+from collections.abc import Sequence
+
 from lakelogic_spark.compiler.scope import Scope
 from lakelogic_spark.errors import SpecError
 from lakelogic_spark.spec.source import Backfill
 from lakelogic_spark.sql import hidden
-from lakelogic_spark.sql.quoting import literal
+from lakelogic_spark.sql.quoting import any_of, literal
+from lakelogic_spark.sql.text import as_text
 from lakelogic_spark.sql.types import DATE, STRING, DataType
+
+KEY = hidden.PREFIX + "key"
 
 
 def within(days: Backfill, value: str, kind: DataType) -> str:
@@ -13,6 +18,12 @@ def within(days: Backfill, value: str, kind: DataType) -> str:
     day = value if kind == DATE else f"try_cast({value} AS DATE)"
     # Not BETWEEN, which Spark 4 takes for a function and Delta cannot resolve in replaceWhere.
     return f"({day} >= {literal(days.first)} AND {day} <= {literal(days.last)})"
+
+
+def key_text(parts: Sequence[tuple[str, DataType]]) -> str:
+    """A key as one value, which is NULL if a part is."""
+    texts = [as_text(value, kind) for value, kind in parts]
+    return f"IF({any_of(f'{text} IS NULL' for text in texts)}, NULL, to_json(array({', '.join(texts)})))"
 
 
 def keep_days(scope: Scope, days: Backfill, phase: str) -> None:
@@ -38,5 +49,26 @@ def keep_days(scope: Scope, days: Backfill, phase: str) -> None:
     flow.plan.days = flow.view(
         f"SELECT {file} AS file, {counts} FROM {rows.sql} GROUP BY 1", role="days"
     ).view
-    flow.query(rows.expressions(), f"FROM {rows.sql}\nWHERE coalesce({inside}, {unreadable})")
+    kept = [f"coalesce({inside}, {unreadable})"]
+    if contract.target.is_keyed:
+        kept.append(_has_key_of_the_days(scope, inside))
+    flow.query(rows.expressions(), f"FROM {rows.sql}\nWHERE {any_of(kept)}")
     flow.count_after("backfill")
+
+
+def _has_key_of_the_days(scope: Scope, inside: str) -> str:
+    """A merge needs every record of those keys: the newest may have another day, or none."""
+    contract, rows, parts = scope.contract, scope.rows, []
+    for column in contract.target.key:
+        name, field = rows.resolve(column, contract.target.key_at), contract.field(column)
+        if field and field.masking:  # The stored keys cannot be compared with these yet.
+            return "TRUE"
+        if field and not contract.as_text:
+            parts.append((scope.cast(name, field.type, field.where).value, field.type))
+        else:
+            parts.append(scope.operand(name))
+    key = key_text(parts)
+    keys = f"SELECT {key} FROM {rows.sql} WHERE {inside}"
+    if scope.run.replaced_keys:
+        keys += f" UNION ALL SELECT {KEY} FROM {scope.run.replaced_keys}"
+    return f"{key} IN ({keys})"

@@ -152,7 +152,8 @@ class Merge:
         return f"IF({lacks(name, 'batch.')}, stored.{identifier(name)}, {given})"
 
     def _delete_missing(self) -> str:
-        if not self.spec.soft_delete or (self.replaces and not self.is_whole):
+        is_withdrawn = self.replaces and not self.is_whole and not self.spec.deletes_missing
+        if not self.spec.soft_delete or is_withdrawn:
             return "DELETE"
         time, lineage = literal(self.run.time.replace(microsecond=0)), self.contract.lineage.columns
         facts = {"processed_at": time, "run_id": literal(self.run.run_id)}

@@ -25,7 +25,7 @@ def by_lineage(
     if (
         others.intersection(paths)
         or any(file.is_shared for file in files)
-        or any(effect_of(step).opaque for step in contract.steps)
+        or any(e.opaque or (others and e.needs_batch) for e in map(effect_of, contract.steps))
         or any(mark.contract != contract.name for _, mark in marked_commits(target.history))
     ):
         return None

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate
@@ -74,6 +74,7 @@ class Increment:
         if again and (policy == "replace" or not (policy == "append" or spec.is_keyed)):
             batch, loaded = self._replacing(files, again, loaded, notes)
         else:
+            self._report_overtaken(grown if again else {})
             batch, old_paths = self.read(files), {file.path for file in again if not spec.is_keyed}
             loaded = [replace(file, is_shared=True) if file.path in old_paths else file for file in loaded]
         return replace(batch, warnings=(*self.warnings, *batch.warnings), loaded=_once([*notes, *loaded]))
@@ -95,11 +96,11 @@ class Increment:
         self, files: list[File], again: Collection[File], loaded: list[LoadedFile], notes: list[LoadedFile]
     ) -> tuple[Batch, list[LoadedFile]]:
         """A batch that takes the place of the rows which the files read `again` gave."""
-        known = _once([*self.known, *notes])
+        known = _once([*self.cursor.loaded(), *notes])
         is_keyed = self.contract.target.is_keyed
         # Under a merge, a row that a correction withdraws may have displaced that of another file.
         is_corrected = any(file not in self.changes.grown for file in again)
-        may_have_displaced = is_keyed and is_corrected and len(self.cursor.loaded()) > len(again)
+        may_have_displaced = is_keyed and is_corrected and len(known) > len(again)
         if not may_have_displaced and (
             condition := by_lineage(self.contract, self.cursor, self.name, loaded, known)
         ):
@@ -147,6 +148,14 @@ class Increment:
             message = f"{_names(late)}: new or changed, but older than lookback_days, and not read"
             hint = "Raise lookback_days for one run, or backfill with --reprocess-from and --reprocess-to."
             self.warnings.append(warning(message, self.where, hint))
+
+    def _report_overtaken(self, grown: Mapping[File, LoadedFile]) -> None:
+        """With nothing to order them by, a grown file's first rows win again over those of later files."""
+        spec, newest = self.contract.target, max((old.modified for old in self.known), default=0)
+        overtaken = [file for file, old in grown.items() if old.modified < newest]
+        if overtaken and spec.is_keyed and not (spec.sequence_by or (spec.scd2 and spec.scd2.timestamp)):
+            message = f"{_names(overtaken)}: has grown and is read again, so it wins over later files"
+            self.warnings.append(warning(message, self.where, "If they share keys, set sequence_by."))
 
     def _undigested(self) -> dict[File, LoadedFile]:
         """The newest of the files that an earlier release loaded, and that have not changed since."""

@@ -6,7 +6,8 @@ from dataclasses import replace
 from pyspark.sql import SparkSession
 
 from lakelogic_spark.compiler.plan import RunConstants
-from lakelogic_spark.compiler.transforms.backfill import within
+from lakelogic_spark.compiler.transforms.backfill import KEY, key_text, within
+from lakelogic_spark.delta.table import Table
 from lakelogic_spark.engine import inputs
 from lakelogic_spark.errors import RunError
 from lakelogic_spark.sources.base import Batch, Unread
@@ -15,6 +16,19 @@ from lakelogic_spark.spark.views import Views
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.sql.quoting import identifier
 from lakelogic_spark.sql.types import STRING, Columns, find
+
+
+def replaced_keys(views: Views, contract: Contract, target: Table | None, stored: Columns) -> str | None:
+    """A view of the keys that a merge's target has in the days of a backfill."""
+    days, spec = contract.selection.backfill, contract.target
+    if not (days and spec.is_keyed and target):
+        return None
+    names = [find(column, stored) or "" for column in (days.column, *spec.key)]
+    if not all(names):
+        return None
+    day, *key = ((identifier(name), stored[name]) for name in names)
+    rows = target.read(target.version()).where(within(days, *day))
+    return views.add_input("replaced keys", rows.selectExpr(f"{key_text(key)} AS {KEY}")).sql
 
 
 def backfill_batch(

@@ -39,7 +39,7 @@ from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.sql.types import typed_nulls
 from lakelogic_spark.targets.base import Receipt
 from lakelogic_spark.targets.salt import hashing_check
-from lakelogic_spark.workflows.run.backfill import backfill_batch
+from lakelogic_spark.workflows.run.backfill import backfill_batch, replaced_keys
 from lakelogic_spark.workflows.run.days import Day, as_backfill, day_range
 from lakelogic_spark.workflows.run.outputs import Outputs, open_outputs
 from lakelogic_spark.workflows.run.renames import require_same_identity
@@ -129,6 +129,9 @@ def _load(
         with stage("planning"):
             require_same_columns(contract, batch, outputs.stored)
             if days := contract.selection.backfill:
+                run = replace(
+                    run, replaced_keys=replaced_keys(views, contract, outputs.beside, outputs.stored)
+                )
                 batch = backfill_batch(spark, contract, batch, opened, run, outputs.stored)
                 report.source["backfill"] = {name: str(value) for name, value in vars(days).items()}
             compiled, has_columns = _compile(views, outputs, batch, opened, run)

@@ -1,5 +1,6 @@
 """Notice that a contract's file has been renamed, before its first batch loads everything again."""
 
+import os
 import re
 
 from lakelogic_spark.delta.cursor import Cursor
@@ -14,13 +15,16 @@ def require_same_identity(contract: Contract, cursor: Cursor, batch: Batch) -> l
 
     A merge that orders its rows comes to the same table, so it only gets a warning.
     """
-    others = [] if contract.identity_at else cursor.loaded_by_others(batch.position, batch.files)
+    file = os.path.basename(contract.where.file)
+    if contract.identity_at and contract.name == file.rpartition(".")[0]:
+        return []
+    others = cursor.loaded_by_others(batch.position, batch.files)
     if not (name := next((name for name in others if _may_have_been(contract, name)), None)):
         return []
     message = f"this source is already loaded into the target, by a contract that was named {name}"
     hint = (
-        f"If this is that contract, add 'identity: {name}' at its top level. "
-        f"If it is another, add 'identity: {contract.name}'."
+        f"If this is that contract, write 'identity: {name}' at its top level. "
+        f"If it is another, write 'identity: {file.rpartition('.')[0]}'."
     )
     spec = contract.target
     if spec.is_keyed and (spec.scd2.timestamp if spec.scd2 else spec.sequence_by):
@@ -29,6 +33,9 @@ def require_same_identity(contract: Contract, cursor: Cursor, batch: Batch) -> l
 
 
 def _may_have_been(contract: Contract, name: str) -> bool:
+    if contract.identity_at:  # Only a slip in copying that name.
+        given = re.sub(r"(?i)\.ya?ml$", "", os.path.basename(contract.name))
+        return _unversioned(given).lower() == _unversioned(name).lower()
     files = (storage.beside(contract.where.file, name + ending) for ending in (".yaml", ".yml"))
     is_gone = not any(map(storage.is_file, files))
     return is_gone or _unversioned(name) == _unversioned(contract.name)

@@ -98,3 +98,40 @@ def test_a_merge_backfill_replaces_only_its_days(spark, tmp_path):
     write(tmp_path / "in/1.csv", "id,day,v\n1,2024-01-01,outside\n2,2024-01-02,B\n4,2024-01-02,D\n")
     run(reprocess_from="2024-01-02", reprocess_to="2024-01-02")
     assert values(delta(spark, tmp_path / "t"), "id", "v") == [(1, "a"), (2, "B"), (4, "D")]
+
+
+def test_a_merge_backfill_goes_by_the_newest_record_of_each_key(spark, tmp_path):
+    """Key 1 is deleted by a record with no day, 2 moves to another day, 3 is withdrawn, and 4 has moved on."""
+    text = """
+        source: {path: in, load_mode: cdc, cdc_op_field: op, cdc_timestamp_field: n}
+        model: {fields: [{name: id, type: int}, {name: day, type: date}, {name: n, type: int}]}
+        primary_key: id
+        materialization: {reprocess_date_column: day}
+        """
+    contract, target = contract_from(tmp_path, text), tmp_path / "t"
+    same = "id,day,n,op\n1,2024-01-02,1,I\n01,,2,D\n4,2024-01-02,1,I\n4,2024-01-05,2,U\n"
+    write(tmp_path / "in/1.csv", same + "2,2024-01-02,1,I\n3,2024-01-02,1,I\n")
+    run_contract(contract, spark, target=target)
+    write(tmp_path / "in/1.csv", same + "2,2024-01-03,1,I\n")
+    run_contract(contract, spark, target=target, **SECOND)
+    stored = delta(spark, target).selectExpr("id", "day(day)", "_lakelogic_is_deleted")
+    assert values(stored) == [(1, 2, True), (2, 3, False), (4, 5, False)]
+
+
+@pytest.mark.slow
+def test_a_snapshots_backfill_keeps_its_gate_and_its_soft_deletes(spark, tmp_path):
+    def run(ratio, *keys, **options):
+        text = f"""
+            model: {{fields: [{{name: id, type: int}}, {{name: day, type: date}}]}}
+            primary_key: id
+            deletion: {{strategy: snapshot_reconcile, max_delete_ratio: {ratio}}}
+            materialization: {{strategy: merge, soft_delete_column: gone, reprocess_date_column: day}}
+            """
+        source = write(tmp_path / "in.csv", "id,day\n" + "".join(f"{n},2024-01-0{day}\n" for n, day in keys))
+        run_contract(contract_from(tmp_path, text), spark, source=source, target=tmp_path / "t", **options)
+
+    run(0.2, (1, 2), (2, 2), (3, 9))
+    with pytest.raises(DataError, match="lacks 1 of 2 keys"):
+        run(0.2, (1, 2), **SECOND)
+    run(0.5, (1, 2), **SECOND)
+    assert values(delta(spark, tmp_path / "t"), "id", "gone") == [(1, False), (2, True), (3, False)]

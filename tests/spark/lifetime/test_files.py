@@ -22,6 +22,8 @@ def test_a_renamed_contract_and_moved_files_load_nothing_twice(spark, tmp_path):
     shutil.copytree(old, new, copy_function=shutil.copy)
     with pytest.raises(SpecError, match="(?s)already loaded.*identity: orders_v1.0"):
         pipeline(spark, new, name="orders_v1.1")()
+    with pytest.raises(SpecError, match="(?s)already loaded.*identity: orders_v1.0'"):
+        pipeline(spark, new, more="identity: orders_v1.0.yaml", name="orders_v1.1")()
     load = pipeline(spark, new, more="identity: orders_v1.0", name="orders_v1.1")
     assert load().source["nothing_new"]
 
@@ -46,6 +48,21 @@ def test_a_touched_file_does_not_revert_a_merge(spark, tmp_path):
     load()
     os.utime(first, (2e9, 2e9))
     assert (load().source["nothing_new"], values(delta(spark, tmp_path / "t"))) == (True, [(1, "new")])
+    os.utime(first, (1e9, 1e9))
+    load()
+    write(first, "id,v\n1,old\n2,more\n")
+    assert any("wins over later files" in text for text in load(dry_run=True).warnings)
+
+
+def test_a_grown_file_does_not_bring_back_a_duplicate_of_another_file(spark, tmp_path):
+    more = "lineage: {enabled: true}\ntransformations: [{deduplicate: {on: [id], sort_by: [v]}}]"
+    load = pipeline(spark, tmp_path, more=more)
+    write(tmp_path / "in/1.csv", "id,v\n1,1\n")
+    write(tmp_path / "in/2.csv", "id,v\n1,2\n")
+    load()
+    write(tmp_path / "in/1.csv", "id,v\n1,1\n4,4\n")
+    load()
+    assert values(delta(spark, tmp_path / "t"), "id", "v") == [(1, "2"), (4, "4")]
 
 
 def test_a_correction_under_a_merge_brings_back_the_rows_that_it_displaced(spark, tmp_path):
