@@ -134,6 +134,11 @@ def _masked_origins(scope: Scope, effects: Effects, kept: list[str]) -> dict[str
 
 def _require_target_columns(scope: Scope, outputs: dict[str, str], generated: set[str]) -> None:
     contract, target = scope.contract, scope.contract.target
+    is_closed = (bool(contract.fields) and contract.unknown_fields == "drop") or not scope.rows.open
+
+    def is_missing(name: str) -> bool:
+        return is_closed and not find(name, outputs) and name.lower() not in generated
+
     identifying = [*(target.key if target.is_keyed else ()), *target.sequence_by]
     identifying += target.reconcile.scope if target.reconcile else ()
     ordering = [
@@ -154,7 +159,9 @@ def _require_target_columns(scope: Scope, outputs: dict[str, str], generated: se
             message = f"{target.strategy} needs the values of '{name}', which masking would erase"
             hint = "Mask a key with 'hash', and leave the ordering column unmasked."
             raise SpecError(message, field.where, hint)
-        dropped = bool(contract.fields) and contract.unknown_fields == "drop"
-        if not find(name, outputs) and name.lower() not in generated and (dropped or not scope.rows.open):
+        if is_missing(name):
             message = f"the output has no column '{name}'"
             raise SpecError(message, target.where, f"{suggest(name, outputs)} Or list it in the model.")
+    if contract.reprocess_column and is_missing(contract.reprocess_column):
+        message = f"the output has no column '{contract.reprocess_column}', so a backfill would stop"
+        scope.flow.warn(message, target.where, suggest(contract.reprocess_column, outputs))

@@ -73,6 +73,9 @@ class TableSource(Source):
             if selection.backfill:
                 return self._backfill(contract, whole, before, way, by_version=by_version)
             found = (self._by_version if by_version else self._by_watermark)(contract, whole, before)
+        if selection.changed_files:
+            unused = warning(f"'changed_files' has no effect, as {self.name} is a table", selection.where)
+            found = replace(found, warnings=(*found.warnings, unused))
         return replace(found, position={**found.position, **way} if found.position else {})
 
     def _way(

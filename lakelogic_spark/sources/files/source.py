@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from lakelogic_spark.delta.cursor import Cursor
-from lakelogic_spark.errors import RunError, warning
+from lakelogic_spark.errors import RunError, SpecError, warning
 from lakelogic_spark.sources.base import Batch, MissingInput, NothingNew, Source, Usage
 from lakelogic_spark.sources.files.columns import with_options
 from lakelogic_spark.sources.files.increment import Increment
@@ -41,6 +41,10 @@ class FileSource(Source):
         may_be_absent = (selection.empty_behavior or ("skip" if cursor.is_incremental else "fail")) == "skip"
         if not cursor.is_incremental and not selection.partition and not may_be_absent:
             return self.read()
+        if cursor.is_incremental and selection.deletes == "apply":
+            message = f"{self.name} is not a Delta table, so its deletes cannot be seen"
+            hint = "Use change records with source.cdc_op_field, or a full load with snapshot_reconcile."
+            raise SpecError(message, selection.where, hint)
         if selection.watermark_field or selection.by_version:
             warnings.append(warning("files need no watermark: each new file is read once", selection.where))
         files = recent = self._list(self.listing)

@@ -163,3 +163,12 @@ def test_a_restore_by_time_from_another_zone(spark, tmp_path):
         zones.setDefault(own)
         spark.conf.set("spark.sql.session.timeZone", zone)
     assert (ledger(load())[0], ids(spark, tmp_path / "t")) == (1, [1, 2])
+
+
+def test_a_key_for_the_other_kind_of_source_is_not_ignored(spark, tmp_path):
+    write(tmp_path / "in/1.csv", "id\n1\n")
+    with pytest.raises(SpecError, match="its deletes cannot be seen"):
+        pipeline(spark, tmp_path, ", deletes: apply", MERGE)()
+    pipeline(spark, tmp_path)()
+    report = pipeline(spark, tmp_path, ", changed_files: replace", name="silver", target="s", path="t")()
+    assert [warning for warning in report.warnings if "'changed_files' has no effect" in str(warning)]

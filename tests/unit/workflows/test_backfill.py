@@ -30,3 +30,10 @@ BY_DAY = "materialization: {partition_by: day}"
 def test_a_backfill_that_cannot_work_is_refused(tmp_path, text, arguments, message):
     with pytest.raises(SpecError, match=message):
         run_contract(contract_from(tmp_path, text), **arguments)
+
+
+@pytest.mark.parametrize(("column", "hints"), [("day", []), ("dya", ["Did you mean 'day'?"])])
+def test_a_misspelt_backfill_column_is_named_before_it_is_needed(tmp_path, column, hints):
+    text = "model: {fields: [{name: day, type: date}]}\nschema_policy: {unknown_fields: drop}\n"
+    contract = contract_from(tmp_path, f"{text}materialization: {{reprocess_date_column: {column}}}")
+    assert [problem.hint for problem in contract.warnings] == hints
