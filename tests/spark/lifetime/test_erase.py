@@ -87,14 +87,16 @@ def test_a_subject_leaves_every_layer_and_no_load_brings_it_back(spark, tmp_path
     monkeypatch.setenv("LAKELOGIC_PII_SALT", "pepper-1234")
 
     reports = [tmp_path / "erased.json", tmp_path / "erased.html"]
-    assert main(["erase", str(project), "--key", f"email={ANN}", *(f"--report={r}" for r in reports)]) == 0
+    # The second record was hashed with its space.
+    keys = [f"--key=email={ANN}", f"--key=email= {ANN}"]
+    assert main(["erase", str(project), *keys, *(f"--report={r}" for r in reports)]) == 0
     said, report = "".join(capsys.readouterr()), json.loads(reports[0].read_text())
     counts = {(t["contract"], t["role"]): (t["rows"], t["lacks"]) for t in report["tables"]}
-    assert counts.pop(("people", "memory"))[0] in (0, 1)
     assert counts == {
         ("raw", "target"): (3, []),
         ("raw", "quarantine"): (1, []),
         ("people", "target"): (2, []),
+        ("people", "memory"): (2, []),
     }
     assert "1 unparsed line may hold a value" in said and f"VACUUM delta.`{people}`" in said
     logs = [
