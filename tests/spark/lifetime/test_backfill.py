@@ -43,6 +43,7 @@ def test_a_backfill_replaces_its_days_in_one_commit_and_the_increment_goes_on(sp
         load(reprocess_to="2024-01-01")
 
 
+@pytest.mark.slow
 def test_a_folder_is_backfilled_by_a_derived_day_and_runs_on(spark, tmp_path, warehouse):
     derived = "transformations: [{derive: {field: d, sql: day}}]\nmaterialization: {reprocess_date_column: d}"
     bronze = f"{DATED}source: {{path: ../in}}\ninfo: {{table_name: backfilled}}\n{derived}"
@@ -88,6 +89,7 @@ def test_a_repeated_key_is_said_to_be_published(spark, tmp_path):
     assert values(delta(spark, tmp_path / "t")) == [("1",), ("1",)]
 
 
+@pytest.mark.slow
 def test_a_merge_backfill_replaces_only_its_days(spark, tmp_path):
     model = "model: {fields: [{name: id, type: int}, {name: day, type: date}]}\nprimary_key: id\n"
     run = pipeline(

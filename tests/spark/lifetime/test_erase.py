@@ -159,6 +159,7 @@ def test_versions_with_another_value_stop_the_erasure(spark, tmp_path):
     assert "1 row stays whose 'owner' differs from a key only in case" in report.warnings[0]
 
 
+@pytest.mark.slow
 def test_a_value_that_one_layer_respells_is_found_hashed_in_the_next(spark, tmp_path, monkeypatch):
     monkeypatch.setenv("LAKELOGIC_PII_SALT", "pepper-1234")
     write(tmp_path / "in.csv", "id,email\n1,Ann@Example.org\n007,bob@example.org\n3,cy@example.org\n")
