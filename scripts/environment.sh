@@ -17,6 +17,10 @@ require_postgres() {
   require 'command -v initdb || ls /usr/lib/postgresql/*/bin/initdb' postgresql postgresql
 }
 
+require_mariadb() {
+  require 'command -v mariadbd || ls /usr/sbin/mariadbd' mariadb-server mariadb
+}
+
 # environment FOLDER REQUIREMENT...: create the virtual environment, or update it if setup.cfg has changed.
 environment() {
   local folder=$1 stamp

@@ -9,6 +9,12 @@ import pytest
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 POSTGRES_DRIVER = "org.postgresql:postgresql:42.7.7"
+DRIVERS = [
+    POSTGRES_DRIVER,
+    "org.mariadb.jdbc:mariadb-java-client:3.5.11",
+    "com.mysql:mysql-connector-j:9.4.0",
+    "com.h2database:h2:2.3.232",
+]
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=512m"
 # The optimising compiler pays for itself only in a run of the whole suite.
 LASTING_JVM = "-Xms2g -XX:+UseSerialGC -XX:ReservedCodeCacheSize=512m"
@@ -70,14 +76,14 @@ def spark(tmp_path_factory, pytestconfig, request):
         from tests.end_to_end.processes import connect_server
 
         settings |= event_log(tmp_path_factory.getbasetemp() / "events")
-        packages = [session.delta_package(__version__), POSTGRES_DRIVER]
+        packages = [session.delta_package(__version__), *DRIVERS]
         with connect_server(tmp_path_factory.mktemp("server"), packages, settings) as url:
             remote = SparkSession.builder.remote(url).getOrCreate()
             yield remote
             remote.stop()
         return
     warehouse = str(tmp_path_factory.mktemp("warehouse"))
-    started = session.start(warehouse, packages=[POSTGRES_DRIVER], settings=settings)
+    started = session.start(warehouse, packages=DRIVERS, settings=settings)
     started.conf.set(session.WAREHOUSE, "")
     yield started
     started.stop()

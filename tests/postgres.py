@@ -56,7 +56,7 @@ def server():
 
         login = ["-U", postgres.user, "-A", "scram-sha-256", "--pwfile", "password"]
         call("initdb", *login, "-E", "UTF8", "--no-locale", "--no-sync")
-        options = f"-h 127.0.0.1 -p {postgres.port} -k {folder} -F"
+        options = f"-h 127.0.0.1 -p {postgres.port} -k {folder} -F -c timezone=Asia/Kathmandu"
         call("pg_ctl", "-w", "-l", f"{folder}/log", "-o", options, "start")
         try:
             yield postgres
