@@ -17,9 +17,11 @@ from pathlib import Path
 
 from pyspark.sql import SparkSession
 
-from benchmarks import contracts, driver, validation
+from benchmarks import contracts, databases, driver, validation
 from lakelogic_spark import load_contract, run_contract
 from lakelogic_spark.spark import session
+
+ROWS = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -148,13 +150,7 @@ def validate(bench: Bench, *, everything: bool) -> None:
 
 def scale(bench: Bench) -> None:
     """Ten times the rows, once, in the same heap. The contract's source is its files, ten times over."""
-
-    def cost(work: Callable[[], object]) -> tuple[float, int, int]:
-        before, start = driver.received_by_stage(bench.spark), time.perf_counter()
-        work()
-        seconds = time.perf_counter() - start
-        received = sum(n for stage, n in driver.received_by_stage(bench.spark).items() if stage not in before)
-        return seconds, received, driver.live_heap(bench.spark)
+    cost = partial(driver.cost, bench.spark)
 
     def report(title: str, work: Callable[[], object], grow: Callable[[], None]) -> None:
         work()
@@ -222,6 +218,11 @@ def skew(bench: Bench) -> None:
     )
 
 
+DATABASE_WORKLOADS: dict[str, Callable[[Bench], None]] = {
+    "database": databases.load_and_sync,
+    "database-scale": databases.scale,
+    "database-peers": databases.peers,
+}
 WORKLOADS: dict[str, Callable[[Bench], None]] = {
     "small": small,  # First, since its many turns also warm the driver's code for the others.
     "parquet": partial(contract, format="parquet"),
@@ -234,6 +235,7 @@ WORKLOADS: dict[str, Callable[[Bench], None]] = {
     "skew": skew,
     "scale": scale,
     "peers": peers,
+    **DATABASE_WORKLOADS,
 }
 
 
@@ -242,20 +244,25 @@ def main() -> None:
     parser.add_argument(
         "workloads", nargs="*", metavar="WORKLOAD", help=f"of {', '.join(WORKLOADS)}; default: all"
     )
-    parser.add_argument("--rows", type=int, default=5_000_000)
+    parser.add_argument("--rows", type=int, help=f"default: {ROWS:,}, or {databases.ROWS:,} in a database")
     parser.add_argument("--turns", type=int, default=3)
     parser.add_argument("--memory", default="4g", help="the JVM's heap")
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - set(WORKLOADS):
         parser.error(f"unknown workload {unknown.pop()}")
+    names = arguments.workloads or list(WORKLOADS)
+    rows = {
+        name: arguments.rows or (databases.ROWS if name in DATABASE_WORKLOADS else ROWS) for name in names
+    }
+    packages = [databases.JDBC_DRIVER] if DATABASE_WORKLOADS.keys() & names else []
     with tempfile.TemporaryDirectory() as folder:
-        spark = session.start(folder, settings={"spark.driver.memory": arguments.memory})
+        spark = session.start(folder, packages=packages, settings={"spark.driver.memory": arguments.memory})
         print(
             f"Spark {spark.version}, {os.cpu_count()} cores ({platform.machine()}), "
-            f"heap {arguments.memory}, {arguments.rows:,} rows"
+            f"heap {arguments.memory}, {rows[names[0]]:,} rows"
         )
-        for name in arguments.workloads or WORKLOADS:
-            WORKLOADS[name](Bench(spark, folder, arguments.rows, arguments.turns))
+        for name in names:
+            WORKLOADS[name](Bench(spark, folder, rows[name], arguments.turns))
         spark.stop()
 
 

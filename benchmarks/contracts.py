@@ -175,13 +175,14 @@ def two_retry_safe_writes(job: Job, target: str) -> None:
     DeltaTable.forPath(job.spark, target).history(1).collect()
 
 
+def digest(rows: DataFrame, names: list[str]) -> tuple[object, ...]:
+    """Equal for two tables whose named columns hold the same rows, as text."""
+    hashed = F.xxhash64(*(F.col(name).cast("string") for name in names)).cast("decimal(38,0)")
+    return (*names, *rows.agg(F.count("*"), F.sum(hashed)).collect()[0])
+
+
 def fingerprint(spark: SparkSession, target: str) -> tuple[object, ...]:
     """Equal for two runs that accepted the same rows and quarantined the same keys."""
-
-    def digest(rows: DataFrame, names: list[str]) -> tuple[object, ...]:
-        hashed = F.xxhash64(*(F.col(name).cast("string") for name in names)).cast("decimal(38,0)")
-        return (*names, *rows.agg(F.count("*"), F.sum(hashed)).collect()[0])
-
     good, bad = (spark.read.format("delta").load(path) for path in (target, f"{target}_quarantine"))
     return digest(good, sorted(good.columns)) + digest(bad, ["order_id"])
 

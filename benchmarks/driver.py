@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+from collections.abc import Callable
 from typing import Any
 
 from pyspark.sql import SparkSession
@@ -31,3 +33,12 @@ def live_heap(spark: SparkSession) -> int:
     spark._jvm.System.gc()
     runtime = spark._jvm.Runtime.getRuntime()
     return runtime.totalMemory() - runtime.freeMemory()
+
+
+def cost(spark: SparkSession, work: Callable[[], object]) -> tuple[float, int, int]:
+    """The seconds that `work` takes, the bytes that it sends to the driver, and the heap in use after it."""
+    before, start = received_by_stage(spark), time.perf_counter()
+    work()
+    seconds = time.perf_counter() - start
+    received = sum(n for stage, n in received_by_stage(spark).items() if stage not in before)
+    return seconds, received, live_heap(spark)
