@@ -29,20 +29,21 @@ class MySQL:
     port: int
     password: str
     user: str = "tester"
+    database: str = "shop"
 
     @property
     def url(self):
-        return f"jdbc:{self.product}://127.0.0.1:{self.port}/shop"
+        return f"jdbc:{self.product}://127.0.0.1:{self.port}/{self.database}"
 
     def attempt(self, script):
         command = [self.client, "--no-defaults", "--batch", "--raw", "--skip-column-names", "--local-infile"]
         command += ["--default-character-set=utf8mb4", "-h", "127.0.0.1", "-P", str(self.port)]
-        command += ["-u", self.user, "shop"]
+        command += ["-u", self.user, self.database]
         environment = {**os.environ, "MYSQL_PWD": self.password}
         return subprocess.run(command, input=script, env=environment, capture_output=True, encoding="utf-8")
 
     def run(self, script):
-        """Run a script in the database `shop`, and return what the client prints: tabs, and nothing escaped."""
+        """Run a script, and return what the client prints: tabs, and nothing escaped."""
         done = self.attempt(script)
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()

@@ -20,15 +20,16 @@ class Postgres:
     port: int
     password: str
     user: str = "tester"
+    database: str = "postgres"
 
     @property
     def url(self):
-        return f"jdbc:postgresql://127.0.0.1:{self.port}/postgres"
+        return f"jdbc:postgresql://127.0.0.1:{self.port}/{self.database}"
 
     def run(self, script):
         """Run a psql script, and return what it prints."""
         command = [self.programs / "psql", "-XqAt", "-v", "ON_ERROR_STOP=1", "-h", "127.0.0.1"]
-        command += ["-p", str(self.port), "-U", self.user, "postgres"]
+        command += ["-p", str(self.port), "-U", self.user, self.database]
         environment = {**os.environ, "PGPASSWORD": self.password, "PGCLIENTENCODING": "UTF8"}
         done = subprocess.run(command, input=script, env=environment, capture_output=True, encoding="utf-8")
         assert done.returncode == 0, done.stderr
