@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from lakelogic_spark.reconcile.compare import compare
     from lakelogic_spark.spec.formats.migration import load_migration
     from lakelogic_spark.workflows.erase.workflow import erase
-    from lakelogic_spark.workflows.migrate.workflow import run_migration, validate_migration
+    from lakelogic_spark.workflows.migrate.workflow import run_migration, sync_migration, validate_migration
     from lakelogic_spark.workflows.run.apply import apply_contract
     from lakelogic_spark.workflows.run.contract import run_contract
     from lakelogic_spark.workflows.run.project import run_project
@@ -34,6 +34,7 @@ __all__ = [
     "run_contract",
     "run_migration",
     "run_project",
+    "sync_migration",
     "validate_migration",
 ]
 
@@ -44,6 +45,7 @@ _HOMES = {
     "run_project": "workflows.run.project",
     "load_migration": "spec.formats.migration",
     "run_migration": "workflows.migrate.workflow",
+    "sync_migration": "workflows.migrate.workflow",
     "validate_migration": "workflows.migrate.workflow",
     "compare": "reconcile.compare",
     "erase": "workflows.erase.workflow",

@@ -18,11 +18,12 @@ COMMANDS = {
     "compile": "Print the SQL of each view, by phase.",
     "migrate": "Load a migration's target, then validate it.",
     "validate": "Validate a migration's target, whoever loaded it.",
+    "sync": "Bring a migration's target up to date by fetching what differs, then validate it.",
     "replay": "Evaluate quarantined rows again, and publish those that now pass.",
     "erase": "Remove a subject from a contract's or a folder's tables, and keep it out.",
     "diff": "Show what a change to a contract does.",
     "test": "Run given/expect tests of contracts.",
-    "init": "Print a first contract for a file or a table.",
+    "init": "Print a first contract for a file or a table, or a first migration for a database.",
 }
 
 

@@ -38,7 +38,8 @@ def call(arguments: argparse.Namespace, function: str, options: str) -> int:
             from lakelogic_spark.workflows.migrate import workflow
 
             given = common.options(arguments, options)
-            report = getattr(workflow, function)(migration, spark, sources=dict(arguments.source), **given)
+            given |= {"sources": dict(arguments.source)} if "source" in arguments else {}
+            report = getattr(workflow, function)(migration, spark, **given)
     common.show(report)
     common.write_reports(report, arguments.report)
     return DataError.exit_code if report.status == "failed" else 0
@@ -56,6 +57,7 @@ def _launch_with_every_driver(arguments: argparse.Namespace) -> None:
 
 
 def _packages(migration: Migration, arguments: argparse.Namespace) -> list[str]:
-    replaced = [source_named(name, migration.sources) for name, _ in arguments.source]
+    replaced = [source_named(name, migration.sources) for name, _ in getattr(arguments, "source", ())]
     specs = [source.spec for source in migration.sources if source not in replaced]
-    return driver_packages(specs if arguments.target else [*specs, migration.target])
+    connections = [spec.connection for spec in (specs if arguments.target else [*specs, migration.target])]
+    return driver_packages([*connections, migration.tables.connection if migration.tables else None])

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from lakelogic_spark.compiler.casts.convert import PLAIN
+from lakelogic_spark.compiler.casts.epoch import in_utc
 from lakelogic_spark.compiler.checks import groups
 from lakelogic_spark.compiler.checks.groups import Check
 from lakelogic_spark.compiler.expressions import Expressions, SourceColumn
@@ -25,13 +26,15 @@ from lakelogic_spark.sql.hidden import REASON
 from lakelogic_spark.sql.quoting import identifier, literal
 from lakelogic_spark.sql.scanning import embed, mentions
 from lakelogic_spark.sql.text import MAX_EXAMPLE_LENGTH, as_text
-from lakelogic_spark.sql.types import STRING, DataType, find
+from lakelogic_spark.sql.types import STRING, TIMESTAMP_NTZ, DataType, find
 
 UNREADABLE_LINE = (
     f"CASE WHEN {hidden.RAW} IS NOT NULL THEN "
     f"concat_ws(': ', 'Unreadable line', {hidden.CAUSE}, left({hidden.RAW}, {MAX_EXAMPLE_LENGTH})) END"
 )
 """The `REASON` of a line that could not be parsed."""
+
+MISREAD = "The row did not arrive as the database holds it: its hash differs"
 
 _LINE = (hidden.FILE, hidden.RAW, hidden.CAUSE)
 _NO_TEXT = "CAST(NULL AS STRING)"
@@ -54,6 +57,9 @@ def compile_migration(
 
 def compile_offline(migration: Migration) -> str:
     """The views as a script, for sources whose columns are all taken to be text."""
+    if migration.tables:
+        scripts = (compile_offline(table) for table in migration.tables.settings.values())
+        return "\n\n".join(["-- A table without settings is copied as it is.", *scripts])
     sources = {source.alias: Relation(source.name, {}, open=True) for source in migration.sources}
     read = [f"-- `{source.name}` is {' '.join(str(source.spec).split())}" for source in migration.sources]
     planner = _Planner(migration, OfflineCatalog(), sources, RunConstants())
@@ -80,6 +86,7 @@ class _Planner:
 
     def build(self) -> CompiledMigration:
         flow, migration = self.flow, self.migration
+        self.check_odd_values()
         outputs = self.outputs()
         slots = {name: f"{hidden.PREFIX}field_{n}" for n, name in enumerate(outputs)}
         kept = self.source_values() if self.checks else {}
@@ -124,10 +131,13 @@ class _Planner:
         return {alias: rows for alias, rows in self.sources.items() if hidden.RAW in rows.hidden}
 
     def filtered(self) -> str:
-        """FROM and WHERE. No filter may drop a line that could not be parsed."""
+        """FROM and WHERE. No filter may drop a line that could not be parsed, or judge an odd value."""
         if not self.migration.filter:
             return self.joined
         condition = embed(self.migration.filter)
+        named = mentions(self.migration.filter)
+        if odd := [sql for (_, name), sql in self.odd_values().items() if name.lower() in named]:
+            condition = f"IF(coalesce({', '.join(odd)}, NULL) IS NULL, {condition}, TRUE)"
         if self.unparsed() and not self.migration.joins:
             condition = f"IF({hidden.RAW} IS NULL, {condition}, TRUE)"
         return f"{self.joined}\nWHERE {condition}"
@@ -156,6 +166,31 @@ class _Planner:
         like = replace(flow.rows, open=False, staging_reason=next(filter(None, reasons), ""))
         flow.rows = flow.view(sql, dict.fromkeys(columns | carried, STRING), parts=self.parts, like=like)
 
+    def odd_values(self) -> dict[tuple[str, str], str]:
+        """By alias and column, the SQL of a database's text for a value that Spark could not hold."""
+        return {
+            (alias, name): f"try_element_at({identifier(alias)}.{hidden.ODD}, {literal(name)})"
+            for alias, rows in self.sources.items()
+            for name in rows.odd
+        }
+
+    def check_odd_values(self) -> None:
+        for (alias, name), text in self.odd_values().items():
+            loss = f"{hidden.PREFIX}lost_{len(self.checks)}"
+            self.verdicts[loss] = f"left({text}, {MAX_EXAMPLE_LENGTH})"
+            if name == hidden.MISREAD:
+                self.checks.append(Check("row_hash", f"{loss} IS NULL", MISREAD))
+                self.reasons.append(f"concat({literal(MISREAD)}, {loss})")
+            else:
+                self.check_loss(name, loss, self.sources[alias].columns[name], self.migration.where)
+
+    def check_loss(self, name: str, loss: str, kind: DataType, where: FilePosition) -> None:
+        """The column `loss` has the text of each value that did not become a `kind`."""
+        message = f"Type Mismatch: {name} cannot be cast to {kind}"
+        self.checks.append(Check(f"{name}_type", f"{loss} IS NULL", message, where=where))
+        before, after = literal(f"{name}: '"), literal(f"' cannot be converted to {kind}")
+        self.reasons.append(f"concat({before}, {loss}, {after})")
+
     def outputs(self) -> dict[str, str]:
         if not self.migration.fields:
             return self.every_column()
@@ -177,7 +212,11 @@ class _Planner:
                 if owner := owners.get(name.lower()):
                     message = f"sources '{owner}' and '{source.name}' both have a column '{name}'"
                     raise SpecError(message, source.where, "List the output columns under 'fields'.")
-                owners[name.lower()], outputs[name] = source.name, self.column(source.alias, name).sql
+                sql, is_local = (
+                    self.column(source.alias, name).sql,
+                    name in self.sources[source.alias].local_times,
+                )
+                owners[name.lower()], outputs[name] = source.name, in_utc(sql) if is_local else sql
         return outputs
 
     def output(self, field: MappedField) -> str:
@@ -194,10 +233,16 @@ class _Planner:
             loss = f"{hidden.PREFIX}lost_{len(self.checks)}"
             text = f"left({as_text(done.given, done.given_type, utc=self.run.utc)}, {MAX_EXAMPLE_LENGTH})"
             self.verdicts[loss] = f"CASE WHEN NOT {done.ok} THEN {text} END"
-            message = f"Type Mismatch: {field.name} cannot be cast to {done.target}"
-            self.checks.append(Check(f"{field.name}_type", f"{loss} IS NULL", message, where=field.where))
-            before, after = literal(f"{field.name}: '"), literal(f"' cannot be converted to {done.target}")
-            self.reasons.append(f"concat({before}, {loss}, {after})")
+            self.check_loss(field.name, loss, done.target, field.where)
+        read = mentions(field.expression) | {reference.column.lower() for reference in field.sources}
+        is_local = any(name.lower() in read for rows in self.sources.values() for name in rows.local_times)
+        if (
+            is_local
+            and not field.target_type
+            and not steps
+            and self.type_of(sql, field.where) == TIMESTAMP_NTZ
+        ):
+            return in_utc(sql)
         return sql
 
     def expected(self, fields: dict[str, str]) -> Relation:
@@ -212,9 +257,21 @@ class _Planner:
         named = {name for field in fields for name in mentions(field.expression)}
         listed = {self.referenced(r).sql for field in fields for r in field.sources}
         every = ((alias, name) for alias, rows in self.sources.items() for name in rows.columns)
-        used = [(a, name) for a, name in every if name.lower() in named or self.column(a, name).sql in listed]
+        odd = self.odd_values()
+        used = [
+            (a, name)
+            for a, name in every
+            if not fields or name.lower() in named or self.column(a, name).sql in listed or (a, name) in odd
+        ]
         counts = Counter(name.lower() for _, name in used)
-        return {n if counts[n.lower()] == 1 else f"{a}.{n}": self.column(a, n).sql for a, n in used}
+
+        def value(alias: str, name: str) -> str:
+            sql, kind = self.column(alias, name).sql, self.sources[alias].columns[name]
+            if (alias, name) not in odd:
+                return sql
+            return f"coalesce({odd[alias, name]}, {as_text(sql, kind, utc=self.run.utc)})"
+
+        return {n if counts[n.lower()] == 1 else f"{a}.{n}": value(a, n) for a, n in used}
 
     def counts(self, mapped: Count) -> list[Count]:
         """The rows read, and those after the joins and after the filter. One view does all three."""

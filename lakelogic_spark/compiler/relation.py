@@ -56,7 +56,8 @@ class Relation:
 
     `staging_reason` says why two queries of it could see different rows, or repeat costly work; it is
     empty if neither can happen. `open` means that there may be more `columns`, and that their types
-    are guesses: that is so only offline.
+    are guesses: that is so only offline. `odd` are the columns that `hidden.ODD` can name. `local_times`
+    have no zone, and are stored as TIMESTAMP in UTC.
     """
 
     view: str
@@ -64,6 +65,8 @@ class Relation:
     hidden: tuple[str, ...] = ()
     staging_reason: str = ""
     open: bool = False
+    odd: tuple[str, ...] = ()
+    local_times: tuple[str, ...] = ()
 
     @property
     def sql(self) -> str:

@@ -1,1 +1,1 @@
-"""Reading databases over JDBC, with one dialect for each."""
+"""Reading databases over JDBC without loss, and proving it. Each database has a dialect."""

@@ -1,124 +1,194 @@
-"""Read a database table or query: streamed, in parallel ranges if asked, its password kept secret."""
+"""Connections to a database through Spark: streamed, at one snapshot if it has one."""
 
-from collections.abc import Iterator
+from __future__ import annotations
 
-from pyspark.sql import DataFrame, SparkSession
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 
+from pyspark.sql import DataFrame, Row, SparkSession
+
+from lakelogic_spark.databases.catalog import CatalogEntry, CatalogTable, ServerFacts
+from lakelogic_spark.databases.dialect import Dialect, ExactDialect, SharedSnapshot
 from lakelogic_spark.databases.registry import dialect_of
-from lakelogic_spark.errors import Problem, RunError, SpecError, suggest, warning
+from lakelogic_spark.errors import DataError, LakelogicError, RunError, SpecError
 from lakelogic_spark.spark.errors import SPARK_ERRORS, summary
 from lakelogic_spark.spark.secrets import with_hidden_options
-from lakelogic_spark.spark.tables import columns_of
 from lakelogic_spark.spec.source import Connection, SourceSpec
-from lakelogic_spark.spec.variables import expand_environment
 from lakelogic_spark.sql.quoting import name_parts
-from lakelogic_spark.sql.types import find
 
-_PROBED_AT_ONCE = 500
+MAX_CATALOG_ROWS = 1_000_000
 
-
-def read_database(spark: SparkSession, spec: SourceSpec) -> tuple[DataFrame, tuple[Problem, ...]]:
-    """Return the rows, and warnings about their types. Each action reads what the database holds then."""
-    connection = spec.connection
-    assert connection
-    database = _Database(spark, connection, spec)
-    table = ".".join(map(database.dialect.quote, name_parts(spec.table or "")))
-    relation = f"(\n{spec.sql}\n) lakelogic_source" if spec.sql else table
-    rows = database.read(relation)
-    warnings = tuple(_type_warnings(database, relation, rows))
-    if connection.partition_column:
-        rows = _in_ranges(database, relation, rows)
-    return rows, warnings
+_QUERY_FAULTS = (
+    "syntax error",
+    "ERROR: column",
+    "ERROR: function",
+    "error in your SQL syntax",
+    "Unknown column",
+)
 
 
-class _Database:
-    def __init__(self, spark: SparkSession, connection: Connection, spec: SourceSpec) -> None:
-        self.spark, self.connection, self.spec = spark, connection, spec
-        self.dialect = dialect_of(connection)
-        options = {
-            "url": connection.full_url(),
-            "user": expand_environment(connection.user or "", connection.where),
-            "password": expand_environment(connection.password or "", connection.where, secret=True),
-            "driver": connection.driver or self.dialect.driver,
+@dataclass(frozen=True)
+class Server:
+    """A database that has answered. `facts` are None unless its dialect is exact."""
+
+    dialect: Dialect
+    facts: ServerFacts | None = None
+    snapshot: SharedSnapshot | None = None
+
+
+@dataclass(frozen=True)
+class Database:
+    """The database of one source. With `every_row`, a query fails where a policy would hide rows from it."""
+
+    spark: SparkSession
+    spec: SourceSpec
+    server: Server
+    every_row: bool = False
+
+    @property
+    def connection(self) -> Connection:
+        assert self.spec.connection
+        return self.spec.connection
+
+    @property
+    def dialect(self) -> Dialect:
+        return self.server.dialect
+
+    @property
+    def relation(self) -> str:
+        """The source in a FROM clause."""
+        spec = self.spec
+        return (
+            f"(\n{spec.sql}\n) lakelogic_source"
+            if spec.sql
+            else self.dialect.qualified(name_parts(spec.table or ""))
+        )
+
+    def read(self, relation: str, predicates: Sequence[str] = (), **options: str) -> DataFrame:
+        """Each of `predicates` is read by a task and a connection of its own."""
+        connection, dialect = self.connection, self.dialect
+        user, password = connection.login()
+        session = ""
+        if isinstance(dialect, ExactDialect) and self.server.facts:
+            session = dialect.session(self.server.snapshot, every_row=self.every_row)
+        given = {
+            "user": user,
+            "password": password,
+            "driver": connection.driver or dialect.driver or "",
             # Without a fetch size, PostgreSQL's driver holds the whole result in memory.
             "fetchsize": str(connection.fetch_size),
-            **self.dialect.options,
+            "sessionInitStatement": session,
+            **dialect.options,
             # A database compares text by its own collation and padding, so a filter that Spark hands
             # over can keep other rows than the same filter in Spark.
             "pushDownPredicate": "false",
         }
-        self.options = {name: value for name, value in options.items() if value}
-
-    def read(self, relation: str, **options: str) -> DataFrame:
-        try:
-            rows = self.spark.read.format("jdbc").options(**self.options, dbtable=relation, **options).load()
+        options |= {name: value for name, value in given.items() if value}
+        url, reader = dialect.url_for_spark(connection.full_url()), self.spark.read
+        with self.explained():
+            if predicates:
+                rows = reader.jdbc(url, relation, predicates=list(predicates), properties=options)
+            else:
+                rows = reader.format("jdbc").options(**options, url=url, dbtable=relation).load()
             rows = with_hidden_options(rows)
             rows.schema  # noqa: B018 (Spark Connect opens the database only now)
-        except SPARK_ERRORS as error:
-            raise self._explained(error) from None
         return rows
 
-    def _explained(self, error: BaseException) -> RunError | SpecError:
-        text, said = str(error), f"could not read {self.spec}: {summary(error)}"
+    def ask(self, query: str) -> list[Row]:
+        """The rows of a query whose result is small."""
+        rows = self.read(f"({query}) lakelogic_answer")
+        with self.explained():
+            found = rows.limit(MAX_CATALOG_ROWS + 1).collect()
+        if len(found) > MAX_CATALOG_ROWS:
+            message = f"the database has over {MAX_CATALOG_ROWS:,} tables or columns to describe"
+            raise RunError(message, self.spec.where, "Migrate it in parts, with tables.include.")
+        return found
+
+    def describe(self, entries: Sequence[CatalogEntry]) -> dict[CatalogEntry, CatalogTable | None]:
+        """For reading them all: a table leaves out the rows of those that inherit it."""
+        if not isinstance(self.dialect, ExactDialect):
+            return dict.fromkeys(entries)
+        found = self.dialect.describe(
+            self.ask, [(entry.schema, entry.name) for entry in entries], own_rows=True
+        )
+        return dict(zip(entries, found, strict=True))
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        try:
+            yield
+        except SPARK_ERRORS as error:
+            raise self._explanation(error) from None
+
+    def hidden_rows(self) -> DataError:
+        message = f"row-level security hides rows of {self.spec} from this user"
+        hint = "Use a user with BYPASSRLS; or, to take the visible rows, set 'allow_row_security: true'."
+        return DataError(message, self.spec.where, hint)
+
+    def _explanation(self, error: BaseException) -> LakelogicError:
+        text, spec, where = str(error), self.spec, self.connection.where
+        said = f"could not read {spec or 'the database'}: {summary(error)}"
         if "ClassNotFoundException" in text or "No suitable driver" in text or "CLASS_NOT_FOUND" in text:
             package = self.dialect.package or "GROUP:ARTIFACT:VERSION"
             hint = f"Install it on the cluster, or add to spark-submit: --packages {package}"
-            message = f"Spark has no JDBC driver for {self.connection.subprotocol()}"
-            return RunError(message, self.connection.where, hint)
-        if self.spec.sql and any(
-            sign in text for sign in ("syntax error", "ERROR: column", "ERROR: function")
-        ):
-            return SpecError(said, self.spec.where, "The query runs in the database, in its dialect.")
-        if "ERROR: relation" in text:
-            hint = "A table's name is quoted, so its case must be the database's."
-            return RunError(said, self.spec.where, hint)
-        return RunError(said, self.connection.where, "Check the url, the user, the password and the table.")
+            return RunError(f"Spark has no JDBC driver for {self.connection.subprotocol()}", where, hint)
+        if "affected by row-level security" in text:
+            return self.hidden_rows()
+        if spec.sql and any(sign in text for sign in _QUERY_FAULTS):
+            return SpecError(said, spec.where, "The query runs in the database, in its dialect.")
+        if re.search("ERROR: relation|Table '.*' doesn't exist", text):
+            return RunError(said, spec.where, "A table's name is quoted, so its case must be the database's.")
+        if re.search("permission denied for|command denied to user", text):
+            return RunError(said, spec.where, "Grant the user SELECT on it.")
+        return RunError(said, where, "Check the url, the user, the password and the table.")
 
 
-def _in_ranges(database: _Database, relation: str, rows: DataFrame) -> DataFrame:
-    connection, columns = database.connection, columns_of(rows)
-    wanted = connection.partition_column or ""
-    name = find(wanted, columns)
-    if not name:
-        message = f"partition_column '{wanted}' is not a column of {database.spec}"
-        raise SpecError(message, database.spec.where, suggest(wanted, columns))
-    kind, column = columns[name], database.dialect.quote(name)
-    if not kind.is_numeric and kind.kind not in ("date", "timestamp"):
-        message = f"partition_column '{name}' is {kind}"
-        raise SpecError(message, database.spec.where, "Choose a number, a date or a timestamp.")
-    # The bounds only place the cuts: rows beyond them, and NULLs, go to the first or the last range.
-    bound = "CAST(try_cast({} AS BIGINT) AS STRING)" if kind.is_numeric else "CAST({} AS STRING)"
-    extremes = database.read(f"(SELECT min({column}) lo, max({column}) hi FROM {relation}) lakelogic_bounds")
-    low, high = extremes.selectExpr(bound.format("lo"), bound.format("hi")).collect()[0]
-    if low is None or high is None:
-        return rows
-    ranges = {"lowerBound": low, "upperBound": high, "numPartitions": str(connection.partitions)}
-    return database.read(relation, partitionColumn=name, **ranges)
+def greet(spark: SparkSession, spec: SourceSpec) -> Server:
+    """Find out which dialect the source's database speaks."""
+    assert spec.connection
+    dialect = dialect_of(spec.connection)
+    if not isinstance(dialect, ExactDialect):
+        return Server(dialect)
+    if facts := dialect.facts(Database(spark, spec, Server(dialect)).ask):
+        return Server(dialect, facts)
+    return Server(Dialect(dialect.driver, dialect.package, dialect.quote_mark, dialect.options))
 
 
-def _type_warnings(database: _Database, relation: str, rows: DataFrame) -> Iterator[Problem]:
-    """What Spark's reader does to values before we can see them."""
-    spec, columns = database.spec, columns_of(rows)
-    for field in rows.schema.fields:
-        kind = columns[field.name]
-        if kind.contains("decimal") and "(38," in str(kind) and field.metadata.get("scale") != kind.scale:
-            yield warning(
-                f"column '{field.name}' of {spec} can hold more digits than Spark's {kind}, "
-                "which rounds the rest away before they are loaded or compared",
-                spec.where,
-                "To keep every digit, read it as text with sql; to choose the scale, cast it there.",
-            )
-    texts = [name for name, kind in columns.items() if kind.kind == "string"]
-    for start in range(0, len(texts), _PROBED_AT_ONCE):
-        names = texts[start : start + _PROBED_AT_ONCE]
-        query = database.dialect.padded_query(relation, names)
-        for name, is_padded in zip(
-            names, database.read(f"({query}) t").collect()[0] if query else (), strict=False
-        ):
-            if is_padded:
-                yield warning(
-                    f"column '{name}' of {spec} is char(n): its values are padded with spaces, "
-                    "and padded text differs from unpadded text here",
-                    spec.where,
-                    "Use trim(?) in its field, or the validation rule 'trim'.",
-                )
+class Servers(ExitStack):
+    """The databases of one run. Each is read at one snapshot, if it can be, until the `with` block ends."""
+
+    def __init__(self, spark: SparkSession) -> None:
+        super().__init__()
+        self.spark = spark
+        self._opened: dict[tuple[str, str | None], Server] = {}
+
+    def open(self, spec: SourceSpec, *, needs_snapshot: bool = False) -> Server:
+        """Without `needs_snapshot`, a database that offers snapshots may be read without one."""
+        assert spec.connection
+        name = (spec.connection.url, spec.connection.user)
+        if name not in self._opened:
+            server = greet(self.spark, spec)
+            try:
+                server = self._at_snapshot(server, spec)
+            except RunError:
+                if needs_snapshot:
+                    raise
+            self._opened[name] = server
+        return self._opened[name]
+
+    def _at_snapshot(self, server: Server, spec: SourceSpec) -> Server:
+        assert spec.connection
+        held = (
+            server.dialect.hold_snapshot(spec.connection)
+            if isinstance(server.dialect, ExactDialect)
+            else None
+        )
+        if not held:
+            return server
+        with ExitStack() as attempt:
+            server = replace(server, snapshot=attempt.enter_context(held))
+            Database(self.spark, spec, server).ask("SELECT 1 AS one")  # A proxy may lead to another server.
+            self.push(attempt.pop_all())
+        return server

@@ -42,6 +42,10 @@ class Mark:
     """Set through the session, for a MERGE whose text names the attempt."""
     salt_check: str | None = None
     """Identifies the salt, if the contract hashes a field."""
+    snapshot: str | None = None
+    """Of a table of a whole database: the moment that it was read at, if the database names one."""
+    checksum: str | None = None
+    """And the checksum that the database computed for it."""
 
     def to_json(self) -> str:
         stated = {name: value for name, value in asdict(self).items() if value is not None}

@@ -51,3 +51,7 @@ def _of(migration: Migration, given: Mapping[str, Any]) -> Iterator[object]:
     for spec in specs if given.get("target") else [*specs, migration.target]:
         yield from () if spec.connection else (spec.location, spec.sql)
     yield None if given.get("quarantine") else migration.quarantine
+    if migration.tables:
+        yield None if given.get("target") else migration.tables.target_schema
+        for table in migration.tables.settings.values():
+            yield from (table.target.location, table.quarantine)

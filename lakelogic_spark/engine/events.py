@@ -68,7 +68,22 @@ class StageFinished:
     seconds: float
 
 
-Event = Started | Evaluated | Committed | Finished | StageStarted | StageFinished
+@dataclass(frozen=True)
+class Advanced:
+    """The work on one `table` of a database has reached a `state`, with that many `rows`.
+
+    `done` of all `tables` are finished. `seconds_left` is an estimate for them all, if there is one yet.
+    """
+
+    table: str
+    state: str
+    rows: int
+    done: int
+    tables: int
+    seconds_left: float | None
+
+
+Event = Started | Evaluated | Committed | Finished | StageStarted | StageFinished | Advanced
 Listener = Callable[[Event], None]
 
 _listeners: ContextVar[Sequence[Listener]] = ContextVar("listeners", default=())

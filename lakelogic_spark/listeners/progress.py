@@ -4,7 +4,8 @@ import logging
 import threading
 import time
 
-from lakelogic_spark.engine.events import Event, StageStarted
+from lakelogic_spark.engine.events import Advanced, Event, StageStarted
+from lakelogic_spark.reports.text import printable
 
 HEARTBEAT_SECONDS = 30.0
 
@@ -16,6 +17,16 @@ def log_progress(event: Event) -> None:
     if isinstance(event, StageStarted):
         _log.info("%s", event.name)
         threading.Thread(target=_beat, args=(event, time.monotonic()), daemon=True).start()
+    elif isinstance(event, Advanced):
+        left = f", about {_duration(event.seconds_left)} left" if event.seconds_left else ""
+        overall = f"{event.done} of {event.tables} tables done{left}"
+        _log.info("%s: %s, %s rows (%s)", printable(event.table), event.state, f"{event.rows:,}", overall)
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
 def _beat(event: StageStarted, start: float) -> None:

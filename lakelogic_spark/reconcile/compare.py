@@ -86,7 +86,7 @@ def reconcile(
 ) -> Comparison:
     """Compare two tables. `keep` stores the rows of the second scan, so that `differences` needs no third."""
     plan = prepare(source, target, settings)
-    sides = [_project(_uncollated(rows), plan.side(n)) for n, rows in enumerate((source, target))]
+    sides = [_project(uncollated(rows), plan.side(n)) for n, rows in enumerate((source, target))]
     sums = _sum_buckets(sides, plan, bucketing.fine_count(settings.buckets))
     source_rows, target_rows = sum(sums.source_rows), sum(sums.target_rows)
     fraction = settings.sample
@@ -113,7 +113,6 @@ def reconcile(
     def differences() -> DataFrame:
         return _project((classified if keep else classify(suspects)).where(_DIFFERS), plan.differences())
 
-    pairing = plan.pairing
     return Comparison(
         source_rows=source_rows,
         target_rows=target_rows,
@@ -123,19 +122,42 @@ def reconcile(
         tolerated=counts["tolerated"],
         unreadable=counts["unreadable"],
         count_tolerance=settings.count_tolerance,
-        key_columns=tuple(pair.name for pair in plan.keys.values() if pairing.keyed),
+        key_columns=_key_names(plan),
         columns={pair.name: counts[str(n)] for n, pair in plan.values.items() if counts[str(n)]},
-        schema=SchemaCheck(
-            pairing.missing,
-            pairing.extra,
-            {name: (str(a), str(b)) for name, (a, b) in pairing.retyped.items()},
-        ),
+        schema=_schema(plan),
         buckets=_reported(sums, settings.buckets),
         sample=Sample(float(fraction), counts["sample rows"], counts["sample differing"]),
         examples=tuple(_example(kind, row, plan) for kind in KINDS for row in examples.get(kind, ())),
         warnings=tuple(_key_warnings(plan, counts["repeated"], everything, sums.is_skewed)),
         _differences=differences,
     )
+
+
+def agreement(source: DataFrame, target: DataFrame, settings: Validation) -> Comparison:
+    """The comparison of these tables' columns, as if they had no rows. It runs no query."""
+    plan = prepare(source, target, settings)
+    counts = dict.fromkeys(("source_rows", "target_rows", *KINDS, "tolerated", "unreadable"), 0)
+    return Comparison(
+        **counts,
+        count_tolerance=settings.count_tolerance,
+        key_columns=_key_names(plan),
+        columns={},
+        schema=_schema(plan),
+        buckets=(),
+        sample=Sample(0.0, 0, 0),
+        examples=(),
+        warnings=(),
+        _differences=lambda: reconcile(source.limit(0), target.limit(0), settings).differences,
+    )
+
+
+def _key_names(plan: Reconciliation) -> tuple[str, ...]:
+    return tuple(pair.name for pair in plan.keys.values() if plan.pairing.keyed)
+
+
+def _schema(plan: Reconciliation) -> SchemaCheck:
+    retyped = {name: (str(a), str(b)) for name, (a, b) in plan.pairing.retyped.items()}
+    return SchemaCheck(plan.pairing.missing, plan.pairing.extra, retyped)
 
 
 def _columns(rows: DataFrame, side: str) -> Columns:
@@ -149,7 +171,7 @@ def _columns(rows: DataFrame, side: str) -> Columns:
     return {name: kind for name, kind in columns_of(rows).items() if name != REASON}
 
 
-def _uncollated(rows: DataFrame) -> DataFrame:
+def uncollated(rows: DataFrame) -> DataFrame:
     """Text is compared byte by byte, even where a column's collation holds 'a' equal to 'A'."""
     fields = rows.schema.fields
     collated = {f.name for f in fields if getattr(f.dataType, "collation", "UTF8_BINARY") != "UTF8_BINARY"}
@@ -246,9 +268,11 @@ def _typed(text: str | None, pair: Pair) -> str | int | None:
 
 def _key_warnings(plan: Reconciliation, repeated: int, exact: bool, skewed: bool) -> Iterable[str]:
     if plan.pairing.keyed and (repeated or skewed):
-        names = ", ".join(pair.name for pair in plan.keys.values())
-        count = f"{'' if exact else 'at least '}{max(repeated, 1):,}"
-        yield (
-            f"the key ({names}) is not unique: {count} of its values name several rows. "
-            "Under such a value, unequal rows count as missing and extra, not as changed."
-        )
+        yield repeated_key_warning(_key_names(plan), f"{'' if exact else 'at least '}{max(repeated, 1):,}")
+
+
+def repeated_key_warning(key: Sequence[str], count: str) -> str:
+    return (
+        f"the key ({', '.join(key)}) is not unique: {count} of its values name several rows. "
+        "Under such a value, unequal rows count as missing and extra, not as changed."
+    )

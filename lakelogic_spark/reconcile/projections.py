@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lakelogic_spark.reconcile.columns import Pair, Pairing
+from lakelogic_spark.sql.hashing import row_hash
 from lakelogic_spark.sql.hidden import REASON
 from lakelogic_spark.sql.quoting import identifier, literal
 from lakelogic_spark.sql.text import MAX_EXAMPLE_LENGTH, as_text
@@ -49,11 +50,11 @@ class Reconciliation:
         reason = identifier(REASON) if self.reasons[side] else "CAST(NULL AS STRING)"
         # The side's number keeps an unreadable row from matching one that is unreadable in the same way.
         reason = f"concat('{side}', {reason}) AS reason"
-        key_hash = _hash([f"c{n}" for n in self.keys], last="reason" if any(self.reasons) else None)
+        key_hash = row_hash([f"c{n}" for n in self.keys], last="reason" if any(self.reasons) else None)
         return [[*forms, *notes, reason], ["*", f"{key_hash} AS key_hash"]]
 
     def hashed(self) -> Projection:
-        return ["key_hash", f"{_hash([f'c{n}' for n in self.values], last='key_hash')} AS row_hash"]
+        return ["key_hash", f"{row_hash([f'c{n}' for n in self.values], last='key_hash')} AS row_hash"]
 
     def packed(self, side: int) -> Projection:
         """One side's rows as they are shuffled. `sources` and `targets` count the copies on each side."""
@@ -166,13 +167,6 @@ class Reconciliation:
             return f"{unequal} AND NOT coalesce(abs({a} - {b}) <= {limit} + {slack}, FALSE)"
         gap = f"try_subtract(greatest({a}, {b}), least({a}, {b}))"
         return f"{unequal} AND NOT coalesce({a} IS NOT NULL AND {b} IS NOT NULL AND {gap} <= {limit}, FALSE)"
-
-
-def _hash(columns: list[str], last: str | None) -> str:
-    """xxhash64 skips NULLs, so a mask of them is hashed too: (NULL, 1) must differ from (1, NULL)."""
-    bits = [f"IF({name} IS NULL, {1 << position % 31}, 0)" for position, name in enumerate(columns)]
-    masks = [" | ".join(bits[start : start + 31]) for start in range(0, len(bits), 31)]
-    return f"xxhash64({', '.join([*masks, *columns, *([last] if last else [])]) or '0'})"
 
 
 def _struct(columns: list[str]) -> str:

@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from lakelogic_spark.reports.text import printable
 
 _EXAMPLES_IN_TEXT = 5
 _COLUMNS_IN_TEXT = 10
+_MASK = "***"
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,11 @@ class Example:
     row: Mapping[str, str | None] = field(default_factory=dict)
     copies: int = 1
     reason: str | None = None
+
+    def masked(self) -> "Example":
+        key, row = dict.fromkeys(self.key, _MASK), dict.fromkeys(self.row, _MASK)
+        reason = self.reason and f"{self.reason.partition(':')[0]}: {_MASK}"
+        return Example(self.kind, key, dict.fromkeys(self.columns, (_MASK, _MASK)), row, self.copies, reason)
 
     def to_dict(self) -> dict[str, Any]:
         shared = {"kind": self.kind, "key": dict(self.key), "columns": _sides(self.columns)}
@@ -100,6 +106,12 @@ class ValidationResult:
         return (
             not self.schema.missing and not self.changed and self.missing + self.extra <= self.count_tolerance
         )
+
+    def with_examples(self, how: str) -> "ValidationResult":
+        """`how` is show, omit or mask. A masked example still names its kind and its columns."""
+        if how != "mask":
+            return self if how == "show" else replace(self, examples=())
+        return replace(self, examples=tuple(example.masked() for example in self.examples))
 
     def __bool__(self) -> bool:
         """So that `assert compare(a, b)` cannot pass on tables that differ."""

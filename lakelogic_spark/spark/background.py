@@ -14,7 +14,7 @@ from lakelogic_spark.spark.session import is_connect
 
 T = TypeVar("T")
 
-_THREADS = 8
+THREADS = 8
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Background:
 @contextmanager
 def background(spark: SparkSession) -> Iterator[Background]:
     """No work outlives the block. An error is raised only by asking its future for the result."""
-    pool = ThreadPoolExecutor(_THREADS, thread_name_prefix="lakelogic")
+    pool = ThreadPoolExecutor(THREADS, thread_name_prefix="lakelogic")
     try:
         yield Background(spark, pool)
     finally:

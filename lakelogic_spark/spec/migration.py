@@ -1,10 +1,13 @@
 """A migration as one frozen definition."""
 
+from __future__ import annotations
+
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from lakelogic_spark.errors import FilePosition, Problem, suggest
 from lakelogic_spark.spec.location import Location
-from lakelogic_spark.spec.source import SourceSpec
+from lakelogic_spark.spec.source import Connection, SourceSpec
 from lakelogic_spark.spec.validation import Validation
 from lakelogic_spark.sql.types import DataType, find
 
@@ -49,11 +52,32 @@ class MappedField:
     where: FilePosition
 
 
+DEFAULT_CONNECTIONS = 8
+DEFAULT_DELETE_RATIO = 0.2
+
+
+@dataclass(frozen=True)
+class TableChoice:
+    """Which tables of a database to migrate. Each pattern has its place in the file.
+
+    A table's migration is its entry of `settings`, or else `default`, once that is given the table's name.
+    """
+
+    connection: Connection
+    include: Mapping[str, FilePosition]
+    exclude: Mapping[str, FilePosition]
+    settings: Mapping[str, Migration]
+    default: Migration
+    connections: int
+    target_schema: Location | None
+
+
 @dataclass(frozen=True)
 class Migration:
     """What `load_migration` returns. Only `name`, `version` and `warnings` are public.
 
-    `first` is the alias of the source that the joins start from.
+    `first` is the alias of the source that the joins start from. A whole database has `tables`, and no
+    `sources`. `sha256` is that of the file.
     """
 
     name: str
@@ -69,6 +93,10 @@ class Migration:
     target: SourceSpec = field(repr=False)
     quarantine: Location | None = field(repr=False)
     validation: Validation = field(repr=False)
+    allow_empty: bool = field(default=False, repr=False)
+    max_delete_ratio: float = field(default=DEFAULT_DELETE_RATIO, repr=False)
+    sha256: str = field(default="", repr=False)
+    tables: TableChoice | None = field(default=None, repr=False)
 
     @property
     def user_sql(self) -> list[str]:

@@ -14,6 +14,7 @@ from lakelogic_spark.errors import SECRET_NAME, FilePosition, SpecError, keep_se
 from lakelogic_spark.spec.location import Location
 from lakelogic_spark.spec.settings import Settings
 from lakelogic_spark.spec.variables import expand_environment, unresolved
+from lakelogic_spark.sql.types import DataType
 
 _URL_PASSWORD = re.compile(r"(?i)(?:password|pwd)=([^&;]+)|//[^/:@]+:([^/@;?]+)@|:thin:[^/@]+/([^@]+)@")
 
@@ -40,6 +41,16 @@ class Connection:
             raise SpecError(f"'{{{name}}}' has no value in the url", self.where, f"Pass --var {name}=VALUE.")
         return url
 
+    def login(self) -> tuple[str, str]:
+        """The user and the password; empty where they are not stated."""
+        user = expand_environment(self.user or "", self.where)
+        return user, expand_environment(self.password or "", self.where, secret=True)
+
+    def host(self) -> str:
+        """The URL's host and port, without any login."""
+        found = re.search(r"//(?:[^/?;]*@)?([\w.:,\[\]%-]*)(?:[/?;]|$)", self.full_url())
+        return found[1] if found else ""
+
     def subprotocol(self) -> str:
         return self.full_url().removeprefix("jdbc:").partition(":")[0]
 
@@ -58,6 +69,8 @@ class SourceSpec:
     """Rows at a `location`, the result of Spark `sql`, or a database's `sql` or `table` over a `connection`.
 
     `format` is None when it follows the location. An empty spec leaves it to the caller to supply the data.
+    Of a database, `types` are those stated for its columns, and `stand_ins` what replaces values such as
+    `infinity`.
     """
 
     location: Location = Location("")
@@ -68,6 +81,9 @@ class SourceSpec:
     sql: str | None = None
     table: str | None = None
     connection: Connection | None = None
+    types: Mapping[str, tuple[DataType, FilePosition]] = field(default_factory=dict)
+    stand_ins: Mapping[str, str | None] = field(default_factory=dict)
+    allow_row_security: bool = False
 
     @property
     def where(self) -> FilePosition | None:

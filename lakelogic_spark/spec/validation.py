@@ -31,7 +31,10 @@ class ColumnRule:
 
 @dataclass(frozen=True)
 class Validation:
-    """The settings of a comparison. With `sample` None, the fraction follows the number of rows."""
+    """The settings of a comparison. With `sample` None, the fraction follows the number of rows.
+
+    `is_sample_stated` says that the sample is not the default one. `examples` is show, mask or omit.
+    """
 
     key_columns: tuple[str, ...] = ()
     buckets: int = 64
@@ -39,6 +42,13 @@ class Validation:
     count_tolerance: int = 0
     rules: Mapping[str, ColumnRule] = field(default_factory=dict)
     keys_at: FilePosition | None = field(default=None, compare=False)
+    is_sample_stated: bool = False
+    examples: str = "show"
+
+    @property
+    def ignored(self) -> frozenset[str]:
+        """In lower case."""
+        return frozenset(name.lower() for name, rule in self.rules.items() if rule.ignore)
 
     def __post_init__(self) -> None:
         if not (_is_number(self.buckets, int) and 1 <= self.buckets <= MAX_BUCKETS):

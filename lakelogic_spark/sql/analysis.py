@@ -126,6 +126,12 @@ def is_row_by_row(query: str, tables: Collection[str]) -> bool:
     return starts_there and not outer and not takes_all
 
 
+def parse_expression(sql: str) -> Any:
+    """The expression's tree, which must not be changed; None where sqlglot cannot parse it."""
+    tree = _parse(sql)
+    return tree.expressions[0] if tree and len(tree.expressions) == 1 else None
+
+
 def _has_word(sql: str, *words: str) -> bool:
     return any(token.kind == "word" and token.name in words for token in code(sql))
 

@@ -11,6 +11,12 @@ RAW = PREFIX + "raw"
 CAUSE = PREFIX + "cause"
 """Why that line could not be parsed."""
 
+ODD = PREFIX + "odd"
+"""On a database's row with values that Spark cannot hold, a map from their columns to their text."""
+
+MISREAD = PREFIX + "misread"
+"""A key of `ODD`: the row that arrived does not have the hash that the database computed."""
+
 REJECTED_BY = PREFIX + "gate"
 """The number of the check group that rejected a row; NULL while it is good."""
 

@@ -1,7 +1,9 @@
 """Any report as one self-contained page."""
 
+from lakelogic_spark.reports.database import DatabaseReport
 from lakelogic_spark.reports.diff import DiffReport
 from lakelogic_spark.reports.erasure import AFTERWARDS, ErasureReport
+from lakelogic_spark.reports.html import database as html_database
 from lakelogic_spark.reports.html import parts
 from lakelogic_spark.reports.html import run as html_run
 from lakelogic_spark.reports.html.parts import Html, badge, markup, section, table, tag
@@ -18,6 +20,9 @@ _TONES = {"succeeded": "good", "failed": "bad"}
 def render(report: object) -> str:
     if isinstance(report, RunReport):
         return parts.page(f"{report.contract}: {report.status}", _run(report))
+    if isinstance(report, DatabaseReport):
+        status = _status(report.status, dry_run=report.dry_run)
+        return parts.page(f"{report.name}: {report.status}", html_database.database(report, status))
     if isinstance(report, MigrationReport):
         return parts.page(f"{report.name}: {report.status}", _migration(report))
     if isinstance(report, ProjectReport):
@@ -42,6 +47,9 @@ def _top(title: str, report: Report, source: object) -> Html:
         "Started": report.started_at.strftime("%Y-%m-%d %H:%M:%S UTC"),
         "Took": f"{report.timings['total']:.1f} s" if "total" in report.timings else None,
         "Run id": report.run_id,
+        "SHA-256 of the migration file": report.migration_sha256
+        if isinstance(report, MigrationReport)
+        else None,
     }
     status = _status(report.status, dry_run=report.dry_run)
     return markup(parts.heading(title, status, facts), parts.notices(report.error, report.warnings))
@@ -78,6 +86,8 @@ def _migration(report: MigrationReport) -> Html:
     return markup(
         _top(report.title, report, sources),
         None if report.validation is None else validation(report.validation),
+        html_database.sync(report.sync),
+        (html_database.proof(proof, f"Proof of {name}") for name, proof in report.proofs.items()),
         html_run.flow(report.rows, report.steps) if report.rows else None,
         html_run.row_rules(report.row_rules, report._details),
         html_run.statements(report._details),

@@ -9,6 +9,7 @@ from lakelogic_spark.spec.formats import project, yaml
 
 _SUFFIXES = (".yaml", ".yml")
 _CONTRACT_KEYS = ("source", "model", "transformations", "quality", "info")
+_MIGRATION_KEYS = ("sources", "joins", "target_table", "validation", "tables", "target_schema")
 
 
 def yaml_files(path: str) -> list[str]:
@@ -64,7 +65,7 @@ def kind_of(path: str) -> str:
     """Whether a file is a "contract", a "migration" or a "test" of a contract."""
     document = yaml.read_yaml(path)
     is_contract = any(key in document for key in _CONTRACT_KEYS)
-    is_migration = any(key in document for key in ("sources", "joins", "target_table", "validation"))
+    is_migration = any(key in document for key in _MIGRATION_KEYS)
     is_test = ("contract" in document or "tests" in document) and not is_contract and not is_migration
     if is_test or Path(path).stem.endswith(".test"):
         return "test"

@@ -1,5 +1,6 @@
 """Read a migration file into a `Migration`."""
 
+import hashlib
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -9,9 +10,11 @@ from typing import Any
 
 from lakelogic_spark.errors import FilePosition, Problem, SpecError, suggest, warning
 from lakelogic_spark.spec.formats import schema, yaml
-from lakelogic_spark.spec.formats.migration_sources import read_source, written_passwords
+from lakelogic_spark.spec.formats.migration_sources import read_source, with_database_keys, written_passwords
+from lakelogic_spark.spec.formats.migration_tables import misplaced_keys, read_tables
 from lakelogic_spark.spec.location import table_or_path
 from lakelogic_spark.spec.migration import (
+    DEFAULT_DELETE_RATIO,
     Join,
     MappedField,
     Migration,
@@ -32,6 +35,7 @@ from lakelogic_spark.sql.types import find, parse_type
 _UNREPEATABLE = {"rand", "randn", "random", "uuid", "shuffle", "now", "monotonically_increasing_id"}
 
 
+_SPARK_SQL = re.compile(r"(?s)(\.tables\.settings\..*)?\.(filter|joins\.on|fields\.expression)")
 _CLOCKS = {"current_timestamp", "current_date", "localtimestamp"}
 _BACKSLASH_DATABASES = re.compile(
     "jdbc:(mysql|mariadb|snowflake|redshift|clickhouse|bigquery|databricks|hive2)"
@@ -40,20 +44,33 @@ _BACKSLASH_DATABASES = re.compile(
 
 def load_migration(path: str | os.PathLike[str], variables: Mapping[str, object] | None = None) -> Migration:
     """Read and check a migration file, with no Spark. A `SpecError` holds all its problems."""
-    document = yaml.read_yaml(path)
-    problems = [*written_passwords(document), *schema.check(document, "migration")]
+    document, data = yaml.read_yaml_and_bytes(path)
+    if document.get("tables", ...) is None:  # With nothing after it, it means every table.
+        document["tables"] = Settings(document.key_at("tables"))
+    problems = [*written_passwords(document), *schema.check(document, "migration"), *misplaced_keys(document)]
     _raise_errors(problems)
     _substitute(document, {name: str(value) for name, value in (variables or {}).items()})
+    name = document.get("name", Path(path).name.split(".")[0])
+    if "tables" in document:
+        migration = read_tables(document, lambda table: _read(table, name, problems), problems)
+    else:
+        migration = _read(document, name, problems)
+    _raise_errors(problems)
+    warnings = tuple(schema.sorted_problems(problems))
+    return replace(migration, warnings=warnings, sha256=hashlib.sha256(data).hexdigest())
+
+
+def _read(document: Settings, name: str, problems: list[Problem]) -> Migration:
     sources = _sources(document, problems)
     first, joins = _joins(document, sources, problems)
     fields = _fields(document, sources, problems)
     if "filter" in document:
         _check_sql(document, "filter", problems)
-        if name := unresolved(document["filter"].replace("\\p{", "").replace("\\P{", "")):
-            message = f"'{{{name}}}' has no value in the filter"
-            problems.append(Problem(message, document.at("filter"), f"Pass --var {name}=VALUE."))
+        if unset := unresolved(document["filter"].replace("\\p{", "").replace("\\P{", "")):
+            message = f"'{{{unset}}}' has no value in the filter"
+            problems.append(Problem(message, document.at("filter"), f"Pass --var {unset}=VALUE."))
     migration = Migration(
-        name=document.get("name", Path(path).name.split(".")[0]),
+        name=name,
         version=document.get("version"),
         warnings=(),
         where=document.where,
@@ -66,10 +83,15 @@ def load_migration(path: str | os.PathLike[str], variables: Mapping[str, object]
         target=_target(document, problems),
         quarantine=table_or_path(document, "quarantine_table"),
         validation=_validation(document.section("validation"), fields, problems),
+        allow_empty=document.get("allow_empty", False),
+        max_delete_ratio=float(document.section("sync").get("max_delete_ratio", DEFAULT_DELETE_RATIO)),
     )
+    if not any(spec.connection for spec in (migration.target, *(source.spec for source in sources))):
+        for key in (key for key in ("stand_ins", "allow_empty", "allow_row_security") if key in document):
+            message = f"'{key}' is for databases, and no source has a connection"
+            problems.append(Problem(message, document.key_at(key), "Remove it."))
     problems += _unrepeatable(migration)
-    _raise_errors(problems)
-    return replace(migration, warnings=tuple(schema.sorted_problems(problems)))
+    return migration
 
 
 def _substitute(document: Settings, values: Mapping[str, str]) -> None:
@@ -81,7 +103,7 @@ def _substitute(document: Settings, values: Mapping[str, str]) -> None:
                 url = os.path.expandvars(substitute(url, values))
                 return "spark" if _BACKSLASH_DATABASES.match(url) else "standard"
             return "spark" if path.endswith(".sql") else None
-        return "spark" if path in (".filter", ".joins.on", ".fields.expression") else None
+        return "spark" if _SPARK_SQL.fullmatch(path) else None
 
     yaml.map_text(
         document,
@@ -100,7 +122,7 @@ def _sources(document: Settings, problems: list[Problem]) -> tuple[NamedSource, 
     for item in document["sources"]:
         for key in (key for key in ("name", "alias") if key in item and source_named(item[key], sources)):
             problems.append(Problem(f"two sources are called '{item[key]}'", item.at(key), "Rename one."))
-        spec = read_source(item, shared, problems)
+        spec = with_database_keys(read_source(item, shared, problems), document, problems)
         sources += (NamedSource(item["name"], item.get("alias", item["name"]), spec, item.at("name")),)
     return sources
 
@@ -202,7 +224,7 @@ def _target(document: Settings, problems: list[Problem]) -> SourceSpec:
         for name in sorted(value_options(options).keys() - {"null_values"}):
             hint = "A target's text is compared as plain numbers and ISO dates. Remove it."
             problems.append(Problem(f"a target cannot have the option '{name}'", options.key_at(name), hint))
-        return read_source(document["target"], shared, problems)
+        return with_database_keys(read_source(document["target"], shared, problems), document, problems)
     location = table_or_path(document, "target_table")
     return SourceSpec(location) if location else SourceSpec()
 
@@ -225,16 +247,17 @@ def _validation(settings: Settings, fields: tuple[MappedField, ...], problems: l
             problems.append(Problem(f"'{name}' is not one of the fields", where, suggest(name, names)))
     try:
         levels = chosen["buckets"], float(chosen["sample"]), chosen["count_tolerance"]
-        return Validation(tuple(keys), *levels, rules, settings.at("key_columns"))
+        has_sample = "sample" in {**settings, **settings.section("presets").section(size)}
+        examples = settings.get("examples", "show")
+        return Validation(tuple(keys), *levels, rules, settings.at("key_columns"), has_sample, examples)
     except SpecError as error:
         problems += error.problems
         return Validation()
 
 
 def _unrepeatable(migration: Migration) -> Iterator[Problem]:
-    ignored = {name.lower() for name, rule in migration.validation.rules.items() if rule.ignore}
     for item in migration.fields:
         varies = calls(item.expression) & (_UNREPEATABLE | _CLOCKS) or mentions(item.expression) & _CLOCKS
-        if varies and item.name.lower() not in ignored:
+        if varies and item.name.lower() not in migration.validation.ignored:
             message = f"field '{item.name}' has another value each time, so it will not validate"
             yield warning(message, item.where, f"Add '{item.name}: ignore' under validation.rules.")

@@ -1,6 +1,8 @@
 """Read what a migration reads: a table, a query, files or a database."""
 
+import datetime
 import re
+from dataclasses import replace
 
 from lakelogic_spark.errors import FilePosition, Problem, keep_secret
 from lakelogic_spark.spec.location import Location
@@ -9,6 +11,9 @@ from lakelogic_spark.spec.settings import Settings, SettingsList
 from lakelogic_spark.spec.source import Connection, SourceSpec, url_passwords
 from lakelogic_spark.spec.variables import REFERENCE
 from lakelogic_spark.sql.scanning import fault
+from lakelogic_spark.sql.types import DataType, parse_type
+
+_TIME = re.compile(r"\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d{1,6})?)?")
 
 
 def written_passwords(value: Settings | SettingsList) -> list[Problem]:
@@ -40,16 +45,16 @@ def read_source(settings: Settings, shared: Settings, problems: list[Problem]) -
     where = settings.at(key)
     remote = key != "path" and ("connection" in settings or bool(shared))
     unused = ["connection"] if key == "path" else ["path", "format"]
+    unused += [] if remote else ["types"]
     unused += ["options"] if key == "sql" or remote else []
     for other in (other for other in unused if other in settings):
         message = f"'{other}' cannot be used with '{key}'"
         problems.append(Problem(message, settings.key_at(other), "Remove one."))
     if remote:
-        connection = _connection(settings.section("connection"), shared, problems)
+        connection = read_connection(settings.section("connection"), shared, problems)
         query = settings["sql"].strip().rstrip("; \n") if key == "sql" else None
-        return SourceSpec(
-            Location("", where), sql=query, table=None if query else settings[key], connection=connection
-        )
+        table, types = None if query else settings[key], _types(settings.section("types"), problems)
+        return SourceSpec(Location("", where), sql=query, table=table, connection=connection, types=types)
     if key == "sql":
         if reason := fault(settings["sql"], query=True):
             problems.append(Problem(f"sql {reason}", where))
@@ -63,7 +68,7 @@ def read_source(settings: Settings, shared: Settings, problems: list[Problem]) -
     return SourceSpec(location, format.lower() if format else None, options)
 
 
-def _connection(own: Settings, shared: Settings, problems: list[Problem]) -> Connection:
+def read_connection(own: Settings, shared: Settings, problems: list[Problem]) -> Connection:
     # With another URL nothing is inherited: one database's password must not be sent to another.
     merged = dict(own) if "url" in own else {**shared, **own}
     stated = {key: value for key, value in merged.items() if not key.startswith("x-")}
@@ -74,3 +79,40 @@ def _connection(own: Settings, shared: Settings, problems: list[Problem]) -> Con
     if "partitions" in stated and "partition_column" not in stated and "partitions" in own:
         problems.append(Problem("partitions needs a partition_column", own.key_at("partitions"), "Add one."))
     return Connection(where=where, **stated)
+
+
+def _types(stated: Settings, problems: list[Problem]) -> dict[str, tuple[DataType, FilePosition]]:
+    types = {}
+    for name, text in stated.items():
+        try:
+            types[name] = (
+                (replace(kind, precision=0) if (kind := parse_type(text)).kind == "string" else kind),
+                stated.at(name),
+            )
+        except ValueError as error:
+            problems.append(Problem(error.args[0], stated.at(name), error.args[1]))
+    return types
+
+
+def with_database_keys(spec: SourceSpec, document: Settings, problems: list[Problem]) -> SourceSpec:
+    """Give a database source the settings that hold for all of a file's."""
+    if not spec.connection:
+        return spec
+    stand_ins = document.section("stand_ins")
+    for name, value in stand_ins.items():
+        if value is not None and not (
+            re.fullmatch(r"-?\d{1,20}(\.\d{1,18})?", value) if name == "NaN" else _is_time(value)
+        ):
+            example = "a number" if name == "NaN" else "a date such as 9999-12-31, with or without a time"
+            hint = f"Write null, or {example}."
+            problems.append(Problem(f"'{value}' cannot stand for {name}", stand_ins.at(name), hint))
+    return replace(
+        spec, stand_ins=dict(stand_ins), allow_row_security=document.get("allow_row_security", False)
+    )
+
+
+def _is_time(text: str) -> bool:
+    try:
+        return bool(_TIME.fullmatch(text) and datetime.datetime.fromisoformat(text[:19]))
+    except ValueError:
+        return False

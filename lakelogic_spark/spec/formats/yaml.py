@@ -40,6 +40,10 @@ def map_text(parent: Any, change: Callable[[Any, Any, str], str], path: str = ""
 
 def read_yaml(path: str | os.PathLike[str]) -> Settings:
     """Read a YAML file that holds one mapping."""
+    return read_yaml_and_bytes(path)[0]
+
+
+def read_yaml_and_bytes(path: str | os.PathLike[str]) -> tuple[Settings, bytes]:
     name = storage.plain(path)
     try:
         data = storage.read(name, MAX_BYTES + 1)
@@ -49,7 +53,7 @@ def read_yaml(path: str | os.PathLike[str]) -> Settings:
     if len(data) > MAX_BYTES:
         message = f"the file is larger than {MAX_BYTES:,} bytes"
         raise SpecError(message, FilePosition(name), "Is it a data file?")
-    return parse(_decode(data, name), name)
+    return parse(_decode(data, name), name), data
 
 
 def parse(text: str, name: str) -> Settings:

@@ -29,14 +29,14 @@ def draft(location: str, rows: int, columns: Sequence[ColumnProfile]) -> str:
         f"  table_name: {_table_name(location)}",
         "",
         "source:",
-        f"  path: {_quoted(location)}",
+        f"  path: {quoted(location)}",
         "",
     ]
     keys = [c for c in columns if rows > 1 and c.distinct == rows and (c.type.is_integer or c.type == STRING)]
     keys.sort(key=lambda column: not re.search(r"(?i:(^|[\W_])(id|key|code|no))$|I[dD]$", column.name))
     if keys:
-        others = f"  # also unique: {', '.join(_quoted(key.name) for key in keys[1:5])}" if keys[1:] else ""
-        lines += [f"# primary_key: [{_quoted(keys[0].name)}]{others}", ""]
+        others = f"  # also unique: {', '.join(quoted(key.name) for key in keys[1:5])}" if keys[1:] else ""
+        lines += [f"# primary_key: [{quoted(keys[0].name)}]{others}", ""]
     lines += ["model:", "  fields:", *(f"    - {_field(column, rows)}" for column in columns), ""]
     lines += ["quality:", "  row_rules:", *(f"    # - {rule}" for c in columns for rule in _rules(c, rows))]
     lines += ["  dataset_rules:", "    # - row_count_between: { min: 1 }", ""]
@@ -51,18 +51,18 @@ def _field(column: ColumnProfile, rows: int) -> str:
         column.note,
     ]
     said = "; ".join(filter(None, notes))
-    return f"{{ name: {_quoted(column.name)}, type: {_quoted(str(column.type))} }}" + (
+    return f"{{ name: {quoted(column.name)}, type: {quoted(str(column.type))} }}" + (
         f"  # {said}" if said else ""
     )
 
 
 def _rules(column: ColumnProfile, rows: int) -> Iterator[str]:
-    name = _quoted(column.name)
+    name = quoted(column.name)
     nullable = "" if column.filled == rows else ", allow_null: true"
     if rows and column.filled == rows:
         yield f"not_null: {name}"
     if column.values:
-        listed = ", ".join(map(_quoted, column.values))
+        listed = ", ".join(map(quoted, column.values))
         yield f"accepted_values: {{ field: {name}, values: [{listed}]{nullable} }}"
     if column.low is not None and column.low >= 0 and not column.type.is_float:
         yield f"range: {{ field: {name}, min: 0{nullable} }}"
@@ -76,10 +76,10 @@ def _table_name(location: str) -> str:
     )
     stem = re.sub(r"[^a-z0-9]+", "_", last.partition(".")[0].lower()).strip("_") or "data"
     name = stem if stem[0].isalpha() else f"data_{stem}"
-    return _quoted(name if "." in last else f"{name}_checked")
+    return quoted(name if "." in last else f"{name}_checked")
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     """Text as a YAML scalar on one line, also inside brackets."""
     if (
         re.fullmatch(r"[A-Za-z_/][\w./-]*", text, re.ASCII)

@@ -1,13 +1,16 @@
 """Open a migration's sources and target, and compile it over them."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 from lakelogic_spark.compiler.migration import CompiledMigration, compile_migration
-from lakelogic_spark.compiler.plan import RunConstants
+from lakelogic_spark.compiler.plan import Count, RunConstants
+from lakelogic_spark.databases.difference import Keep
 from lakelogic_spark.delta.table import Table, register_mentioned
+from lakelogic_spark.engine.events import stage
 from lakelogic_spark.engine.inputs import as_relation
 from lakelogic_spark.errors import SpecError
 from lakelogic_spark.reports.migration import MigrationReport
@@ -19,6 +22,8 @@ from lakelogic_spark.spark.views import Views
 from lakelogic_spark.spec.location import Location
 from lakelogic_spark.spec.migration import Migration, source_named, unknown_source
 from lakelogic_spark.spec.source import SourceSpec
+from lakelogic_spark.sql.types import Columns
+from lakelogic_spark.workflows.migrate.reading import TableRead
 
 
 def migration_source(spark: SparkSession, spec: SourceSpec, override: Data | None) -> Source:
@@ -47,15 +52,57 @@ def open_target(spark: SparkSession, migration: Migration, override: Data | None
     return migration_source(spark, migration.target, override)
 
 
+@dataclass
+class MappedRows:
+    """A migration, compiled over its sources. `reads` are those that a database can prove, by alias."""
+
+    migration: Migration
+    views: Views
+    compiled: CompiledMigration
+    batches: Sequence[Batch]
+    reads: Mapping[str, TableRead]
+    on_progress: Callable[[float], None]
+
+    @property
+    def expected(self) -> DataFrame:
+        return self.views.frame(self.compiled.expected.view)
+
+    def copy_for(self, target: Columns, *, may_lack: bool = False) -> TableRead | None:
+        """The one source, if the database's sums can be held against a target with these columns."""
+        read = self.reads.get(self.migration.first)
+        return read if read and read.is_copied_to(target, may_lack=may_lack) else None
+
+    def read_databases(self, keep: Keep, *, prove: bool = True) -> None:
+        """After this the views have every row, and need no database."""
+        for read in (read for read in self.reads.values() if not read.is_proven):
+            with stage("reading the database"), self.views.explain_errors("read the database"):
+                read.transfer(keep, self.on_progress, prove=prove)
+
+    def count_filtered_out(self) -> None:
+        """Rows that the database's part of the filter drops are still rows that the ledger has read."""
+        read, counts = self.reads.get(self.migration.first), self.compiled.plan.counts
+        if read and read.extract.filter.sql and isinstance(counts[0], Count):
+            counts[0] = replace(counts[0], query=f"{counts[0].query} + {read.counts[0]}")
+
+
 def compile_over_sources(
-    views: Views, migration: Migration, sources: Mapping[str, Source], report: MigrationReport
+    views: Views,
+    migration: Migration,
+    sources: Mapping[str, Source],
+    report: MigrationReport,
+    reads: Mapping[str, TableRead] | None = None,
 ) -> tuple[CompiledMigration, list[Batch]]:
-    """Read the sources, note them in the report, and have Spark analyse every view."""
+    """Note the sources in the report, and have Spark analyse every view. `reads` are left for later."""
     batches, relations = [], {}
     for source in migration.sources:
-        batch = sources[source.alias].read()
+        role = f"source {source.name}"
+        if read := (reads or {}).get(source.alias):
+            relations[source.alias] = relation = read.attach(views, role)
+            batch = Batch(views.frame(relation.view), True, "jdbc", verify=read.extract.require_unchanged)
+        else:
+            batch = sources[source.alias].read()
+            relations[source.alias] = as_relation(views, role, batch)
         batches.append(batch)
-        relations[source.alias] = as_relation(views, f"source {source.name}", batch)
         facts = {"location": sources[source.alias].name, "format": batch.format, "version": batch.version}
         report.sources[source.name] = {**batch.detected, **facts}
         report.warn(batch.warnings)

@@ -1,0 +1,200 @@
+"""A table of a database as rows for Spark, and as hashes that either of them can compute."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from lakelogic_spark.databases.catalog import CatalogTable
+from lakelogic_spark.databases.columns import ReadColumn
+from lakelogic_spark.databases.dialect import ExactDialect
+from lakelogic_spark.databases.filters import PushedFilter
+from lakelogic_spark.databases.jdbc import Database
+from lakelogic_spark.databases.ranges import Ranges, cut
+from lakelogic_spark.databases.sums import PART_SIZE, BucketSums, Suspects, integer_key_hash
+from lakelogic_spark.errors import RunError
+from lakelogic_spark.sql import hidden
+from lakelogic_spark.sql.quoting import identifier, literal
+
+KEY_HASH, ROW_HASH = f"{hidden.PREFIX}key_hash", f"{hidden.PREFIX}row_hash"
+
+_ROW_TO_KEY_HASH = 2**29
+_INTEGERS = ("int2", "int4", "int8", "tinyint", "smallint", "mediumint", "int", "bigint")
+_SUM = "DECIMAL(38,0)"
+
+
+@dataclass
+class Extract:
+    """The rows of `table` that pass `filter`. The `key`, or else the whole row, spreads them over `buckets`.
+
+    It opens at most `connections` at once. Nothing is read until a DataFrame is used, or sums are asked for.
+    """
+
+    database: Database
+    dialect: ExactDialect
+    table: CatalogTable
+    columns: Sequence[ReadColumn]
+    filter: PushedFilter
+    key: Sequence[ReadColumn]
+    buckets: int
+    connections: int
+
+    @cached_property
+    def ranges(self) -> Ranges:
+        kinds = {column.name: column.usual for column in self.columns}
+        return cut(self.database, self.table, kinds, self.connections)
+
+    @property
+    def hashed(self) -> list[ReadColumn]:
+        return [column for column in self.columns if column.is_hashed]
+
+    def rounds(self, *, with_hashes: bool = False) -> list[DataFrame]:
+        """Every row, in as few DataFrames as keep to the number of connections."""
+        conditions, step = self.ranges.conditions("place"), self.connections
+        starts = range(0, len(conditions) or 1, step)
+        return [self._rows("", conditions[start : start + step], with_hashes) for start in starts]
+
+    def rows(self, suspects: Suspects | None = None, *, in_ranges: bool = False) -> DataFrame:
+        """The suspects, or every row, with the database's hashes. Without `in_ranges`, in one statement."""
+        ranges = self.ranges.at_most(self.connections).conditions("place") if in_ranges else []
+        return self._rows(self._among(suspects), ranges, with_hashes=True)
+
+    def hashes(self, suspects: Suspects) -> DataFrame:
+        """Only the database's hashes of these rows."""
+        ranges = self._consistent_ranges().conditions("place")
+        selected = [f"{self._key_hash()} AS k", f"{self._row_hash()} AS h"]
+        read = self._read(selected, self._among(suspects), ranges)
+        return read.selectExpr(f"CAST(k AS BIGINT) AS {KEY_HASH}", f"CAST(h AS BIGINT) AS {ROW_HASH}")
+
+    def sums(self) -> BucketSums:
+        """As the database computes them. Only they cross the network."""
+        dialect, ranges = self.dialect, self._consistent_ranges()
+        key = "k" if self.key else f"h {dialect.divide} {_ROW_TO_KEY_HASH}"
+        inner = f"{self._row_hash()} AS h" + (f", {self._key_hash()} AS k" if self.key else "")
+        weighted = f"{dialect.exact('h')} * ({key} {dialect.divide} {PART_SIZE})"
+        totals = f"{dialect.as_text('sum(h)')} AS plain, {dialect.as_text(f'sum({weighted})')} AS weighted"
+        pieces = [
+            f"SELECT {n} AS piece, {key} % {self.buckets} AS bucket, count(*) AS n, {totals} "
+            f"FROM (SELECT {inner} {self._clauses(condition)} {dialect.fence}) hashes GROUP BY 2"
+            for n, condition in enumerate(ranges.conditions(ranges.column) or [""])
+        ]
+        # Each connection asks for one piece, and the database drops the others before it reads a row.
+        asked = [f"piece = {n}" for n in range(len(pieces))] if ranges.cuts else []
+        rows = self.database.read(f"({' UNION ALL '.join(pieces)}) lakelogic_sums", asked)
+        typed = rows.selectExpr("bucket", "n", f"CAST(plain AS {_SUM}) p", f"CAST(weighted AS {_SUM}) w")
+        with self.database.explained():
+            sums = _collected(typed.groupBy("bucket").sum("n", "p", "w") if asked else typed)
+        self.require_unchanged()
+        return sums
+
+    def counts(self) -> tuple[int, dict[str, int]]:
+        """How many rows the filter drops in the database; and by column, how many stand-ins are replaced."""
+        mapped = [column for column in self.columns if column.is_read and column.is_mapped]
+        if not mapped and not self.filter.sql:
+            return 0, {}
+        kept = f"({self.filter.sql or 'TRUE'}) IS TRUE"
+        conditions = [f"NOT ({kept})", *(f"{kept} AND ({column.is_mapped})" for column in mapped)]
+        counted = ", ".join(f"count(CASE WHEN {sql} THEN 1 END) AS c{n}" for n, sql in enumerate(conditions))
+        ((dropped, *replaced),) = self.database.ask(f"SELECT {counted} FROM {self.table.relation}")
+        return dropped, {column.name: n for column, n in zip(mapped, replaced, strict=True) if n}
+
+    def require_unchanged(self) -> None:
+        snapshot = self.database.server.snapshot
+        if snapshot and snapshot.was_replaced(self.table):
+            message = f"{self.database.spec} was truncated, rewritten or dropped while it was being read"
+            raise RunError(message, self.database.spec.where, "Run again.")
+
+    def with_hashes(self, rows: DataFrame, names: Mapping[str, str]) -> DataFrame:
+        """`rows` with the hashes as Spark computes them. `names` has their column for each of the table's."""
+
+        def text_hash(columns: Sequence[ReadColumn]) -> str:
+            texts = (f"coalesce({c.codec.in_spark(identifier(names[c.name]))}, '')" for c in columns)
+            joined = f"concat_ws('|', {', '.join(texts) or 'NULL'})"
+            return f"CAST(conv(substr({self.dialect.digest_in_spark(joined)}, 1, 15), 16, 10) AS BIGINT)"
+
+        key = f"{text_hash(self.key) if self.key else ROW_HASH} DIV {_ROW_TO_KEY_HASH}"
+        if self._has_integer_key:
+            key = integer_key_hash(f"CAST({identifier(names[self.key[0].name])} AS BIGINT)")
+        return rows.withColumn(ROW_HASH, F.expr(text_hash(self.hashed))).withColumn(KEY_HASH, F.expr(key))
+
+    def sums_of(self, hashed: DataFrame) -> BucketSums:
+        """The sums of rows that have their hashes."""
+        row_hash = f"CAST({ROW_HASH} AS DECIMAL(19,0))"
+        grouped = hashed.groupBy(F.expr(f"{KEY_HASH} % {self.buckets}"))
+        weighted = f"sum({row_hash} * CAST({KEY_HASH} DIV {PART_SIZE} AS DECIMAL(4,0)))"
+        return _collected(grouped.agg(F.count("*"), F.expr(f"sum({row_hash})"), F.expr(weighted)))
+
+    @property
+    def _has_integer_key(self) -> bool:
+        return (
+            len(self.key) == 1 and self.key[0].codec.kind.is_integer and self.key[0].source.base in _INTEGERS
+        )
+
+    def _consistent_ranges(self) -> Ranges:
+        """Only under a snapshot do several statements see one moment."""
+        return self.ranges.at_most(self.connections) if self.database.server.snapshot else Ranges()
+
+    def _row_hash(self) -> str:
+        return self.dialect.text_hash([column.codec.in_database(column.sql) for column in self.hashed])
+
+    def _key_hash(self) -> str:
+        if self._has_integer_key:
+            key = self.key[0]
+            return integer_key_hash(key.codec.select(key.sql) if key.usual.is_integer else key.sql)
+        texts = [column.codec.in_database(column.sql) for column in self.key or self.hashed]
+        return f"({self.dialect.text_hash(texts)} {self.dialect.divide} {_ROW_TO_KEY_HASH})"
+
+    def _among(self, suspects: Suspects | None) -> str:
+        return "" if suspects is None else suspects.sql(self._key_hash(), self.dialect.divide)
+
+    def _clauses(self, condition: str) -> str:
+        terms = " AND ".join(filter(None, (self.filter.sql, condition)))
+        return f"FROM {self.table.relation}" + (f" WHERE {terms}" if terms else "")
+
+    def _read(self, selected: Sequence[str], condition: str, ranges: Sequence[str]) -> DataFrame:
+        listed = ", ".join([*selected, *([f"{self.ranges.column} AS place"] if ranges else [])]) or "1 AS one"
+        return self.database.read(f"(SELECT {listed} {self._clauses(condition)}) lakelogic_rows", ranges)
+
+    def _rows(self, condition: str, ranges: Sequence[str], with_hashes: bool) -> DataFrame:
+        """An odd value is NULL in its column, and has its text in `hidden.ODD`."""
+        read = {n: column for n, column in enumerate(self.columns) if column.is_read}
+        selected = [f"{column.codec.select(column.sql)} AS c{n}" for n, column in read.items()]
+        hashes = [f"{self._key_hash()} AS k", f"{self._row_hash()} AS h"] if with_hashes else []
+        decoded = self._read([*selected, *hashes], condition, ranges).selectExpr(
+            "*", *(f"{column.codec.decode(f'c{n}')} AS v{n}" for n, column in read.items())
+        )
+        values = (
+            f"{f'v{n}' if n in read else _null(column)} AS {identifier(column.name)}"
+            for n, column in enumerate(self.columns)
+        )
+        texts = {
+            column.name: f"IF(v{n} IS NULL, {column.codec.own_text(f'c{n}')}, NULL)"
+            for n, column in read.items()
+            if column.codec.can_be_odd
+        }
+        entries = ", ".join(f"{literal(name)}, {text}" for name, text in texts.items())
+        odd = (
+            f"CASE WHEN coalesce({', '.join([*texts.values(), 'NULL'])}) IS NOT NULL THEN map({entries}) END"
+        )
+        signed = (
+            [f"CAST(k AS BIGINT) AS {KEY_HASH}", f"CAST(h AS BIGINT) AS {ROW_HASH}"] if with_hashes else []
+        )
+        return decoded.selectExpr(*values, f"CAST({odd} AS MAP<STRING, STRING>) AS {hidden.ODD}", *signed)
+
+    def no_rows(self) -> DataFrame:
+        """The columns that `rounds` gives, with no word to the database."""
+        nulls = (f"{_null(column)} AS {identifier(column.name)}" for column in self.columns)
+        odd = f"CAST(NULL AS MAP<STRING, STRING>) AS {hidden.ODD}"
+        return self.database.spark.sql(f"SELECT {', '.join([*nulls, odd])} WHERE FALSE")
+
+
+def _null(column: ReadColumn) -> str:
+    return f"CAST(NULL AS {column.codec.kind.sql})"
+
+
+def _collected(sums: DataFrame) -> BucketSums:
+    return BucketSums({int(row[0]): (int(row[1]), int(row[2]), int(row[3])) for row in sums.collect()})

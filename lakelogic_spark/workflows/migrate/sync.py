@@ -1,0 +1,57 @@
+"""Bring a migration's target up to date, through the engine's load."""
+
+from dataclasses import replace
+from functools import cached_property
+
+from lakelogic_spark.databases.extract import KEY_HASH
+from lakelogic_spark.databases.sums import BucketSums
+from lakelogic_spark.delta.quarantine import Quarantine
+from lakelogic_spark.engine.events import stage
+from lakelogic_spark.engine.rejects import QuarantinedRejects
+from lakelogic_spark.reports.evidence import SyncCounts
+from lakelogic_spark.spark.tables import columns_of
+from lakelogic_spark.targets.sync import HeldRows, SyncTarget
+from lakelogic_spark.workflows.migrate.load import MigrationLoad
+
+
+class SyncLoad(MigrationLoad):
+    """Of a table that exists. If that needed no change, `agreed` has its version and its sums."""
+
+    agreed: tuple[int, BucketSums] | None = None
+
+    @cached_property
+    def target(self) -> SyncTarget:
+        return SyncTarget(self.snapshot, self.mapped.migration, self.job.batch_id)
+
+    @cached_property
+    def rejects(self) -> QuarantinedRejects:
+        """A row that is still bad is fetched again by each sync, so the earlier ones are superseded."""
+        return QuarantinedRejects(Quarantine(self.quarantine, self.job.batch_id), supersede=True)
+
+    def read_sources(self) -> bool:
+        mapped, keep = self.mapped, self.staging.materialize
+        version = self.snapshot.recent(bool)[0].version
+        held = self.table.read(version)
+        copy = mapped.copy_for(columns_of(held), may_lack=True)
+        if not copy:
+            mapped.read_databases(keep)
+            mapped.count_filtered_out()
+            self.target.held = HeldRows(held.limit(0), held, held.count())
+            return True
+        with stage("finding the differences"), mapped.views.explain_errors("find the differences"):
+            found = copy.compare(held, keep)
+        self.target.held = HeldRows(found.agreed, found.stale.drop(KEY_HASH), found.held.rows)
+        if found.has_suspects or not copy.is_copied_to(columns_of(held)):
+            return True
+        self.agreed = (version, found.source)
+        if not self.job.report.dry_run:
+            self.rejects.quarantine.clear()
+            self.rejects.confirm()
+        return False
+
+    def counts(self, rows_read: int) -> SyncCounts:
+        """`rows_read` stands for the rows fetched where no database counted them."""
+        reads = self.mapped.reads.values()
+        return replace(
+            self.target.counts, rows_fetched=sum(read.transferred for read in reads) if reads else rows_read
+        )
