@@ -30,6 +30,10 @@ def plain_text(value: str) -> str:
     return f"try_cast({value} AS STRING)"
 
 
+def _never(value: str) -> str:
+    return "FALSE"
+
+
 @dataclass(frozen=True)
 class Codec:
     """`select` and `in_database` are the database's SQL over its column; the others are Spark's.
@@ -38,6 +42,7 @@ class Codec:
     `own_text` is then the database's text for it. `in_database` and `in_spark` give the same text for
     the same value, and NULL for NULL. That text is never empty, and holds '|' only after its length.
     `is_converted` says that the values pass through another Spark type on their way to `kind`.
+    A value of which the database finds that it `surely_fits` is not odd.
     """
 
     kind: DataType
@@ -48,6 +53,7 @@ class Codec:
     can_be_odd: bool = False
     own_text: Sql = plain_text
     is_converted: bool = False
+    surely_fits: Sql = _never
 
 
 def cast_to(kind: DataType) -> Sql:
@@ -139,5 +145,11 @@ def converted(codec: Codec, kind: DataType, *, utc: bool) -> Codec | None:
 
     can_be_odd = codec.can_be_odd or not widens(own, kind)
     return replace(
-        codec, kind=kind, decode=decode, in_spark=in_spark, can_be_odd=can_be_odd, is_converted=True
+        codec,
+        kind=kind,
+        decode=decode,
+        in_spark=in_spark,
+        can_be_odd=can_be_odd,
+        is_converted=True,
+        surely_fits=codec.surely_fits if widens(own, kind) else _never,
     )

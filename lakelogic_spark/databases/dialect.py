@@ -1,6 +1,6 @@
 """What differs from one database to the next. A dialect only makes settings and SQL text."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -118,17 +118,13 @@ class ExactDialect(Dialect):
         """If the column can hold the stand-in `name`: the condition that it does, and `value` as SQL."""
         raise NotImplementedError
 
-    def text_hash(self, texts: Sequence[str]) -> str:
-        """The first 60 bits of the digest of `texts`, joined by '|', with nothing for a NULL."""
+    def text_hash(self, texts: Sequence[str], charsets: Collection[str]) -> str:
+        """The first 60 bits of the digest of `texts` in UTF-8, joined by '|', with nothing for a NULL."""
         raise NotImplementedError
 
     def digest_in_spark(self, value: str) -> str:
         """The digest that `text_hash` takes its bits from, in hexadecimal."""
         raise NotImplementedError
-
-    def exact(self, number: str) -> str:
-        """A whole number in a type that no product or sum overflows."""
-        return f"CAST({number} AS DECIMAL(30,0))"
 
     def as_text(self, value: str) -> str:
         raise NotImplementedError

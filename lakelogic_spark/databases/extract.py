@@ -24,6 +24,7 @@ KEY_HASH, ROW_HASH = f"{hidden.PREFIX}key_hash", f"{hidden.PREFIX}row_hash"
 
 _ROW_TO_KEY_HASH = 2**29
 _INTEGERS = ("int2", "int4", "int8", "tinyint", "smallint", "mediumint", "int", "bigint")
+_HALF = 2**30
 _SUM = "DECIMAL(38,0)"
 
 
@@ -72,24 +73,38 @@ class Extract:
 
     def sums(self) -> BucketSums:
         """As the database computes them. Only they cross the network."""
-        dialect, ranges = self.dialect, self._consistent_ranges()
-        key = "k" if self.key else f"h {dialect.divide} {_ROW_TO_KEY_HASH}"
-        inner = f"{self._row_hash()} AS h" + (f", {self._key_hash()} AS k" if self.key else "")
-        weighted = f"{dialect.exact('h')} * ({key} {dialect.divide} {PART_SIZE})"
-        totals = f"{dialect.as_text('sum(h)')} AS plain, {dialect.as_text(f'sum({weighted})')} AS weighted"
+        dialect, ranges, divide = self.dialect, self._consistent_ranges(), self.dialect.divide
+        key = "k" if self.key else f"h {divide} {_ROW_TO_KEY_HASH}"
+        inner = [f"{self._row_hash()} AS h", f"{self._may_be_odd()} AS odd"]
+        inner += [f"{self._key_hash()} AS k"] if self.key else []
+        # In halves, whose products fit a BIGINT, which is quicker than a decimal.
+        part = f"({key} {divide} {PART_SIZE})"
+        weighted = f"sum((h {divide} {_HALF}) * {part}) * {_HALF} + sum((h % {_HALF}) * {part})"
+        texts = f"{dialect.as_text('sum(h)')} AS plain, {dialect.as_text(weighted)} AS weighted"
+        totals = f"count(*) AS n, {texts}, count(odd) AS odd"
         pieces = [
-            f"SELECT {n} AS piece, {key} % {self.buckets} AS bucket, count(*) AS n, {totals} "
-            f"FROM (SELECT {inner} {self._clauses(condition)} {dialect.fence}) hashes GROUP BY 2"
+            f"SELECT {n} AS piece, {key} % {self.buckets} AS bucket, {totals} "
+            f"FROM (SELECT {', '.join(inner)} {self._clauses(condition)} {dialect.fence}) hashes GROUP BY 2"
             for n, condition in enumerate(ranges.conditions(ranges.column) or [""])
         ]
         # Each connection asks for one piece, and the database drops the others before it reads a row.
         asked = [f"piece = {n}" for n in range(len(pieces))] if ranges.cuts else []
         rows = self.database.read(f"({' UNION ALL '.join(pieces)}) lakelogic_sums", asked)
-        typed = rows.selectExpr("bucket", "n", f"CAST(plain AS {_SUM}) p", f"CAST(weighted AS {_SUM}) w")
+        typed = rows.selectExpr(
+            "bucket", "n", f"CAST(plain AS {_SUM}) p", f"CAST(weighted AS {_SUM}) w", "odd"
+        )
         with self.database.explained():
-            sums = _collected(typed.groupBy("bucket").sum("n", "p", "w") if asked else typed)
+            found = (typed.groupBy("bucket").sum("n", "p", "w", "odd") if asked else typed).collect()
         self.require_unchanged()
-        return sums
+        buckets = {
+            int(bucket): (int(n), int(plain), int(weighted)) for bucket, n, plain, weighted, _ in found
+        }
+        return BucketSums(buckets, may_be_odd=any(row[4] for row in found))
+
+    def plain_rows(self) -> DataFrame:
+        """Every row of a table whose sums show no odd value. Should one come all the same, the read fails."""
+        ranges = self.ranges.at_most(self.connections).conditions("place")
+        return self._rows("", ranges, with_hashes=False, is_plain=True)
 
     def counts(self) -> tuple[int, dict[str, int]]:
         """How many rows the filter drops in the database; and by column, how many stand-ins are replaced."""
@@ -123,10 +138,12 @@ class Extract:
 
     def sums_of(self, hashed: DataFrame) -> BucketSums:
         """The sums of rows that have their hashes."""
-        row_hash = f"CAST({ROW_HASH} AS DECIMAL(19,0))"
+        # In thirds, whose sums fit a BIGINT for 2**31 rows in a bucket. Decimals take half as long again.
+        thirds = [f"(shiftright({ROW_HASH}, {shift}) & {2**20 - 1})" for shift in (0, 20, 40)]
+        terms = [*thirds, *(f"{third} * ({KEY_HASH} DIV {PART_SIZE})" for third in thirds)]
         grouped = hashed.groupBy(F.expr(f"{KEY_HASH} % {self.buckets}"))
-        weighted = f"sum({row_hash} * CAST({KEY_HASH} DIV {PART_SIZE} AS DECIMAL(4,0)))"
-        return _collected(grouped.agg(F.count("*"), F.expr(f"sum({row_hash})"), F.expr(weighted)))
+        found = grouped.agg(F.count("*"), *(F.expr(f"sum({term})") for term in terms)).collect()
+        return BucketSums({row[0]: (row[1], _whole(row[2:5]), _whole(row[5:])) for row in found})
 
     @property
     def _has_integer_key(self) -> bool:
@@ -139,14 +156,23 @@ class Extract:
         return self.ranges.at_most(self.connections) if self.database.server.snapshot else Ranges()
 
     def _row_hash(self) -> str:
-        return self.dialect.text_hash([column.codec.in_database(column.sql) for column in self.hashed])
+        return self._text_hash(self.hashed)
 
     def _key_hash(self) -> str:
         if self._has_integer_key:
             key = self.key[0]
             return integer_key_hash(key.codec.select(key.sql) if key.usual.is_integer else key.sql)
-        texts = [column.codec.in_database(column.sql) for column in self.key or self.hashed]
-        return f"({self.dialect.text_hash(texts)} {self.dialect.divide} {_ROW_TO_KEY_HASH})"
+        return f"({self._text_hash(self.key or self.hashed)} {self.dialect.divide} {_ROW_TO_KEY_HASH})"
+
+    def _text_hash(self, columns: Sequence[ReadColumn]) -> str:
+        texts = [column.codec.in_database(column.sql) for column in columns]
+        return self.dialect.text_hash(texts, {column.source.charset for column in columns})
+
+    def _may_be_odd(self) -> str:
+        """NULL for a row that surely has no odd value."""
+        risky = (column for column in self.columns if column.is_read and column.codec.can_be_odd)
+        fitting = " AND ".join(f"({c.sql} IS NULL OR {c.codec.surely_fits(c.sql)})" for c in risky)
+        return f"CASE WHEN {fitting or 'TRUE'} THEN NULL ELSE 1 END"
 
     def _among(self, suspects: Suspects | None) -> str:
         return "" if suspects is None else suspects.sql(self._key_hash(), self.dialect.divide)
@@ -159,13 +185,15 @@ class Extract:
         listed = ", ".join([*selected, *([f"{self.ranges.column} AS place"] if ranges else [])]) or "1 AS one"
         return self.database.read(f"(SELECT {listed} {self._clauses(condition)}) lakelogic_rows", ranges)
 
-    def _rows(self, condition: str, ranges: Sequence[str], with_hashes: bool) -> DataFrame:
+    def _rows(
+        self, condition: str, ranges: Sequence[str], with_hashes: bool, is_plain: bool = False
+    ) -> DataFrame:
         """An odd value is NULL in its column, and has its text in `hidden.ODD`."""
         read = {n: column for n, column in enumerate(self.columns) if column.is_read}
         selected = [f"{column.codec.select(column.sql)} AS c{n}" for n, column in read.items()]
         hashes = [f"{self._key_hash()} AS k", f"{self._row_hash()} AS h"] if with_hashes else []
         decoded = self._read([*selected, *hashes], condition, ranges).selectExpr(
-            "*", *(f"{column.codec.decode(f'c{n}')} AS v{n}" for n, column in read.items())
+            "*", *(f"{_decoded(column, f'c{n}', is_plain)} AS v{n}" for n, column in read.items())
         )
         values = (
             f"{f'v{n}' if n in read else _null(column)} AS {identifier(column.name)}"
@@ -174,12 +202,11 @@ class Extract:
         texts = {
             column.name: f"IF(v{n} IS NULL, {column.codec.own_text(f'c{n}')}, NULL)"
             for n, column in read.items()
-            if column.codec.can_be_odd
+            if column.codec.can_be_odd and not is_plain
         }
         entries = ", ".join(f"{literal(name)}, {text}" for name, text in texts.items())
-        odd = (
-            f"CASE WHEN coalesce({', '.join([*texts.values(), 'NULL'])}) IS NOT NULL THEN map({entries}) END"
-        )
+        is_odd = f"coalesce({', '.join(texts.values())}) IS NOT NULL"
+        odd = f"CASE WHEN {is_odd} THEN map({entries}) END" if texts else "NULL"
         signed = (
             [f"CAST(k AS BIGINT) AS {KEY_HASH}", f"CAST(h AS BIGINT) AS {ROW_HASH}"] if with_hashes else []
         )
@@ -192,9 +219,16 @@ class Extract:
         return self.database.spark.sql(f"SELECT {', '.join([*nulls, odd])} WHERE FALSE")
 
 
+def _decoded(column: ReadColumn, raw: str, is_plain: bool) -> str:
+    if not (is_plain and column.codec.can_be_odd):
+        return column.codec.decode(raw)
+    failure = literal(f"a value of column '{column.name}' cannot be converted to {column.codec.kind}")
+    return f"coalesce({column.codec.decode(raw)}, IF({raw} IS NULL, NULL, raise_error({failure})))"
+
+
 def _null(column: ReadColumn) -> str:
     return f"CAST(NULL AS {column.codec.kind.sql})"
 
 
-def _collected(sums: DataFrame) -> BucketSums:
-    return BucketSums({int(row[0]): (int(row[1]), int(row[2]), int(row[3])) for row in sums.collect()})
+def _whole(thirds: Sequence[int]) -> int:
+    return sum(third << 20 * place for place, third in enumerate(thirds))

@@ -14,8 +14,7 @@ from lakelogic_spark.errors import SpecError, suggest
 from lakelogic_spark.spec.source import SourceSpec
 from lakelogic_spark.sql.types import Columns, find
 
-MIN_BYTES = 8 * 2**20
-"""A smaller range is not worth a connection."""
+MIN_BYTES = 4 * 2**20
 MAX_BYTES = 256 * 2**20
 MAX_ROUNDS = 20
 
@@ -47,8 +46,12 @@ class Ranges:
 
 
 def wanted_ranges(table: CatalogTable, connections: int) -> int:
-    """One for each connection; a very large table is read in several rounds of those."""
-    width = max(1, min(connections, table.size // MIN_BYTES))
+    """Two from 16 MiB, and twice as many at four times the size. A very large table is read in rounds.
+
+    >>> [wanted_ranges(CatalogTable("t", (), size=size * 2**20), 8) for size in (15, 16, 200, 900, 9000)]
+    [1, 2, 4, 8, 32]
+    """
+    width = min(connections, 2 ** int(math.log(max(1, table.size // MIN_BYTES), 4)))
     return width * min(MAX_ROUNDS, max(1, table.size // (width * MAX_BYTES)))
 
 

@@ -8,7 +8,7 @@ one part, the weighted sums differ by exactly that part's number times the plain
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 KEY_HASHES = 2**31
 PARTS = 4096
@@ -30,9 +30,13 @@ def integer_key_hash(key: str) -> str:
 
 @dataclass(frozen=True)
 class BucketSums:
-    """For each bucket that has rows: their count, the sum of their hashes, and the weighted sum."""
+    """For each bucket that has rows: their count, the sum of their hashes, and the weighted sum.
+
+    Only a database can tell that none of its rows `may_be_odd`.
+    """
 
     buckets: Mapping[int, tuple[int, int, int]]
+    may_be_odd: bool = field(default=True, compare=False)
 
     @property
     def rows(self) -> int:
@@ -64,7 +68,7 @@ class BucketSums:
 
 @dataclass(frozen=True)
 class Suspects:
-    """Rows by key hash: `whole` buckets of `count`, `slices` of them, single `hashes`, and all `below` one."""
+    """Rows by key hash: `whole` buckets of `count`, `slices` of them, `hashes`, and all `below` one."""
 
     count: int
     whole: Sequence[int] = ()

@@ -1,7 +1,7 @@
 """The dialect of MySQL and MariaDB. Neither lets two connections share a snapshot."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from lakelogic_spark.databases.catalog import Ask, CatalogColumn, CatalogEntry, CatalogTable, ServerFacts
@@ -121,7 +121,7 @@ class MySql(ExactDialect):
             f"CAST({_text(value) if value else 'NULL'} AS {kind})",
         )
 
-    def text_hash(self, texts: Sequence[str]) -> str:
+    def text_hash(self, texts: Sequence[str], charsets: Collection[str]) -> str:
         # A binary separator makes the whole binary, so that no two collations clash.
         parts = ", ".join(f"IFNULL({text}, '')" for text in texts) or "''"
         return f"CAST(CONV(LEFT({types.digest(f'CONCAT_WS(0x7C, {parts})')}, 15), 16, 10) AS SIGNED)"

@@ -1,6 +1,6 @@
 """The dialect of PostgreSQL 11 and later."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
@@ -93,17 +93,15 @@ class Postgres(ExactDialect):
         holds = f"lower({self.quote(column.name)}::text) = '{name.lower()}'"
         return holds, f"CAST({text_literal(value) if value else 'NULL'} AS {kind})"
 
-    def text_hash(self, texts: Sequence[str]) -> str:
+    def text_hash(self, texts: Sequence[str], charsets: Collection[str]) -> str:
         starts = range(0, len(texts), _ARGUMENTS_AT_ONCE)
         runs = ("concat(" + ", '|', ".join(texts[n : n + _ARGUMENTS_AT_ONCE]) + ")" for n in starts)
         joined = " || '|' || ".join(runs) or "''"
-        return f"('x' || left(md5(convert_to({joined}, 'UTF8')), 15))::bit(60)::int8"
+        in_utf8 = joined if set(charsets) <= {"UTF8"} else f"convert_to({joined}, 'UTF8')"
+        return f"('x' || substr(md5({in_utf8}), 1, 15))::bit(60)::int8"
 
     def digest_in_spark(self, value: str) -> str:
         return f"md5({value})"
-
-    def exact(self, number: str) -> str:
-        return f"({number})::numeric"
 
     def as_text(self, value: str) -> str:
         return f"({value})::text"

@@ -64,12 +64,12 @@ def _text(column: CatalogColumn) -> Codec:
 def _scalar(column: CatalogColumn, wanted: DataType | None, utc: bool) -> Codec:
     base = column.base
     if kind := _INTEGERS.get(base):
-        return Codec(kind, lambda x: f"({x})::int8", cast_to(kind), _cast, plain_text)
+        return Codec(kind, lambda x: f"({x})::int8", cast_to(kind), unchanged, plain_text)
     if kind := _FLOATS.get(base):
         return Codec(kind, _cast, cast_to(kind), _float_bits, codecs.float_bits)
     if base == "bool" or (base == "bit" and column.precision == 1):
         return Codec(
-            BOOLEAN, lambda x: f"({x})::int", cast_to(BOOLEAN), lambda x: _cast(f"({x})::int"), codecs.as_bit
+            BOOLEAN, lambda x: f"({x})::int", cast_to(BOOLEAN), lambda x: f"({x})::int", codecs.as_bit
         )
     if base == "bytea":
         return Codec(
@@ -86,7 +86,8 @@ def _scalar(column: CatalogColumn, wanted: DataType | None, utc: bool) -> Codec:
             lambda x: cast_to(DATE)(_iso(x)),
             _days,
             lambda x: plain_text(f"unix_date({x})"),
-            True,
+            can_be_odd=True,
+            surely_fits=_is_ordinary_time,
         )
     if base in ("timestamp", "timestamptz"):
         return _timestamp(base, wanted if wanted and wanted.kind == "timestamp_ntz" else TIMESTAMP, utc)
@@ -107,16 +108,23 @@ def _numeric(column: CatalogColumn, wanted: DataType | None) -> Codec:
         text = _cast(number)
         return f"CASE WHEN scale({number}) > 0 THEN rtrim(rtrim({text}, '0'), '.') ELSE {text} END"
 
+    def any_decimal(kind: DataType) -> Codec:
+        def fits(number: str) -> str:
+            return f"(abs({number}) < 1e{kind.whole_digits} AND {number} = trunc({number}, {kind.scale}))"
+
+        return replace(codecs.any_decimal(kind, _cast, trimmed), surely_fits=fits)
+
     if column.precision is not None:
         scale = max(column.scale, 0)
         digits = max(column.precision - min(column.scale, 0), scale)
         if digits <= codecs.MAX_PRECISION:
             kind = DataType("decimal", digits, scale)
-            return Codec(kind, _cast, cast_to(kind), _cast, plain_text, can_be_odd=True)
+            sized = Codec(kind, _cast, cast_to(kind), unchanged, plain_text, can_be_odd=True)
+            return replace(sized, surely_fits=lambda x: f"{x} <> 'NaN'")
     if wanted and wanted.kind == "decimal":
-        return codecs.any_decimal(wanted, _cast, trimmed)
+        return any_decimal(wanted)
     if column.precision is None or (wanted and wanted.is_numeric):
-        return codecs.any_decimal(codecs.UNSIZED_DECIMAL, _cast, trimmed)
+        return any_decimal(codecs.UNSIZED_DECIMAL)
     return _text(column)
 
 
@@ -124,6 +132,10 @@ def _iso(text: str) -> str:
     """ISO 8601 has a year 0, so 44 BC is its -0043."""
     year = f"lpad(CAST(try_cast(left({text}, 4) AS INT) - 1 AS STRING), 4, '0')"
     return f"IF(endswith({text}, ' BC'), concat('-', {year}, substr({text}, 5, length({text}) - 7)), {text})"
+
+
+def _is_ordinary_time(time: str) -> str:
+    return f"{time} BETWEEN '0001-01-01' AND '10000-01-01'"
 
 
 def _days(date: str) -> str:
@@ -139,7 +151,15 @@ def _timestamp(base: str, kind: DataType, utc: bool) -> Codec:
         stored = f"lpad(lower(hex(try_subtract({micros(time, kind)}, {_MICROS_TO_2000}))), 16, '0')"
         return f"CASE WHEN {time} IS NOT NULL THEN coalesce({stored}, '?') END"
 
-    return Codec(kind, _cast, decode, lambda x: f"encode({base}_send({x}), 'hex')", in_spark, can_be_odd=True)
+    return Codec(
+        kind,
+        _cast,
+        decode,
+        lambda x: f"encode({base}_send({x}), 'hex')",
+        in_spark,
+        can_be_odd=True,
+        surely_fits=_is_ordinary_time,
+    )
 
 
 def _array(element: Codec, column: CatalogColumn, dimensions: int) -> Codec:
@@ -174,7 +194,7 @@ def _array(element: Codec, column: CatalogColumn, dimensions: int) -> Codec:
     def in_database(array: str) -> str:
         # Through its text, since unnest would spread the fields of a composite type.
         items = f"({array})::text::text[]" if element.kind == STRING else array
-        each = f"string_agg(coalesce({element.in_database('item')}, ''), ',' ORDER BY place)"
+        each = f"string_agg(concat({element.in_database('item')}), ',' ORDER BY place)"
         joined = f"(SELECT {each} FROM unnest({items}) WITH ORDINALITY AS lakelogic_items(item, place))"
         return f"CASE WHEN {array} IS NOT NULL THEN concat(array_dims({array}), '=', {joined}) END"
 

@@ -60,7 +60,7 @@ def read_tables(
             for name in settings
         },
         default,
-        tables.get("connections", DEFAULT_CONNECTIONS),
+        tables.get("connections", DEFAULT_CONNECTIONS + 1),  # One holds the snapshot.
         table_or_path(document, "target_schema"),
     )
     return replace(default, sources=(), tables=choice)

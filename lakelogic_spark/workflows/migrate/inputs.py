@@ -78,11 +78,17 @@ class MappedRows:
             with stage("reading the database"), self.views.explain_errors("read the database"):
                 read.transfer(keep, self.on_progress, prove=prove)
 
-    def count_filtered_out(self) -> None:
-        """Rows that the database's part of the filter drops are still rows that the ledger has read."""
+    def take_database_counts(self) -> None:
+        """The database knows how many rows it filters out; and may know how many come, none of them bad."""
         read, counts = self.reads.get(self.migration.first), self.compiled.plan.counts
+        if read and not read.is_stored:
+            counts[:] = [
+                replace(c, query=str(read.transferred)) if isinstance(c, Count) else c for c in counts
+            ]
+            bad = self.compiled.bad.view
+            self.views.substitute(bad, self.views.frame(bad).limit(0))
         if read and read.extract.filter.sql and isinstance(counts[0], Count):
-            counts[0] = replace(counts[0], query=f"{counts[0].query} + {read.counts[0]}")
+            counts[0] = replace(counts[0], query=f"CAST({counts[0].query} AS BIGINT) + {read.counts[0]}")
 
 
 def compile_over_sources(

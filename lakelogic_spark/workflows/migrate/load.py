@@ -98,7 +98,7 @@ class MigrationLoad:
         # Under a snapshot no read is torn, so hashing the target afterwards is proof enough.
         copy = mapped.copy_for(columns)
         mapped.read_databases(self.staging.materialize, prove=not (copy and copy.snapshot))
-        mapped.count_filtered_out()
+        mapped.take_database_counts()
         return True
 
     def _is_empty(self) -> bool:

@@ -114,7 +114,7 @@ class Preparation:
         if not isinstance(source, DatabaseSource):
             return None
         source.server = self.servers.open(source.spec)
-        return source if source.is_exact else None
+        return source if source.is_exact and source.database else None  # That checks the table.
 
     def _read(self, target: Source, keep: Keep) -> Batch:
         """A target in a database is proven as a source is."""

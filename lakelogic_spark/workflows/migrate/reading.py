@@ -48,13 +48,14 @@ class TableRead:
     """`fields` has the target's column for each of the table's, if the migration merely copies rows.
 
     `sums` are the database's, once known, and `transferred` counts the rows that have crossed the network.
-    `is_proven` says that every row is stored, and has been held against the sums of the `snapshot`.
+    `is_proven` says that every row has been held against the sums of the `snapshot`. Without `is_stored`,
+    each use of the supplied rows reads the database.
     """
 
     def __init__(self, source: DatabaseSource, migration: Migration, alias: str, wishes: TypeWishes) -> None:
         self.source, self.migration = source, migration
         self.sums: BucketSums | None = None
-        self.transferred, self.is_proven = 0, False
+        self.transferred, self.is_proven, self.is_stored = 0, False, True
         self.snapshot = source.server.snapshot.id if source.server.snapshot else None
         self.extract, self.fields = _planned(source, migration, alias, wishes)
         self._in_joins = set[str]().union(*(mentions(join.on) for join in migration.joins))
@@ -77,13 +78,18 @@ class TableRead:
 
     def transfer(self, keep: Keep, on_progress: Callable[[float], None], *, prove: bool) -> None:
         """Supply every row. Unless it is to `prove` them now, the caller compares the target with `sums`."""
-        rows = stored_rows(self.extract, keep, on_progress)
+        extract = self.extract
         if prove:
-            rows, self.sums, self.transferred = proven_rows(self.extract, rows, keep)
+            rows, self.sums, self.transferred = proven_rows(
+                extract, stored_rows(extract, keep, on_progress), keep
+            )
             self.is_proven = True
         else:
-            self.sums = self.extract.sums()
+            self.sums = extract.sums()
             self.transferred = self.sums.rows
+            # With no row to quarantine and the count known, only the target's write reads the rows.
+            self.is_stored = self.sums.may_be_odd or len(extract.ranges.cuts) >= extract.connections
+            rows = stored_rows(extract, keep, on_progress) if self.is_stored else extract.plain_rows()
         self.supply(rows)
 
     def is_copied_to(self, target: Columns, *, may_lack: bool = False) -> bool:

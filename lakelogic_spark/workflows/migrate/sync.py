@@ -35,7 +35,7 @@ class SyncLoad(MigrationLoad):
         copy = mapped.copy_for(columns_of(held), may_lack=True)
         if not copy:
             mapped.read_databases(keep)
-            mapped.count_filtered_out()
+            mapped.take_database_counts()
             self.target.held = HeldRows(held.limit(0), held, held.count())
             return True
         with stage("finding the differences"), mapped.views.explain_errors("find the differences"):
