@@ -18,7 +18,12 @@ DIALECTS = {
         "`",
         {"useCursorFetch": "true", **_AS_STORED},
     ),
-    "mariadb": MySql(MARIADB_DRIVER, "org.mariadb.jdbc:mariadb-java-client:3.5.11", "`", _AS_STORED),
+    "mariadb": MySql(
+        MARIADB_DRIVER,
+        "org.mariadb.jdbc:mariadb-java-client:3.5.11",
+        "`",
+        {"uuidAsString": "true", **_AS_STORED},
+    ),
     "h2": Dialect("org.h2.Driver", "com.h2database:h2:2.3.232"),
     "sqlserver": Dialect("com.microsoft.sqlserver.jdbc.SQLServerDriver"),
     "oracle": Dialect("oracle.jdbc.OracleDriver"),

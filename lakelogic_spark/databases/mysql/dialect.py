@@ -96,6 +96,8 @@ class MySql(ExactDialect):
             declared = str(field.metadata.get("jdbcClientType", base)).lower()
             if declared in ("time", "year") or field.metadata.get("logical_time_type"):
                 base = "year" if declared == "year" else "time"
+            elif declared == "bit" and base == "longblob":
+                base = "bits"  # Of a width that only their bytes tell.
             precision, scale = (1, 0) if base == "bit" else decimal_size(field)
             charset = "utf8mb4" if base == "longtext" else ""
             # Spark's type is already wide enough for an unsigned one.

@@ -21,12 +21,12 @@ from lakelogic_spark.spec.migration import Migration, TableChoice
 from lakelogic_spark.spec.source import SourceSpec
 from lakelogic_spark.workflows.migrate.discovery import ChosenTable, Places, choose, named_schemas, place
 from lakelogic_spark.workflows.migrate.evidence import server_facts
-from lakelogic_spark.workflows.migrate.preparation import Outputs
+from lakelogic_spark.workflows.migrate.preparation import Overrides
 from lakelogic_spark.workflows.migrate.progress import Progress
 from lakelogic_spark.workflows.migrate.table import TableRun
 from lakelogic_spark.workflows.migrate.usage import with_key
 
-Work = Callable[[TableRun, Outputs], None]
+Work = Callable[[TableRun, Overrides], None]
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,7 @@ class DatabaseRun:
                 run = TableRun(job, report, migration, {migration.first: source}, self.servers)
                 run.is_part, run.on_progress = True, partial(progress.read, plan.name)
                 places = (plan.table.target, plan.table.quarantine, plan.table.differences)
-                work(run, Outputs(*(place.text if place else None for place in places)))
+                work(run, Overrides(*(place.text if place else None for place in places)))
         except LakelogicError as error:
             failure = error
         table = TableReport(plan.name, report)

@@ -47,7 +47,7 @@ _DIFFERENCES_FORMAT = 1
 
 
 @dataclass(frozen=True)
-class Outputs:
+class Overrides:
     """What a caller gave in place of the file's own locations. Only a validation takes a DataFrame."""
 
     target: Data | None = None
@@ -84,10 +84,10 @@ class Preparation:
             if self.migration.validation.examples != "show":
                 self.report._details.samples.clear()
 
-    def _tables(self, outputs: Outputs, listing: OwnedTable | None) -> tuple[Table, Table]:
+    def _tables(self, overrides: Overrides, listing: OwnedTable | None) -> tuple[Table, Table]:
         spark, report = self.spark, self.report
-        location = _loadable(open_target(spark, self.migration, outputs.target))
-        aside = override(self.migration.quarantine, outputs.quarantine or None)
+        location = _loadable(open_target(spark, self.migration, overrides.target))
+        aside = override(self.migration.quarantine, overrides.quarantine or None)
         table = Table.at(spark, location)
         rejected = Table.at(spark, aside or location.resolved().with_suffix("_quarantine"))
         report.target["location"], report.quarantine["location"] = str(table), str(rejected)

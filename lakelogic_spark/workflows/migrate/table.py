@@ -28,7 +28,7 @@ from lakelogic_spark.workflows.migrate.inputs import (
     require_distinct,
 )
 from lakelogic_spark.workflows.migrate.load import MigrationLoad
-from lakelogic_spark.workflows.migrate.preparation import Outputs, Preparation
+from lakelogic_spark.workflows.migrate.preparation import Overrides, Preparation
 from lakelogic_spark.workflows.migrate.reading import TypeWishes
 from lakelogic_spark.workflows.migrate.sync import SyncLoad
 from lakelogic_spark.workflows.migrate.usage import with_key
@@ -41,16 +41,16 @@ Verdict = Callable[[Judge, DataFrame, int | None], Comparison | None]
 class TableRun(Preparation):
     """Each method fills the report, and raises if there is no verdict."""
 
-    def migrate(self, outputs: Outputs, mode: str | None) -> None:
-        listing = self._listing(outputs.differences)
-        table, rejected = self._tables(outputs, listing)
+    def migrate(self, overrides: Overrides, mode: str | None) -> None:
+        listing = self._listing(overrides.differences)
+        table, rejected = self._tables(overrides, listing)
         with self._working(table) as staging:
             self._load(Snapshot(table), rejected, listing, staging, mode)
 
-    def validate(self, outputs: Outputs) -> None:
+    def validate(self, overrides: Overrides) -> None:
         actual, listing = (
-            open_target(self.spark, self.migration, outputs.target),
-            self._listing(outputs.differences),
+            open_target(self.spark, self.migration, overrides.target),
+            self._listing(overrides.differences),
         )
         self.report.target["location"] = actual.name
         if self.is_part and not Table.at(self.spark, Location(actual.name)).exists():
@@ -65,8 +65,8 @@ class TableRun(Preparation):
             )
             self._validate(mapped, batch or self._read(actual, keep), listing, staging, keep)
 
-    def sync(self, outputs: Outputs) -> None:
-        report, (table, rejected) = self.report, self._tables(outputs, None)
+    def sync(self, overrides: Overrides) -> None:
+        report, (table, rejected) = self.report, self._tables(overrides, None)
         if source := self._exact_sources().get(self.migration.first):
             self.migration = with_key(self.migration, source.table.key)
         with self._working(table) as staging:

@@ -21,7 +21,7 @@ from lakelogic_spark.workflows.migrate.database import DatabaseRun
 from lakelogic_spark.workflows.migrate.discovery import Places
 from lakelogic_spark.workflows.migrate.inputs import open_sources
 from lakelogic_spark.workflows.migrate.load import MODES
-from lakelogic_spark.workflows.migrate.preparation import Outputs
+from lakelogic_spark.workflows.migrate.preparation import Overrides
 from lakelogic_spark.workflows.migrate.table import TableRun
 
 
@@ -50,8 +50,8 @@ def run_migration(
         if dry_run and differences:
             raise SpecError("a dry run does not validate, so it has no differences to write")
 
-    outputs, work = Outputs(target, quarantine, differences), partial(TableRun.migrate, mode=mode)
-    return _perform(migration, spark, sources, outputs, work, run_id, dry_run, check)
+    overrides, work = Overrides(target, quarantine, differences), partial(TableRun.migrate, mode=mode)
+    return _perform(migration, spark, sources, overrides, work, run_id, dry_run, check)
 
 
 def validate_migration(
@@ -67,8 +67,8 @@ def validate_migration(
 
     A target that differs gives a report whose `status` is `failed`; an error means that there is no verdict.
     """
-    outputs = Outputs(target, None, differences)
-    return _perform(migration, spark, sources, outputs, TableRun.validate, run_id or None, False)
+    overrides = Overrides(target, None, differences)
+    return _perform(migration, spark, sources, overrides, TableRun.validate, run_id or None, False)
 
 
 def sync_migration(
@@ -84,15 +84,15 @@ def sync_migration(
 
     Where a database's table is only copied, only the rows that differ are fetched. It is safe to repeat.
     """
-    return _perform(migration, spark, None, Outputs(target, quarantine), TableRun.sync, run_id, dry_run)
+    return _perform(migration, spark, None, Overrides(target, quarantine), TableRun.sync, run_id, dry_run)
 
 
 def _perform(
     migration: Migration,
     spark: SparkSession,
     sources: Mapping[str, Data] | None,
-    outputs: Outputs,
-    work: Callable[[TableRun, Outputs], None],
+    overrides: Overrides,
+    work: Callable[[TableRun, Overrides], None],
     run_id: str | None,
     dry_run: bool,
     check: Callable[[], None] = lambda: None,
@@ -111,23 +111,23 @@ def _perform(
         check()
         if migration.tables and isinstance(report, DatabaseReport):
             whole = DatabaseRun(job, report, migration, migration.tables, servers)
-            whole.perform(_places(outputs, sources), work)
+            whole.perform(_places(overrides, sources), work)
         else:
             inputs = open_sources(spark, migration, sources or {})
-            work(TableRun(job, report, migration, inputs, servers), outputs)
+            work(TableRun(job, report, migration, inputs, servers), overrides)
     return report
 
 
-def _places(outputs: Outputs, sources: Mapping[str, Data] | None) -> Places:
+def _places(overrides: Overrides, sources: Mapping[str, Data] | None) -> Places:
     if sources:
         raise SpecError(
             "a migration with 'tables' has no sources to replace", hint="Change its connection instead."
         )
-    if not isinstance(outputs.target, str | os.PathLike | None):
+    if not isinstance(overrides.target, str | os.PathLike | None):
         raise SpecError("the target of a migration with 'tables' is a schema or a folder, not a DataFrame")
     return Places(
         *(
             override(None, given or None)
-            for given in (outputs.target, outputs.quarantine, outputs.differences)
+            for given in (overrides.target, overrides.quarantine, overrides.differences)
         )
     )

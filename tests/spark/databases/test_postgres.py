@@ -54,22 +54,21 @@ def test_the_example_maps_to_the_same_rows_as_the_files(spark, postgres):
 
 
 @pytest.mark.main_path
-def test_a_database_target_and_the_types_that_spark_alters(spark, postgres, tmp_path):
+def test_a_database_target_is_compared_without_rounding(spark, postgres, tmp_path):
     postgres.run("""
         CREATE TABLE "Odd Types" (
             id int, n numeric, exact numeric(38, 18), code char(5), tags text[], raw bytea);
-        INSERT INTO "Odd Types" VALUES (1, 0.1234567890123456789012, 1, 'ab', '{x,y}', '\\xff01');
+        INSERT INTO "Odd Types" VALUES (1, 0.123456789012345678, 1, 'ab', '{x,y}', '\\xff01'), (2, 0, 0, NULL, NULL, NULL);
         CREATE TABLE copied AS SELECT id, n::numeric(9, 2), exact, code::text, tags, raw FROM "Odd Types";
+        UPDATE copied SET n = 'NaN' WHERE id = 2;
     """)
     text = "sources: [{name: s, table: public.Odd Types}]\ntarget: {table: copied, connection: {}}\n"
     report = validate_migration(migration(tmp_path, text + "validation: {key_columns: id}\n"), spark)
 
-    assert report.validation.examples[0].columns == {
-        "n": ("0.123456789012345679", "0.12"),
-        "code": ("ab   ", "ab"),
-    }
-    digits, padding = report.warnings
-    assert "column 'n'" in digits and "rounds the rest away" in digits
+    missing, extra, changed = report.validation.examples
+    assert changed.columns == {"n": ("0.123456789012345678", "0.12"), "code": ("ab   ", "ab")}
+    assert (missing.key, extra.key, extra.reason) == ({"id": 2}, {"id": 2}, "n: NaN cannot be read")
+    (padding,) = report.warnings
     assert "column 'code'" in padding and "padded with spaces" in padding
 
 

@@ -13,6 +13,8 @@ from pathlib import Path
 import pytest
 
 from lakelogic_spark import run_migration, validate_migration
+from lakelogic_spark.sources.database import ReadRequest
+from lakelogic_spark.sources.registry import open_source
 from tests.helpers import assert_rows, delta, failures, frame
 from tests.postgres import Postgres
 from tests.spark.databases import type_cases
@@ -296,6 +298,18 @@ def test_one_changed_cell_fails_the_validation(spark, load, way):
     assert [(example.kind, dict(example.key)) for example in result.examples] == [
         ("changed", {"id": cell.id})
     ]
+
+
+def test_the_database_takes_no_odd_value_for_one_that_surely_fits(spark, load):
+    """Otherwise its table would be loaded with no quarantine, and the load would fail."""
+    loaded = load("postgres")
+    table = loaded.table
+    table.fill(table.cells)
+    extract = open_source(spark, table.migration(loaded.folder).sources[0].spec).extract(ReadRequest())
+    fits = {column.name: column.codec.surely_fits(column.sql) for column in extract.columns}
+    asked = (f"SELECT id FROM wide WHERE id = {cell.id} AND {fits[cell.column.name]};" for cell in table.odd)
+    assert table.run(asked).strip() == ""
+    assert table.odd and extract.sums().may_be_odd
 
 
 def test_a_step_finer_than_the_targets_type_fails_the_validation(spark, postgres, tmp_path):

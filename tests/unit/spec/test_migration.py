@@ -121,8 +121,8 @@ def test_rules_variables_and_warnings(load):
     "path", sorted(Path(__file__).parents[3].glob("conf/migrations/*.yaml")), ids=lambda p: p.name
 )
 def test_the_examples_compile_without_a_database(path):
-    table = "s" if path.stem == "sales" else "stores"
-    assert f"LEFT JOIN `{table}` AS `s`" in compile_offline(load_migration(path))
+    wanted = {"sales": "LEFT JOIN `s` AS `s`", "shop_database": "copied as it is"}
+    assert wanted.get(path.stem, "LEFT JOIN `stores` AS `s`") in compile_offline(load_migration(path))
 
 
 def test_sums_that_overflowed_are_compared_row_by_row():
