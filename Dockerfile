@@ -7,16 +7,16 @@ RUN install-jars
 WORKDIR /app
 COPY --chown=spark:spark . .
 # A new named volume takes its owner from the folder that it is mounted on.
-RUN python3 -m venv /opt/venv && /opt/venv/bin/pip install --no-cache-dir . \
+RUN python3 -m venv /opt/venv && /opt/venv/bin/pip install --no-cache-dir ".[postgres]" \
     && rm -rf build ./*.egg-info && mkdir lakehouse && chown spark:spark . lakehouse
 ENV PATH=/opt/venv/bin:/opt/spark/bin:$PATH PYSPARK_PYTHON=/opt/venv/bin/python
 USER spark
 
-# The tests bring their own pinned PySpark and start their own PostgreSQL, as they do outside Docker.
+# The tests bring their own pinned PySpark and start their own databases, as they do outside Docker.
 FROM jobs AS tests
 USER root
 RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends git postgresql \
-    && rm -rf /var/lib/apt/lists/* && usermod --home /home/spark spark && install -d -o spark /home/spark
+    mariadb-server && rm -rf /var/lib/apt/lists/* && usermod --home /home/spark spark && install -d -o spark /home/spark
 USER spark
 ENV HOME=/home/spark PYSPARK_PYTHON=/app/.venv/bin/python
 RUN scripts/test --version

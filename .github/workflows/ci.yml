@@ -24,4 +24,5 @@ jobs:
             3.11
           cache: pip
           cache-dependency-path: setup.cfg
+      - run: sudo apt-get update && sudo apt-get install -y mariadb-server
       - run: .ci/run

@@ -12,7 +12,7 @@ from tests.helpers import blocks, write
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-OF_CONTRACTS = ("README", "tutorial", "contracts", "loading", "increments", "reading-files")
+WHOLE_FILES = "README tutorial contracts loading increments reading-files databases database-types".split()  # noqa: SIM905
 
 
 def test_the_references_equal_the_schemas():
@@ -26,7 +26,7 @@ def test_the_references_equal_the_schemas():
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if page.stem in OF_CONTRACTS], ids=lambda page: page.name
+    "page", [page for page in PAGES if page.stem in WHOLE_FILES], ids=lambda page: page.name
 )
 def test_yaml_examples_are_valid(page, tmp_path):
     examples = [text for language, text in blocks(page) if language == "yaml"]

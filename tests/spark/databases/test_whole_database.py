@@ -3,11 +3,13 @@
 import csv
 import hashlib
 import json
+import shlex
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import psycopg
@@ -15,7 +17,7 @@ import pytest
 
 from lakelogic_spark import DataError, RunError, load_migration, run_migration, validate_migration
 from lakelogic_spark.cli import main
-from tests.helpers import assert_rows, delta, frame, values, write
+from tests.helpers import assert_rows, blocks, delta, frame, values, write
 from tests.spark.databases.shops import (
     by_table,
     insert,
@@ -412,3 +414,21 @@ def test_another_database_is_proven_by_spark_and_the_report_says_so(spark, tmp_p
         "ID int, CITY string",
         [(1, "York"), (2, None)],
     )
+
+
+def test_the_guide_from_first_load_to_cut_over(spark, postgres, warehouse, tmp_path, monkeypatch):
+    shop = new_database(
+        postgres, "CREATE TABLE t (id int PRIMARY KEY, due date); INSERT INTO t VALUES (1, 'infinity');"
+    )
+    for name in ("url", "user", "password"):
+        monkeypatch.setenv(f"SHOP_DB_{name.upper()}", getattr(shop, name))
+    monkeypatch.chdir(tmp_path)
+    _, (_, text), *steps = blocks(Path(__file__).parents[3] / "docs/databases.md")
+    write(tmp_path / "shop.yaml", text)
+    (first, *rest) = [line for language, text in steps if language == "sh" for line in text.splitlines()]
+
+    assert main(shlex.split(first)[1:]) == 0
+    shop.run("INSERT INTO t VALUES (2, NULL)")
+    assert [main(shlex.split(line, comments=True)[1:]) for line in rest] == [0] * 4
+    assert_rows(delta(spark, warehouse / "shop.db/t"), "id int, due date", [(1, "9999-12-31"), (2, None)])
+    assert json.loads((tmp_path / "sign-off.json").read_text())["tables"][0]["validation"]["target_rows"] == 2
