@@ -70,14 +70,15 @@ class StageFinished:
 
 @dataclass(frozen=True)
 class Advanced:
-    """The work on one `table` of a database has reached a `state`, with that many `rows`.
+    """The work on one `table` of a database has reached a `state`. Until `is_over`, `rows` is an estimate.
 
     `done` of all `tables` are finished. `seconds_left` is an estimate for them all, if there is one yet.
     """
 
     table: str
     state: str
-    rows: int
+    is_over: bool
+    rows: int | None
     done: int
     tables: int
     seconds_left: float | None

@@ -20,7 +20,8 @@ def log_progress(event: Event) -> None:
     elif isinstance(event, Advanced):
         left = f", about {_duration(event.seconds_left)} left" if event.seconds_left else ""
         overall = f"{event.done} of {event.tables} tables done{left}"
-        _log.info("%s: %s, %s rows (%s)", printable(event.table), event.state, f"{event.rows:,}", overall)
+        rows = f", {'' if event.is_over else 'about '}{event.rows:,} rows" if event.rows else ""
+        _log.info("%s: %s%s (%s)", printable(event.table), event.state, rows, overall)
 
 
 def _duration(seconds: float) -> str:

@@ -54,11 +54,11 @@ class TableReport:
         return "proven; loaded earlier" if self.status == "skipped" else "proven"
 
     @property
-    def count(self) -> int:
-        """The target's rows, or in a dry run those that it would get."""
+    def count(self) -> int | None:
+        """The target's rows, or in the dry run of a load those that it would get."""
         if self.validation is not None:
             return self.validation.target_rows
-        return self.rows.accepted if self.rows else 0
+        return self.rows.accepted if self.rows and not (self.sync or self.report.error) else None
 
     def to_dict(self) -> dict[str, Any]:
         report = self.report
@@ -104,7 +104,10 @@ class DatabaseReport(MigrationReport):
 
     def __str__(self) -> str:
         lines = [self._headline(self.title, f"dry run {self.status}" if self.dry_run else self.status)]
-        rows = [(t.source, f"{t.count:,} rows", t.outcome, str(t.sync or "")) for t in self.tables]
+        rows = [
+            (t.source, "" if t.count is None else f"{t.count:,} rows", t.outcome, str(t.sync or ""))
+            for t in self.tables
+        ]
         lines += text_table(rows, right=[1]) if rows else ()
         lines += map(printable, left_out_lines(self.left_out))
         if self.tables:

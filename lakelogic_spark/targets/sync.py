@@ -124,7 +124,9 @@ class SyncTarget(DeltaTarget):
     def _widened(self, stale: DataFrame, fresh: DataFrame) -> DataFrame:
         """With NULL in the columns that are new."""
         new = {name: kind for name, kind in columns_of(fresh).items() if not find(name, stale.columns)}
-        return stale.withColumns({name: F.expr(f"CAST(NULL AS {kind.sql})") for name, kind in new.items()})
+        return stale.selectExpr(
+            "*", *(f"CAST(NULL AS {kind.sql}) AS {identifier(n)}" for n, kind in new.items())
+        )
 
     def _with_own_columns(self, fresh: DataFrame, identity: str) -> DataFrame:
         """An updated row keeps its values in the columns that only the target has."""

@@ -27,7 +27,7 @@ def database(report: DatabaseReport, status: Html) -> Html:
     proven = sum(bool(entry.validation) for entry in report.tables)
     failed = sum(entry.status == "failed" for entry in report.tables)
     figures = [("tables", len(report.tables), ""), ("proven", proven, "good"), ("failed", failed, "bad")]
-    figures.append(("rows", sum(entry.count for entry in report.tables), ""))
+    figures.append(("rows", sum(entry.count or 0 for entry in report.tables), ""))
     figures.append(("quarantined", report.rows.quarantined if report.rows else 0, "bad"))
     lines = (
         (

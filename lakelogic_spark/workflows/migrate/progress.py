@@ -32,7 +32,7 @@ class Progress:
         def beat() -> None:
             while not stop.wait(HEARTBEAT_SECONDS):
                 for table, state in self._states.copy().items():
-                    self._tell(table, f"still {state}")
+                    self._tell(table, f"still {state}", self._sizes[table][0])
 
         threading.Thread(target=beat, daemon=True).start()
         try:
@@ -42,7 +42,7 @@ class Progress:
 
     def started(self, table: str) -> None:
         self._states[table] = "starting"
-        self._tell(table, "started")
+        self._tell(table, "started", self._sizes[table][0])
 
     def follow(self, table: str, event: Event) -> None:
         if isinstance(event, StageStarted):
@@ -52,14 +52,14 @@ class Progress:
     def read(self, table: str, share: float) -> None:
         self._shares[table] = share * _SHARE_WHEN_READ
         if share < 1:
-            self._tell(table, f"{share:.0%} read")
+            self._tell(table, f"{share:.0%} read", self._sizes[table][0])
 
-    def finished(self, table: str, outcome: str, rows: int) -> None:
+    def finished(self, table: str, outcome: str, rows: int | None) -> None:
         self._shares[table] = 1
         self._states.pop(table, None)
         self._tell(table, outcome, rows)
 
-    def _tell(self, table: str, state: str, rows: int | None = None) -> None:
+    def _tell(self, table: str, state: str, rows: int | None) -> None:
         with self._lock:
             shares, weights = (
                 self._shares.copy(),
@@ -68,5 +68,6 @@ class Progress:
             share = sum(weights[name] * part for name, part in shares.items()) / sum(weights.values())
             left = (time.monotonic() - self._start) * (1 - share) / share if 0 < share < 1 else None
             done = sum(part == 1 for part in shares.values())
-            rows = self._sizes[table][0] if rows is None else rows
-            self._context.run(emit, Advanced(table, state, rows, done, len(weights), left))
+            self._context.run(
+                emit, Advanced(table, state, shares.get(table) == 1, rows, done, len(weights), left)
+            )
