@@ -42,7 +42,8 @@ class Codec:
     `own_text` is then the database's text for it. `in_database` and `in_spark` give the same text for
     the same value, and NULL for NULL. That text is never empty, and holds '|' only after its length.
     `is_converted` says that the values pass through another Spark type on their way to `kind`.
-    A value of which the database finds that it `surely_fits` is not odd.
+    A value of which the database finds that it `surely_fits` is not odd. Unless a column `is_comparable`, the
+    database reads a constant beside it otherwise than Spark does.
     """
 
     kind: DataType
@@ -54,6 +55,7 @@ class Codec:
     own_text: Sql = plain_text
     is_converted: bool = False
     surely_fits: Sql = _never
+    is_comparable: bool = True
 
 
 def cast_to(kind: DataType) -> Sql:
@@ -116,7 +118,10 @@ def time_as_timestamp(select: Sql, in_micros: Sql) -> Codec:
         size = f"CAST(({hours} * 3600 + {minutes} * 60 + {seconds}) * 1000000 AS BIGINT)"
         return f"timestamp_micros(IF(startswith({text}, '-'), -1, 1) * {size})"
 
-    return Codec(DataType("timestamp"), select, decode, in_micros, lambda t: plain_text(f"unix_micros({t})"))
+    def in_spark(time: str) -> str:
+        return plain_text(f"unix_micros({time})")
+
+    return Codec(DataType("timestamp"), select, decode, in_micros, in_spark, is_comparable=False)
 
 
 def converted(codec: Codec, kind: DataType, *, utc: bool) -> Codec | None:

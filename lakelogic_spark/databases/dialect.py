@@ -57,6 +57,10 @@ class Dialect:
         found = (entry_of(*row) for row in ask(query))
         return [entry for entry in found if entry.schema.lower() not in ("information_schema", "pg_catalog")]
 
+    def may_hide_tables(self, ask: Ask) -> bool:
+        """Whether the catalog may lack tables, since it shows only those that the user has a right on."""
+        return False
+
     def primary_keys(self, ask: Ask) -> dict[tuple[str, str], tuple[str, ...]]:
         query = (
             "SELECT k.TABLE_SCHEMA, k.TABLE_NAME, k.COLUMN_NAME, k.ORDINAL_POSITION "

@@ -88,7 +88,7 @@ class _Translator:
 
     def column(self, node: Any) -> tuple[str, Codec]:
         name = find(node.name, self.columns) if isinstance(node, exp.Column) else None
-        if not name or self.columns[name][1].is_converted:
+        if not name or self.columns[name][1].is_converted or not self.columns[name][1].is_comparable:
             raise _Differs
         return self.columns[name]
 

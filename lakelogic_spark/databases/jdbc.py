@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame, Row, SparkSession
 from lakelogic_spark.databases.catalog import CatalogEntry, CatalogTable, ServerFacts
 from lakelogic_spark.databases.dialect import Dialect, ExactDialect, SharedSnapshot
 from lakelogic_spark.databases.registry import dialect_of
-from lakelogic_spark.errors import DataError, LakelogicError, RunError, SpecError
+from lakelogic_spark.errors import DataError, LakelogicError, RunError, SpecError, scrub
 from lakelogic_spark.spark.errors import SPARK_ERRORS, summary
 from lakelogic_spark.spark.secrets import with_hidden_options
 from lakelogic_spark.spec.source import Connection, SourceSpec
@@ -20,6 +20,7 @@ from lakelogic_spark.sql.quoting import name_parts
 
 MAX_CATALOG_ROWS = 1_000_000
 
+_DRIVER_SAID = re.compile(r" WHERE 1=0\. (.+?)\.?(?: SQLSTATE: \w+)?$", re.MULTILINE)
 _QUERY_FAULTS = (
     "syntax error",
     "ERROR: column",
@@ -129,19 +130,26 @@ class Database:
 
     def _explanation(self, error: BaseException) -> LakelogicError:
         text, spec, where = str(error), self.spec, self.connection.where
-        said = f"could not read {spec or 'the database'}: {summary(error)}"
+        # Spark calls any refusal a syntax error, and quotes our whole query before the reason.
+        causes = _DRIVER_SAID.findall(text) if "JDBC_EXTERNAL_ENGINE_SYNTAX_ERROR" in text else ()
+        reason = scrub(causes[0], foreign=True)[:600] if causes else summary(error)
+        said = f"could not read {spec or 'the database'}: {reason}"
         if "ClassNotFoundException" in text or "No suitable driver" in text or "CLASS_NOT_FOUND" in text:
             package = self.dialect.package or "GROUP:ARTIFACT:VERSION"
             hint = f"Install it on the cluster, or add to spark-submit: --packages {package}"
             return RunError(f"Spark has no JDBC driver for {self.connection.subprotocol()}", where, hint)
         if "affected by row-level security" in text:
             return self.hidden_rows()
+        if spec.sql and "No value specified for parameter" in text:
+            return SpecError(said, spec.where, "JDBC takes a ? in the query for a parameter. Write it as ??.")
         if spec.sql and any(sign in text for sign in _QUERY_FAULTS):
             return SpecError(said, spec.where, "The query runs in the database, in its dialect.")
         if re.search("ERROR: relation|Table '.*' doesn't exist", text):
             return RunError(said, spec.where, "A table's name is quoted, so its case must be the database's.")
         if re.search("permission denied for|command denied to user", text):
-            return RunError(said, spec.where, "Grant the user SELECT on it.")
+            return RunError(
+                said, spec.where, "Grant the user SELECT on all its columns, and USAGE on its schema."
+            )
         return RunError(said, where, "Check the url, the user, the password and the table.")
 
 

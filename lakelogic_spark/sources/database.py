@@ -15,7 +15,7 @@ from lakelogic_spark.databases.filters import push_down
 from lakelogic_spark.databases.generic import read_generic
 from lakelogic_spark.databases.jdbc import Database, Server, greet
 from lakelogic_spark.databases.sums import BucketSums, bucket_count
-from lakelogic_spark.errors import Problem, RunError, warning
+from lakelogic_spark.errors import Problem, RunError, SpecError, warning
 from lakelogic_spark.sources.base import Batch, SpecSource
 from lakelogic_spark.spark.session import is_utc
 from lakelogic_spark.spec.migration import DEFAULT_CONNECTIONS
@@ -90,6 +90,13 @@ class DatabaseSource(SpecSource):
 
     def extract(self, request: ReadRequest) -> Extract:
         dialect, table, utc = self.dialect, self.table, is_utc(self.spark)
+        spelt: dict[str, str] = {}
+        for name in (column.name for column in table.columns):
+            if (other := spelt.setdefault(name.lower(), name)) != name:
+                message = f"{self.spec} has the columns '{other}' and '{name}', and Delta ignores case"
+                raise SpecError(
+                    message, self.spec.where, "Read it through a view or a query that renames one."
+                )
         columns = read_columns(dialect, table, self.spec, request.use, utc=utc)
         pushed = push_down(request.filter, {c.name: (c.sql, c.codec) for c in columns}, dialect, utc=utc)
         hashed = {column.name: column for column in columns if column.is_hashed}

@@ -44,6 +44,8 @@ class Validation:
     keys_at: FilePosition | None = field(default=None, compare=False)
     is_sample_stated: bool = False
     examples: str = "show"
+    awaits_key: bool = False
+    """The catalog is still to give the key."""
 
     @property
     def ignored(self) -> frozenset[str]:
@@ -69,7 +71,7 @@ class Validation:
                 message = f"key column '{name}' cannot be ignored or have a tolerance"
                 hint = "Rows are paired by their keys; remove the rule or choose other key_columns."
                 raise SpecError(message, rule.where, hint)
-            if rule.tolerance is not None and not keys:
+            if rule.tolerance is not None and not (keys or self.awaits_key):
                 hint = "Without a key, nothing says which two rows to measure against each other."
                 raise SpecError(f"the tolerance of '{name}' needs key_columns", rule.where, hint)
 

@@ -89,7 +89,7 @@ class SyncTarget(DeltaTarget):
             return Receipt()
         fresh = self.converted(write.rows)
         identity = self._id(self._compared(fresh))
-        rows = self._with_own_columns(fresh, identity)
+        rows = self._with_own_columns(fresh)
         write = replace(write, transaction=idempotent_write_options(write.mark.attempt))
         if self._ids is None or self.evolution.adds_columns:
             accepted = self.held.count + self.counts.inserted - self.counts.deleted
@@ -128,12 +128,18 @@ class SyncTarget(DeltaTarget):
             "*", *(f"CAST(NULL AS {kind.sql}) AS {identifier(n)}" for n, kind in new.items())
         )
 
-    def _with_own_columns(self, fresh: DataFrame, identity: str) -> DataFrame:
-        """An updated row keeps its values in the columns that only the target has."""
+    def _with_own_columns(self, fresh: DataFrame) -> DataFrame:
+        """An updated row keeps its values in the columns that only the target has.
+
+        Where there is no key, or its column is new, a row is known by the columns that both sides have.
+        """
         own = [identifier(name) for name in self.held.stale.columns if not find(name, fresh.columns)]
-        if not own:
+        shared = {n: kind for n, kind in self._compared(fresh).items() if find(n, self.held.stale.columns)}
+        if not (own and shared):
             return fresh
-        stale = self._widened(self.held.stale, fresh).groupBy(F.expr(identity).alias(f"{_ID}_held"))
+        has_key = all(find(name, shared) for name in self.migration.validation.key_columns)
+        identity = self._id(shared) if has_key else _hash(shared)
+        stale = self.held.stale.groupBy(F.expr(identity).alias(f"{_ID}_held"))
         values = stale.agg(F.expr(f"first(struct({', '.join(own)})) AS {_ID}_values"))
         joined = fresh.join(values, F.expr(f"{identity} <=> {_ID}_held"), "left")
         return joined.selectExpr(*map(identifier, fresh.columns), f"{_ID}_values.*")

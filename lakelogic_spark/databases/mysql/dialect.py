@@ -46,6 +46,13 @@ class MySql(ExactDialect):
             entry_of(*row) for row in ask(f"{query} WHERE {others if not schemas else 'FALSE'} OR {scope}")
         ]
 
+    def may_hide_tables(self, ask: Ask) -> bool:
+        own = "REPLACE(GRANTEE, '''', '') = CURRENT_USER()"
+        views = (
+            f"SELECT 1 AS one FROM information_schema.{n}_PRIVILEGES WHERE {own}" for n in ("TABLE", "COLUMN")
+        )
+        return bool(ask(" UNION ".join(views)))
+
     def describe(
         self, ask: Ask, names: Sequence[Sequence[str]], *, own_rows: bool = False
     ) -> list[CatalogTable | None]:

@@ -36,6 +36,8 @@ def own_text(value: str) -> str:
 
 def codec(column: CatalogColumn, wanted: DataType | None, *, utc: bool) -> Codec:
     usual = _usual(column, wanted, utc)
+    if column.base == "year":  # Beside one, 24 means 2024.
+        usual = replace(usual, is_comparable=False)
     return (
         _text(column)
         if wanted == STRING and usual.kind not in (BINARY, BOOLEAN, *_FLOATS.values())

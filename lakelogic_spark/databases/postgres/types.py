@@ -64,7 +64,8 @@ def _text(column: CatalogColumn) -> Codec:
 def _scalar(column: CatalogColumn, wanted: DataType | None, utc: bool) -> Codec:
     base = column.base
     if kind := _INTEGERS.get(base):
-        return Codec(kind, lambda x: f"({x})::int8", cast_to(kind), unchanged, plain_text)
+        integer = Codec(kind, lambda x: f"({x})::int8", cast_to(kind), unchanged, plain_text)
+        return replace(integer, is_comparable=base != "oid")  # Beside an oid, -1 is the highest.
     if kind := _FLOATS.get(base):
         return Codec(kind, _cast, cast_to(kind), _float_bits, codecs.float_bits)
     if base == "bool" or (base == "bit" and column.precision == 1):

@@ -52,7 +52,7 @@ def load_migration(path: str | os.PathLike[str], variables: Mapping[str, object]
     _substitute(document, {name: str(value) for name, value in (variables or {}).items()})
     name = document.get("name", Path(path).name.split(".")[0])
     if "tables" in document:
-        migration = read_tables(document, lambda table: _read(table, name, problems), problems)
+        migration = read_tables(document, lambda table: _read(table, name, problems, is_part=True), problems)
     else:
         migration = _read(document, name, problems)
     _raise_errors(problems)
@@ -60,7 +60,7 @@ def load_migration(path: str | os.PathLike[str], variables: Mapping[str, object]
     return replace(migration, warnings=warnings, sha256=hashlib.sha256(data).hexdigest())
 
 
-def _read(document: Settings, name: str, problems: list[Problem]) -> Migration:
+def _read(document: Settings, name: str, problems: list[Problem], *, is_part: bool = False) -> Migration:
     sources = _sources(document, problems)
     first, joins = _joins(document, sources, problems)
     fields = _fields(document, sources, problems)
@@ -82,7 +82,7 @@ def _read(document: Settings, name: str, problems: list[Problem]) -> Migration:
         filter_at=document.at("filter"),
         target=_target(document, problems),
         quarantine=table_or_path(document, "quarantine_table"),
-        validation=_validation(document.section("validation"), fields, problems),
+        validation=_validation(document.section("validation"), fields, problems, awaits_key=is_part),
         allow_empty=document.get("allow_empty", False),
         max_delete_ratio=float(document.section("sync").get("max_delete_ratio", DEFAULT_DELETE_RATIO)),
     )
@@ -229,7 +229,9 @@ def _target(document: Settings, problems: list[Problem]) -> SourceSpec:
     return SourceSpec(location) if location else SourceSpec()
 
 
-def _validation(settings: Settings, fields: tuple[MappedField, ...], problems: list[Problem]) -> Validation:
+def _validation(
+    settings: Settings, fields: tuple[MappedField, ...], problems: list[Problem], *, awaits_key: bool
+) -> Validation:
     size = settings.get("table_size", "medium")
     chosen = {"count_tolerance": 0, **PRESETS[size], **settings.section("presets").section(size), **settings}
     keys, written = settings.entries("key_columns"), settings.section("rules")
@@ -249,7 +251,9 @@ def _validation(settings: Settings, fields: tuple[MappedField, ...], problems: l
         levels = chosen["buckets"], float(chosen["sample"]), chosen["count_tolerance"]
         has_sample = "sample" in {**settings, **settings.section("presets").section(size)}
         examples = settings.get("examples", "show")
-        return Validation(tuple(keys), *levels, rules, settings.at("key_columns"), has_sample, examples)
+        return Validation(
+            tuple(keys), *levels, rules, settings.at("key_columns"), has_sample, examples, awaits_key
+        )
     except SpecError as error:
         problems += error.problems
         return Validation()

@@ -11,7 +11,7 @@ from lakelogic_spark.databases.ranges import wanted_ranges
 from lakelogic_spark.engine.events import Job, stage
 from lakelogic_spark.engine.lifecycle import lifecycle
 from lakelogic_spark.engine.scheduler import run_side_by_side
-from lakelogic_spark.errors import LakelogicError
+from lakelogic_spark.errors import LakelogicError, SpecError, warning
 from lakelogic_spark.reports.database import DatabaseReport, TableReport
 from lakelogic_spark.reports.evidence import ONE_MOMENT, ONE_SNAPSHOT, UNPROVEN
 from lakelogic_spark.reports.migration import MigrationReport
@@ -98,9 +98,15 @@ class DatabaseRun:
         entries, self.report.left_out = choose(
             self.choice, dialect.entries(database.ask, named_schemas(self.choice))
         )
+        if dialect.may_hide_tables(database.ask):
+            message = "the user has rights on single tables, and any others are neither seen nor listed"
+            hint = "To be sure of every table, grant SELECT on the whole database."
+            self.report.warn([warning(message, self.choice.connection.where, hint)])
         described = database.describe(entries)
         empty = [entry for entry, table in described.items() if table and not table.columns]
         self.report.left_out |= {str(entry): "a table with no columns" for entry in empty}
+        if len(empty) == len(entries):
+            raise SpecError("none of the chosen tables has a column", self.choice.connection.where)
         keys = {} if isinstance(dialect, ExactDialect) else dialect.primary_keys(database.ask)
         plans = []
         for table in place(self.migration, [entry for entry in entries if entry not in empty], places):

@@ -107,7 +107,13 @@ class MigrationLoad:
 
     def _prepare(self, good: DataFrame) -> Iterator[Problem]:
         stored = self.table.columns() if self.snapshot.exists else {}
-        yield from self.target.prepare(good)
+        try:
+            yield from self.target.prepare(good)
+        except SpecError as error:  # Its hints name a contract's keys.
+            hint = "Give it the table's type, under 'fields' or 'types'; or run migrate --mode overwrite."
+            raise SpecError(
+                replace(p, hint=hint) if "evolution" in p.hint else p for p in error.problems
+            ) from None
         columns = self.target.evolution.columns
         if retyped := [name for name, kind in columns.items() if stored.get(name, kind) != kind]:
             yield warning(f"the load changes the type of {', '.join(retyped)} in {self.table}")

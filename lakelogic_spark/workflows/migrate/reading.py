@@ -10,10 +10,12 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from lakelogic_spark.compiler.relation import Relation
+from lakelogic_spark.compiler.writes.evolution import widens
 from lakelogic_spark.databases.columns import ColumnUse
 from lakelogic_spark.databases.difference import Difference, Keep, find_difference
 from lakelogic_spark.databases.extract import Extract
 from lakelogic_spark.databases.sums import BucketSums
+from lakelogic_spark.errors import DataError, Problem
 from lakelogic_spark.sources.database import DatabaseSource, ReadRequest, proven_rows, stored_rows
 from lakelogic_spark.spark.session import is_utc
 from lakelogic_spark.spark.views import Views
@@ -116,6 +118,30 @@ class TableRead:
         self.sums, self.transferred = found.source, self.transferred + found.transferred
         self.supply(found.fetched)
         return found
+
+    def require_room(self, table: str) -> None:
+        """Refuse supplied rows that are odd only since the target has a column in another type."""
+        narrow = [
+            column
+            for column in self.extract.columns
+            if column.is_read and column.codec.can_be_odd and not column.is_local
+            if column.codec.kind != column.usual and not widens(column.usual, column.codec.kind)
+        ]
+        counts = (f"count(try_element_at({hidden.ODD}, {literal(column.name)}))" for column in narrow)
+        found = self._views.frame(self._view).selectExpr(*counts).collect()[0] if narrow else ()
+        problems = [
+            Problem(
+                f"column '{c.name}' is {c.source.declared} in the database and {c.codec.kind} in {table}, "
+                f"which cannot hold {count:,} of its values",
+                self.source.spec.where,
+                "The target is untouched. To load it anew with the new type, run migrate --mode overwrite. "
+                f"To quarantine those rows, state 'types: {{{c.name}: {c.codec.kind}}}'.",
+            )
+            for c, count in zip(narrow, found, strict=True)
+            if count
+        ]
+        if problems:
+            raise DataError(problems)
 
     @cached_property
     def counts(self) -> tuple[int, dict[str, int]]:

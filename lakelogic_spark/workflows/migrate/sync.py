@@ -35,11 +35,14 @@ class SyncLoad(MigrationLoad):
         copy = mapped.copy_for(columns_of(held), may_lack=True)
         if not copy:
             mapped.read_databases(keep)
+            self._require_room()
             mapped.take_database_counts()
             self.target.held = HeldRows(held.limit(0), held, held.count())
             return True
         with stage("finding the differences"), mapped.views.explain_errors("find the differences"):
             found = copy.compare(held, keep)
+        if found.has_suspects:
+            self._require_room()
         self.target.held = HeldRows(found.agreed, found.stale.drop(KEY_HASH), found.held.rows)
         if found.has_suspects or not copy.is_copied_to(columns_of(held)):
             return True
@@ -48,6 +51,12 @@ class SyncLoad(MigrationLoad):
             self.rejects.quarantine.clear()
             self.rejects.confirm()
         return False
+
+    def _require_room(self) -> None:
+        """A column that was widened in the database must not cost the target its rows."""
+        with self.mapped.views.explain_errors("check the types"):
+            for read in self.mapped.reads.values():
+                read.require_room(str(self.table))
 
     def counts(self, rows_read: int) -> SyncCounts:
         """`rows_read` stands for the rows fetched where no database counted them."""

@@ -42,8 +42,8 @@ def with_key(migration: Migration, key: Sequence[str]) -> Migration:
     ruled = {name.lower() for name in settings.rules}
     names = tuple(fields[name.lower()] for name in key if name.lower() in fields)
     if settings.key_columns or migration.joins or len(names) < len(key) or ruled & set(map(str.lower, names)):
-        return migration
-    return replace(migration, validation=replace(settings, key_columns=names))
+        names = settings.key_columns
+    return replace(migration, validation=replace(settings, key_columns=names, awaits_key=False))
 
 
 def _is_bare(field: MappedField) -> bool:
