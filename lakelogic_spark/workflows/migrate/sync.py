@@ -3,13 +3,13 @@
 from dataclasses import replace
 from functools import cached_property
 
-from lakelogic_spark.databases.extract import KEY_HASH
 from lakelogic_spark.databases.sums import BucketSums
 from lakelogic_spark.delta.quarantine import Quarantine
 from lakelogic_spark.engine.events import stage
 from lakelogic_spark.engine.rejects import QuarantinedRejects
 from lakelogic_spark.reports.evidence import SyncCounts
 from lakelogic_spark.spark.tables import columns_of
+from lakelogic_spark.sql.quoting import identifier
 from lakelogic_spark.targets.sync import HeldRows, SyncTarget
 from lakelogic_spark.workflows.migrate.load import MigrationLoad
 
@@ -43,7 +43,8 @@ class SyncLoad(MigrationLoad):
             found = copy.compare(held, keep)
         if found.has_suspects:
             self._require_room()
-        self.target.held = HeldRows(found.agreed, found.stale.drop(KEY_HASH), found.held.rows)
+        stale = found.stale.select(*map(identifier, held.columns))
+        self.target.held = HeldRows(found.agreed, stale, found.held.rows)
         if found.has_suspects or not copy.is_copied_to(columns_of(held)):
             return True
         self.agreed = (version, found.source)
