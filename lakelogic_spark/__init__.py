@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from lakelogic_spark.workflows.run.apply import apply_contract
     from lakelogic_spark.workflows.run.contract import run_contract
     from lakelogic_spark.workflows.run.project import run_project
+    from lakelogic_spark.workflows.run.stream import stream_contract
 
 __all__ = [
     "DataError",
@@ -34,6 +35,7 @@ __all__ = [
     "run_contract",
     "run_migration",
     "run_project",
+    "stream_contract",
     "sync_migration",
     "validate_migration",
 ]
@@ -43,6 +45,7 @@ _HOMES = {
     "apply_contract": "workflows.run.apply",
     "run_contract": "workflows.run.contract",
     "run_project": "workflows.run.project",
+    "stream_contract": "workflows.run.stream",
     "load_migration": "spec.formats.migration",
     "run_migration": "workflows.migrate.workflow",
     "sync_migration": "workflows.migrate.workflow",

@@ -27,6 +27,8 @@ from lakelogic_spark.compiler.writes.absent import flag_absent
 from lakelogic_spark.errors import DataError, FilePosition, Problem, SpecError, nearest, warning
 from lakelogic_spark.spec.contract import Contract, Field, Rule, Step
 from lakelogic_spark.spec.settings import Settings
+from lakelogic_spark.spec.topic import OPERATION
+from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.determinism import sees_other_rows
 from lakelogic_spark.sql.quoting import identifier
 from lakelogic_spark.sql.types import STRING, Columns, find
@@ -69,10 +71,14 @@ class Planner:
         flow, contract = self.flow, self.contract
         flow.aliases = contract.aliases
         self.guard_masks()
-        flow.rows = flow.cast_void_to_string(flow.rows)
+        odd, flow.rows = flow.rows.odd, flow.cast_void_to_string(flow.rows)
         self.remove_erased(0, is_start=True)
         flow.reject_unparsed()
         output.preserve_upstream(self.scope())
+        if hidden.ODD in flow.rows.hidden:
+            renamed = contract.lineage.preserved
+            flow.reject_odd({renamed.get(find(name, renamed) or "", name): name for name in odd})
+        self.supply_operation()
         define_links(flow, contract.links, links)
         self.require_keys()
 
@@ -106,6 +112,12 @@ class Planner:
             raise SpecError(dict.fromkeys(self.problems))
         good, bad = flow.rows, quarantine_view(flow, self.quarantine_owner(), self.run)
         return Compiled(flow.plan, good, bad, self.run, tuple(self.dataset_queries))
+
+    def supply_operation(self) -> None:
+        """Rows that stand in for a topic's, such as a test's, need not have our column for the operation."""
+        rows, deletes = self.flow.rows, self.contract.target.deletes
+        if deletes and deletes.op_field == OPERATION and not (rows.open or find(OPERATION, rows.columns)):
+            self.flow.assign({OPERATION: "'u'"})
 
     def is_known_early(self, column: str) -> bool:
         """Whether rows can be dropped by this column before the post steps, with the same result."""

@@ -55,6 +55,14 @@ class Effects:
             column = effect.renames.get(column.lower(), column)
         return column
 
+    def first_name(self, column: str) -> str:
+        """The name that a column of the output has in the source."""
+        for effect in reversed(self.of(self.contract.steps)):
+            column = next(
+                (old for old, new in effect.renames.items() if new.lower() == column.lower()), column
+            )
+        return column
+
     def untouched(self, columns: Iterable[str], later: Iterable[Step]) -> bool:
         """Whether these columns, and each row's values in them, surely outlast the `later` steps."""
         names, effects = {column.lower() for column in columns}, self.of(later)

@@ -13,14 +13,16 @@ from lakelogic_spark.compiler.checks.groups import Check, CheckGroup, Conversion
 from lakelogic_spark.compiler.plan import Count, Plan
 from lakelogic_spark.compiler.relation import Catalog, Fragment, Relation, View, select_list
 from lakelogic_spark.errors import FilePosition, SpecError, warning
+from lakelogic_spark.spec import topic
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.codegen import FUSED_COLUMNS
 from lakelogic_spark.sql.determinism import nondeterminism, sees_other_rows, short_circuits
-from lakelogic_spark.sql.quoting import all_of, identifier
-from lakelogic_spark.sql.scanning import mentions
+from lakelogic_spark.sql.quoting import all_of, identifier, literal
+from lakelogic_spark.sql.scanning import code, embed, mentions
 from lakelogic_spark.sql.types import STRING, Columns, DataType, find
 
 _PASSING = (*groups.REJECTION_COLUMNS, hidden.WARNED)
+_KEPT = hidden.PREFIX + "kept"
 
 LINE_PARSED = "line_parsed"
 """The rule that a line fails if its reader could not parse it."""
@@ -214,17 +216,47 @@ class Flow:
         if hidden.RAW not in rows.hidden:
             return
         number, check = len(self.plan.groups), len(self.plan.checks)
-        values = (str(number), "array(1)", f"array({hidden.RAW}, {hidden.CAUSE})")
+        columns = {topic.KEY: STRING} if hidden.MESSAGE_KEY in rows.hidden else {}
+        line = (*[hidden.MESSAGE_KEY] * len(columns), hidden.RAW, hidden.CAUSE)
+        values = (str(number), "array(1)", f"array({', '.join(line)})")
         flags = {
             m: f"CASE WHEN {hidden.RAW} IS NOT NULL THEN {v} END"
             for m, v in zip(groups.REJECTION_COLUMNS, values, strict=True)
         }
-        kept = [name for name in rows.hidden if name not in (hidden.RAW, hidden.CAUSE)]
+        kept = [name for name in rows.hidden if name not in line]
         self.query(rows.expressions() | flags, f"FROM {rows.sql}", carried=kept, role="lines")
         parsed = Check(LINE_PARSED, "TRUE", "Unreadable line")
         self.plan.counts.append(
-            CheckGroup(number, "read", "pre", {}, {check: parsed}, bits={check: Bit(0, 1)})
+            CheckGroup(number, "read", "pre", columns, {check: parsed}, bits={check: Bit(0, 1)})
         )
+
+    def reject_odd(self, columns: Mapping[str, str]) -> None:
+        """Add the check group for a database's odd values. `columns` maps names here to those in `ODD`."""
+        texts = {name: f"try_element_at({hidden.ODD}, {literal(key)})" for name, key in columns.items()}
+        checks = [
+            Check(
+                f"{n}_type", f"{text} IS NULL", f"Type Mismatch: {n} cannot be cast to {self.rows.type_of(n)}"
+            )
+            for n, text in texts.items()
+        ]
+        self.add_checks("database", checks=checks, own_texts=texts)
+        self.rows = replace(self.rows, hidden=tuple(name for name in self.rows.hidden if name != hidden.ODD))
+
+    def query_keeping_file(self, sql: str) -> None:
+        """Extend the chain by a user's query that takes each row alone, and pass `hidden.FILE` through it.
+
+        Spark refuses that if the query aggregates without GROUP BY, which its text cannot tell.
+        """
+        rows, first_item = self.rows, code(sql)[1].start
+        query = embed(f"{sql[:first_item]} {hidden.FILE} AS {_KEPT}, {sql[first_item:]}")
+        self.rows = replace(rows, columns=rows.columns | {hidden.FILE: STRING})
+        try:
+            self.rows = self.view(f"{self.bindings([query], whole_query=True)}SELECT * FROM {query}")
+        except SpecError:
+            self.rows = rows
+            self.plan.views.pop()
+            raise
+        self.query(self.rows.expressions() | {hidden.FILE: _KEPT}, f"FROM {self.rows.sql}", carried=())
 
     def add_checks(
         self,
@@ -233,6 +265,7 @@ class Flow:
         checks: Sequence[Check] | Callable[[Relation], Sequence[Check]] = (),
         *,
         first: Sequence[Check] = (),
+        own_texts: Mapping[str, str] | None = None,
     ) -> None:
         """Add a check group: convert, then evaluate `checks`, which may be built from the converted rows.
 
@@ -273,7 +306,9 @@ class Flow:
         ]
         numbered, bit_of = dict(enumerate(listed, start)), dict(enumerate([*bits, *noted], start))
         number = len(self.plan.groups)
-        group = CheckGroup(number, name, self.phase, before.columns, numbered, self.applied, bit_of)
+        group = CheckGroup(
+            number, name, self.phase, before.columns, numbered, self.applied, bit_of, own_texts or {}
+        )
         if not listed:
             self.rows = replace(self.rows, hidden=before.hidden)
             return

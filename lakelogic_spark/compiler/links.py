@@ -14,8 +14,9 @@ from lakelogic_spark.spec.settings import Settings
 from lakelogic_spark.spec.source import Link
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.determinism import nondeterminism
-from lakelogic_spark.sql.quoting import identifier, identifiers
-from lakelogic_spark.sql.types import STRING
+from lakelogic_spark.sql.quoting import identifier, identifiers, literals
+from lakelogic_spark.sql.scanning import mentions
+from lakelogic_spark.sql.types import STRING, find
 
 
 def define_links(flow: Flow, links: tuple[Link, ...], inputs: Mapping[str, Relation]) -> None:
@@ -23,7 +24,15 @@ def define_links(flow: Flow, links: tuple[Link, ...], inputs: Mapping[str, Relat
     for link in links:
         settings, rows = link.settings, inputs[link.name]
         flow.at("links", f"link {link.name}", settings.where)
-        rows = flow.require_staging(flow.cast_void_to_string(rows))
+        odd, rows = _used(link, rows.odd), flow.require_staging(flow.cast_void_to_string(rows))
+        if odd:
+            names = f"explode(map_filter({hidden.ODD}, (name, text) -> text IS NOT NULL)) AS (name, text)"
+            query = (
+                f"SELECT DISTINCT name FROM (SELECT {names} FROM {rows.sql}) WHERE name IN ({literals(odd)})"
+            )
+            flow.plan.link_checks.append(
+                LinkCheck(flow.view(query, role="odd", like=rows).view, partial(_odd, link))
+            )
         if hidden.RAW in rows.hidden:
             lines = (
                 f"SELECT concat({hidden.FILE}, ': ', {hidden.CAUSE}) "
@@ -53,6 +62,20 @@ def define_links(flow: Flow, links: tuple[Link, ...], inputs: Mapping[str, Relat
             query = f"SELECT {identifiers(guess)} FROM {rows.sql}"
             rows = flow.view(query, guess, role="columns", like=replace(rows, open=False))
         flow.names[link.name] = flow.require_staging(rows)
+
+
+def _used(link: Link, columns: tuple[str, ...]) -> list[str]:
+    settings = link.settings
+    if "query" in settings or not settings.get("columns"):
+        return list(columns)
+    return [
+        name for name in columns if find(name, [*settings["columns"], *mentions(settings.get("filter", ""))])
+    ]
+
+
+def _odd(link: Link, found: list[str]) -> Problem:
+    message = f"link '{link.name}' has a value in column '{found[0]}' that Spark's type cannot hold"
+    return Problem(message, link.settings.where, "Convert it in a query, or leave it out of 'columns'.")
 
 
 def _unparsed(link: Link, found: list[str]) -> Problem:

@@ -11,6 +11,7 @@ from lakelogic_spark.compiler.scope import Scope
 from lakelogic_spark.compiler.writes.deletes import soft_delete_columns, soft_delete_values
 from lakelogic_spark.errors import SpecError, suggest
 from lakelogic_spark.spec.contract import Contract
+from lakelogic_spark.spec.topic import COLUMN_PREFIX
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier, literal
 from lakelogic_spark.sql.text import as_text
@@ -33,7 +34,7 @@ def unknown_columns(contract: Contract, columns: Columns) -> list[str]:
     known |= {name.lower() for name in contract.lineage.preserved.values()}
     if contract.target.deletes:
         known.add(contract.target.deletes.op_field.lower())
-    ours = ("_lakelogic_", "_upstream_lakelogic_")
+    ours = ("_lakelogic_", "_upstream_lakelogic_", *([COLUMN_PREFIX] if contract.source.topic else ()))
     listed = (name for name in columns if name.lower() not in known and not name.startswith(ours))
     return sorted(listed, key=str.lower) if contract.fields else []
 

@@ -103,6 +103,9 @@ class RunConstants:
     erased: tuple[Erased, ...] = ()
     replaced_keys: str | None = None
     """For a merge's backfill, a view of the stored keys of its days, each as `backfill.key_text` gives it."""
+    has_tombstones: bool = False
+    stored: Relation | None = None
+    """For a batch with tombstones, the target's rows."""
 
 
 @dataclass(frozen=True)

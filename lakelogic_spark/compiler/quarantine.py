@@ -74,6 +74,8 @@ def quarantine_view(flow: Flow, owner: QuarantineOwner, run: RunConstants) -> Re
         for position, column in enumerate(group.columns):
             value, field = f"{hidden.VALUES}[{position}]", masks[group.number].get(column)
             name = names.setdefault(column.lower(), stored_name(column))
+            if group.name == "read" and owner.hide_lines:
+                value, field = literal(REDACTED), None
             values.setdefault(name, {})[group.number] = (
                 masked(value, STRING, field, run.salt) if field else value
             )
@@ -98,12 +100,13 @@ def quarantine_view(flow: Flow, owner: QuarantineOwner, run: RunConstants) -> Re
         }
         return literal(json.dumps(record, ensure_ascii=False))
 
-    reading = [group.number for group in groups if group.name == "read"]
+    # The line and the cause follow the group's columns.
+    reading = {group.number: len(group.columns) for group in groups if group.name == "read"}
     errors = per_failure([check.message for check in checks])
-    for number in reading:
+    for number, line in reading.items():
         errors = (
             f"CASE WHEN {hidden.REJECTED_BY} = {number} THEN array(concat_ws(': "
-            f"', 'Unreadable line', {hidden.VALUES}[1])) ELSE {errors} END"
+            f"', 'Unreadable line', {hidden.VALUES}[{line + 1}])) ELSE {errors} END"
         )
     reasons = {
         "_lakelogic_errors": errors,
@@ -123,7 +126,10 @@ def quarantine_view(flow: Flow, owner: QuarantineOwner, run: RunConstants) -> Re
         "_lakelogic_domain": f"CAST({literal(owner.domain)} AS STRING)",
         "_lakelogic_system": f"CAST({literal(owner.system)} AS STRING)",
         RAW: by_group(
-            dict.fromkeys(reading, literal(REDACTED) if owner.hide_lines else f"{hidden.VALUES}[0]")
+            {
+                n: literal(REDACTED) if owner.hide_lines else f"{hidden.VALUES}[{at}]"
+                for n, at in reading.items()
+            }
         ),
         REPLAY: by_group({group.number: for_replay(group) for group in groups}),
         REPLAY_ID: "CAST(NULL AS STRING)",

@@ -34,13 +34,15 @@ class SharedSnapshot(Protocol):
 class Dialect:
     """A JDBC database in general, whose values Spark's own reader converts.
 
-    `package` is the driver's Maven coordinate, if we can fetch it.
+    `package` is the driver's Maven coordinate, if we can fetch it. Under the options of its `greeting`, a
+    server that does not answer fails the first query within half a minute.
     """
 
     driver: str | None = None
     package: str | None = None
     quote_mark: str = '"'
     options: Mapping[str, str] = field(default_factory=dict)
+    greeting: Mapping[str, str] = field(default_factory=dict)
 
     def quote(self, name: str) -> str:
         return self.quote_mark + name.replace(self.quote_mark, self.quote_mark * 2) + self.quote_mark

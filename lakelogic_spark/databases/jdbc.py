@@ -159,7 +159,8 @@ def greet(spark: SparkSession, spec: SourceSpec) -> Server:
     dialect = dialect_of(spec.connection)
     if not isinstance(dialect, ExactDialect):
         return Server(dialect)
-    if facts := dialect.facts(Database(spark, spec, Server(dialect)).ask):
+    hasty = replace(dialect, options={**dialect.options, **dialect.greeting})
+    if facts := dialect.facts(Database(spark, spec, Server(hasty)).ask):
         return Server(dialect, facts)
     return Server(Dialect(dialect.driver, dialect.package, dialect.quote_mark, dialect.options))
 

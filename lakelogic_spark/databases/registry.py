@@ -9,20 +9,25 @@ from lakelogic_spark.spec.source import Connection
 
 # Without these, the drivers give a query's TINYINT(1) as a boolean and its YEAR as a date.
 _AS_STORED = {"tinyInt1isBit": "false", "yearIsDateType": "false"}
+_MYSQL_GREETING = {"connectTimeout": "30000", "socketTimeout": "30000"}
 
 DIALECTS = {
-    "postgresql": Postgres("org.postgresql.Driver", "org.postgresql:postgresql:42.7.7"),
+    "postgresql": Postgres(
+        "org.postgresql.Driver", "org.postgresql:postgresql:42.7.7", greeting={"loginTimeout": "30"}
+    ),
     "mysql": MySql(
         "com.mysql.cj.jdbc.Driver",
         "com.mysql:mysql-connector-j:9.4.0",
         "`",
         {"useCursorFetch": "true", **_AS_STORED},
+        _MYSQL_GREETING,
     ),
     "mariadb": MySql(
         MARIADB_DRIVER,
         "org.mariadb.jdbc:mariadb-java-client:3.5.11",
         "`",
         {"uuidAsString": "true", **_AS_STORED},
+        _MYSQL_GREETING,
     ),
     "h2": Dialect("org.h2.Driver", "com.h2database:h2:2.3.232"),
     "sqlserver": Dialect("com.microsoft.sqlserver.jdbc.SQLServerDriver"),

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pyspark.sql import DataFrame
+
 from lakelogic_spark.delta.marks import Commit, Mark
 from lakelogic_spark.delta.table import Snapshot
 from lakelogic_spark.spark.files import File
@@ -42,6 +44,10 @@ class Cursor:
     """The cursor of a full load, which starts from nothing and stores nothing. `State` is an increment's."""
 
     is_incremental = False
+    is_moving = False
+    """Whether the next batch would start after this one."""
+    is_afresh = False
+    """Whether this is a full refresh."""
     target: Snapshot | None = None
 
     @property
@@ -61,6 +67,21 @@ class Cursor:
     def loaded_by_others(self, position: Position, files: Sequence[File]) -> list[str]:
         """Before a contract's first batch: the other contracts that have put this data in its target."""
         return []
+
+    def origin(self, proposed: Position) -> Position:
+        """Where the first batch starts. It is stored, so the first to be `proposed` holds for every retry."""
+        return proposed
+
+    def stored_origin(self, like: Position) -> Position | None:
+        return None
+
+    def seen(self, name: str) -> DataFrame | None:
+        """The digests that an earlier batch kept under this name; None if they are gone."""
+        return None
+
+    def keep_seen(self, digests: DataFrame) -> str:
+        """Store the digests of rows that the next batch will read again, and return a name for them."""
+        return ""
 
     @property
     def transaction(self) -> Mapping[str, str]:
@@ -100,6 +121,13 @@ class ReadOnlyCursor(Cursor):
 
     def __init__(self, cursor: Cursor) -> None:
         self.cursor, self.is_incremental, self.target = cursor, cursor.is_incremental, cursor.target
+        self.is_afresh = cursor.is_afresh
+
+    def origin(self, proposed: Position) -> Position:
+        return self.cursor.stored_origin(proposed) or proposed
+
+    def seen(self, name: str) -> DataFrame | None:
+        return self.cursor.seen(name)
 
     @property
     def position(self) -> Position | None:

@@ -6,9 +6,12 @@ for when that commit has left the target's history.
 """
 
 import json
+import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+
+from pyspark.sql import DataFrame
 
 from lakelogic_spark.delta.attempts import (
     Attempt,
@@ -20,19 +23,22 @@ from lakelogic_spark.delta.attempts import (
 from lakelogic_spark.delta.cursor import Cursor, LoadedFile, Position
 from lakelogic_spark.delta.marks import Commit, Mark, marked_commits, require_sound
 from lakelogic_spark.delta.quarantine import Quarantine
+from lakelogic_spark.delta.seen import SeenRows
 from lakelogic_spark.delta.state_table import StateTable
 from lakelogic_spark.delta.table import Snapshot, Table
 from lakelogic_spark.spark.files import File
 from lakelogic_spark.sql.quoting import literal
 
 _RECENT = 200
+_MOST_UNDONE = 100_000
+_PRUNE_EVERY = 100
 _COMPACT_EVERY = 10
 
 
 class State(Cursor):
     """The cursor of an increment. Under a keyed strategy, two runs can both commit the same rows."""
 
-    is_incremental = True
+    is_incremental = is_moving = True
     target: Snapshot
 
     def __init__(
@@ -40,7 +46,7 @@ class State(Cursor):
     ) -> None:
         self.target, self.quarantine, self.batch_id = target, quarantine, quarantine.batch_id
         self.name, self.rows = self.batch_id.name, StateTable(table, self.batch_id.name)
-        self.keyed, self.full_refresh = keyed, full_refresh
+        self.keyed, self.full_refresh, self.is_afresh = keyed, full_refresh, full_refresh
 
     @cached_property
     def commits(self) -> list[Commit]:
@@ -57,7 +63,11 @@ class State(Cursor):
             older = self.rows.attempts(1, f"attempt = {literal(commit.mark.attempt)}")
         else:
             older = self.rows.attempts(1, f"version <= {newest_forgotten(self.commits)}")
-        return records + [record for record in older if record not in records]
+        if older and older[0] in records:
+            return records
+        # A RESTORE may have undone them all, and more, and each has left rows in the quarantine.
+        since = f"base_version >= {older[0].base_version}" if older else "TRUE"
+        return [*(found := self.rows.attempts(_MOST_UNDONE, since)), *(r for r in older if r not in found)]
 
     @cached_property
     def last(self) -> Attempt | None:
@@ -102,6 +112,28 @@ class State(Cursor):
     def loaded(self, like: Sequence[File] | None = None) -> list[LoadedFile]:
         return self.rows.loaded(self.head, like) if self.head else []
 
+    def stored_origin(self, like: Position) -> Position | None:
+        origins = self.rows.attempts(_RECENT, "sequence = 0")
+        return next((r.position for r in reversed(origins) if r.position["way"] == like["way"]), None)
+
+    def origin(self, proposed: Position) -> Position:
+        """It is stored as an attempt before the first, which no commit will confirm."""
+        if stored := self.stored_origin(proposed):
+            return stored
+        name = uuid.uuid4().hex
+        self.rows.append(Attempt(name, name, name, 0, proposed, -1, is_abandoned=True))
+        return proposed
+
+    @cached_property
+    def _seen(self) -> SeenRows:
+        return SeenRows(self.rows.table, self.name)
+
+    def seen(self, name: str) -> DataFrame | None:
+        return self._seen.read(name)
+
+    def keep_seen(self, digests: DataFrame) -> str:
+        return self._seen.add(digests)
+
     def loaded_by_others(self, position: Position, files: Sequence[File]) -> list[str]:
         if self.last or self.full_refresh or not self.target.exists:
             return []
@@ -131,8 +163,13 @@ class State(Cursor):
 
     def confirm(self, commit: Commit) -> None:
         self._finish(self.begun, self.files, commit, self._since(self.last))
-        if self.begun.sequence % _COMPACT_EVERY == 0:
+        position, sequence = self.begun.position, self.begun.sequence
+        if position.get("is_stream") and sequence % _PRUNE_EVERY == 0:
+            self.rows.prune(self.begun, _RECENT)
+        if sequence % _COMPACT_EVERY == 0:
             self.rows.compact()
+            if position.get("seen"):
+                self._seen.prune([position["seen"], (self.position or {}).get("seen") or ""])
 
     def abandon(self) -> None:
         """The bad rows of the batches that failed before are now there again, under this run's id."""

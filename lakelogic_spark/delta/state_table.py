@@ -1,4 +1,4 @@
-"""The rows of the state table. They are only ever added; an attempt has two or more."""
+"""The rows of the state table. An attempt has two or more, and only a stream's are ever removed."""
 
 import datetime
 import json
@@ -20,6 +20,7 @@ from lakelogic_spark.spark.files import File
 from lakelogic_spark.sql.quoting import literal
 
 FORMAT = 2
+_STREAM_HISTORY = datetime.timedelta(days=35)
 _FILES = (
     "ARRAY<STRUCT<path: STRING, size: BIGINT, modified: BIGINT, "
     "digest: STRING, earlier_paths: ARRAY<STRING>, is_shared: BOOLEAN, replaces: BOOLEAN>>"
@@ -105,6 +106,17 @@ class StateTable:
         self.owned.append(
             self.table.spark.range(0, 1, 1, 1).select(*(value.alias(name) for name, value in values.items()))
         )
+
+    def prune(self, head: Attempt, kept: int) -> None:
+        """Remove a stream's attempts that are older than Delta's history, apart from the last `kept`."""
+        cutoff = datetime.datetime.now(datetime.timezone.utc) - _STREAM_HISTORY
+        old = (
+            f"contract = {literal(self.contract)} AND epoch = {literal(head.epoch)} "
+            f"AND sequence < {head.sequence - kept} AND recorded_at < {literal(cutoff)}"
+        )
+        with suppress(*SPARK_ERRORS):
+            if head.sequence > kept:
+                self.table.execute(f"DELETE FROM {self.table.sql} WHERE {old}")
 
     def compact(self) -> None:
         """Each row is a file of its own, and every run reads them all. A failure costs only time."""

@@ -1,12 +1,15 @@
-"""Which storage connectors a session of our own needs for a contract or a migration."""
+"""Which connectors and drivers a session of our own needs for a contract or a migration."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+import pyspark
+
 from lakelogic_spark.compiler.effects import user_sql
+from lakelogic_spark.databases.registry import driver_packages
 from lakelogic_spark.errors import LakelogicError
-from lakelogic_spark.spark.session import connectors
+from lakelogic_spark.spark.session import connectors, has_jar, kafka_package
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.migration import Migration, source_named
 from lakelogic_spark.spec.variables import expand_environment
@@ -15,8 +18,9 @@ from lakelogic_spark.sql.types import find
 
 def connectors_for(definitions: Iterable[Contract | Migration], given: Mapping[str, Any]) -> list[str]:
     """`given` has the caller's arguments by name. A location that one of them replaces is not in use."""
-    places = list(_texts(given))
+    places, packages = list(_texts(given)), []
     for definition in definitions:
+        packages += _live_packages(definition, given) if isinstance(definition, Contract) else ()
         found = (
             _of_contract(definition, given) if isinstance(definition, Contract) else _of(definition, given)
         )
@@ -24,7 +28,17 @@ def connectors_for(definitions: Iterable[Contract | Migration], given: Mapping[s
     for position, text in enumerate(places):
         with suppress(LakelogicError):  # An unset variable fails the run that needs it.
             places[position] = expand_environment(text)
-    return connectors(places)
+    return [*connectors(places), *dict.fromkeys(packages)]
+
+
+def _live_packages(contract: Contract, given: Mapping[str, Any]) -> Iterator[str]:
+    specs = [link.source for link in contract.links if not find(link.name, dict(given.get("link") or ()))]
+    for spec in [*specs, *([contract.source] if given.get("source") is None else [])]:
+        yield from (
+            [kafka_package(pyspark.__version__)] if spec.topic and not has_jar("spark-sql-kafka") else ()
+        )
+        with suppress(LakelogicError):
+            yield from driver_packages([spec.connection])
 
 
 def _texts(given: Mapping[str, Any]) -> Iterator[str]:
@@ -43,6 +57,7 @@ def _of_contract(contract: Contract, given: Mapping[str, Any]) -> Iterator[objec
     yield from (link.source.location for link in contract.links if not find(link.name, replaced))
     yield from (contract.target.storage_path, contract.quarantine.storage_path)
     yield from (contract.state, contract.run_log, *user_sql(contract))
+    yield None if contract.source.connection else contract.source.sql
 
 
 def _of(migration: Migration, given: Mapping[str, Any]) -> Iterator[object]:

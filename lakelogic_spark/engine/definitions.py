@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import TypeVar
 
+from lakelogic_spark.compiler.checks.batch_wide import one_batch_warnings
 from lakelogic_spark.compiler.offline import plan_offline, step_problems
 from lakelogic_spark.compiler.transforms.registry import TRANSFORMS
 from lakelogic_spark.errors import Problem, SpecError
@@ -42,6 +43,8 @@ def check_contract(
     if all(isinstance(problem, DroppedKey) for problem in errors_in(problems)):
         try:
             problems += plan_offline(contract).plan.warnings
+            if contract.selection.is_stream and contract.target.strategy != "overwrite":
+                problems += one_batch_warnings(contract)
         except SpecError as error:
             problems += error.problems
     if found := {problem.location for problem in errors_in(problems)}:

@@ -22,6 +22,7 @@ from lakelogic_spark.sources.base import Batch, Source, SpecSource
 from lakelogic_spark.sources.registry import Data, open_source
 from lakelogic_spark.spark.secrets import secret_row
 from lakelogic_spark.spark.session import is_utc
+from lakelogic_spark.spark.staging import Staging
 from lakelogic_spark.spark.views import Views
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.sql.quoting import identifier
@@ -55,10 +56,11 @@ def contract_source(spark: SparkSession, contract: Contract, override: Data | No
     return with_usage(source, contract, {})
 
 
-def with_usage(source: Source, contract: Contract, stored: Columns) -> Source:
+def with_usage(source: Source, contract: Contract, stored: Columns, staging: Staging | None = None) -> Source:
     """Tell a source what becomes of its columns, and which types the target has `stored` them in."""
     if isinstance(source, SpecSource):
-        source.usage = column_usage(contract, stored)
+        usage = column_usage(contract, stored)
+        source.usage = replace(usage, keep=staging.materialize) if staging else usage
     return source
 
 
@@ -74,7 +76,7 @@ def compile_over(
     """Have Spark analyse every view of the contract."""
     register_mentioned(views.spark, user_sql(contract))
     relations = link_relations(views, links)
-    run = replace(run, lacking=source.lacking)
+    run = replace(run, lacking=source.lacking, has_tombstones=source.has_tombstones)
     return compile_contract(contract, views, as_relation(views, "source", source), relations, run)
 
 
@@ -84,7 +86,7 @@ def link_relations(views: Views, links: Mapping[str, Batch]) -> dict[str, Relati
 
 def as_relation(views: Views, role: str, batch: Batch) -> Relation:
     reason = "" if batch.pinned else f"the {role} ({batch.format}) cannot be pinned"
-    return views.add_input(role, batch.frame, reason)
+    return replace(views.add_input(role, batch.frame, reason), odd=batch.odd)
 
 
 def run_constants(

@@ -11,6 +11,7 @@ from lakelogic_spark.errors import DataError, Problem
 from lakelogic_spark.sources.base import Batch, Usage
 from lakelogic_spark.sources.files.notes import list_paths
 from lakelogic_spark.spec.contract import Contract
+from lakelogic_spark.sql.scanning import mentions
 from lakelogic_spark.sql.types import STRING, Columns, DataType, find
 
 
@@ -38,6 +39,15 @@ def column_usage(contract: Contract, stored: Columns) -> Usage:
     def is_unused(name: str) -> bool:
         return not (is_published(name) or find(name, expected) or reads & set(names(name)))
 
+    def is_computed(name: str) -> bool:
+        """After the pre steps, a column that the model lists has the model's type."""
+        is_listed, known = bool(find(name, expected)), names(name)
+        for step, effect, then in zip(contract.steps, steps, known, strict=False):
+            sql = filter(None, (effect.query, *effect.expressions))
+            if (step.phase == "pre" or not is_listed) and any(then in mentions(text) for text in sql):
+                return True
+        return not is_listed and any(known[-1] in names_in(rule) for rule in rules)
+
     def follows_target(name: str) -> bool:
         """Not if a step makes the stored value."""
         for step, then in zip(steps, names(name), strict=False):
@@ -54,7 +64,8 @@ def column_usage(contract: Contract, stored: Columns) -> Usage:
             held[name] = stored[final].replacing("string", DataType("void")) if is_read else stored[final]
     known = {*map(str.lower, expected), *reads, *(n for step in steps for n in (*step.renames, *step.drops))}
     known |= {field.name.lower().partition(".")[0] for field in contract.fields}
-    return Usage(held, is_published, is_unused, frozenset(known if contract.masked else ()))
+    header_names = frozenset(known if contract.masked else ())
+    return Usage(held, is_published, is_unused, header_names, is_computed, has_target=bool(stored))
 
 
 def require_same_columns(contract: Contract, batch: Batch, stored: Columns) -> None:

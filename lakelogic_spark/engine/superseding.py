@@ -46,6 +46,8 @@ class Superseder:
     def before(self, evaluation: Evaluation | None) -> None:
         """Without an evaluation, a retry is finishing the batch of a run that died after its commit."""
         self.evaluation, contract = evaluation, self.contract
+        if self._is_stream:
+            return
         # Under append, an increment's row is another event than an equal one before it.
         if not self.is_increment or contract.target.is_keyed or contract.selection.backfill or self._is_whole:
             runs = self.quarantine.runs_with_active_rows()
@@ -54,7 +56,14 @@ class Superseder:
     def published(self) -> None:
         if self.evaluation is None:
             self.before(None)
-        if self.earlier_runs and self._is_whole:
+        if self._is_stream:
+            # Equal messages are two events, and the runs are too many to list.
+            if self.evaluation and self.contract.target.is_keyed and self.quarantine.owned.exists():
+                earlier = self.quarantine.active().where(
+                    f"{RUN_ID} != {literal(self.quarantine.batch_id.run_id)}"
+                )
+                self._supersede(self._corrected(earlier))
+        elif self.earlier_runs and self._is_whole:
             self.quarantine.supersede_runs(list(self.earlier_runs))
         elif self.earlier_runs:
             self._supersede(self._settled())
@@ -171,11 +180,15 @@ class Superseder:
         return self._rows([self.quarantine.batch_id.run_id])
 
     @property
+    def _is_stream(self) -> bool:
+        return self.is_increment and self.contract.selection.is_stream and not self._is_whole
+
+    @property
     def _is_whole(self) -> bool:
         """Whether the batch stands for everything that the contract has loaded."""
         spec, selection = self.contract.target, self.contract.selection
         batch = self.evaluation.batches[0] if self.evaluation else None
-        if selection.backfill:
+        if selection.backfill or (selection.window and spec.strategy != "overwrite"):
             return False
         is_table = bool(batch and batch.version is not None and not self.is_increment)
         is_snapshot = bool(spec.reconcile and not spec.reconcile.scope)
@@ -192,5 +205,7 @@ class Superseder:
     def _is_read_again(self) -> str:
         """The condition that a row's file or table is one that this batch has read."""
         if not self.evaluation or (batch := self.evaluation.batches[0]).format == "dataframe":
+            return "FALSE"
+        if self.contract.selection.window or (self.is_increment and batch.format in ("jdbc", "sql", "kafka")):
             return "FALSE"
         return f"{SOURCE} IN ({literals([self.evaluation.run.source, *(file.path for file in batch.files)])})"

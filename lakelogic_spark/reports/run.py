@@ -1,11 +1,16 @@
 """The report of a contract's run, as data and as a summary."""
 
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import astuple, dataclass, field, replace
+from itertools import zip_longest
 from typing import Any
 
 from lakelogic_spark.errors import scrub
 from lakelogic_spark.reports.model import DatasetRuleResult, Ledger, Report, Results
 from lakelogic_spark.reports.text import ledger_table, text_table
+
+_CHANGES = ("inserted", "updated", "deleted", "unchanged")
+_MAX_WARNINGS = 100
 
 
 @dataclass
@@ -28,6 +33,42 @@ class RunReport(Report):
         self.rows, self.dataset_rules = results.rows, list(results.dataset_rules)
         self.source |= {"operations": dict(results.operations)} if results.operations else {}
 
+    def add_batch(self, later: "RunReport") -> None:
+        """Add a stream's next batch. A dataset rule keeps its last failure, else its last value."""
+        if self.status == "skipped" and later.source.get("nothing_new"):
+            return
+        self.warnings = list(dict.fromkeys([*self.warnings, *later.warnings]))[-_MAX_WARNINGS:]
+        for name, seconds in later.timings.items():
+            self.timings[name] = round(self.timings.get(name, 0) + seconds, 3)
+        if later.source.get("nothing_new") or later.status == "failed":
+            return
+        if self.status == "skipped":
+            self.status, self.rows = later.status, Ledger()
+        self.rows = Ledger(*map(sum, zip(astuple(self.rows), astuple(later.rows), strict=True)))
+        self.steps = [
+            replace(step, rows_in=step.rows_in + old.rows_in, rows_out=step.rows_out + old.rows_out)
+            if old
+            else step
+            for step, old in zip_longest(later.steps, self.steps[: len(later.steps)])
+        ]
+        failed = {(rule.name, rule.severity): rule for rule in self.row_rules}
+        for rule in later.row_rules:
+            old = failed.get((rule.name, rule.severity))
+            failed[rule.name, rule.severity] = replace(rule, failed=rule.failed + (old.failed if old else 0))
+        self.row_rules = list(failed.values())
+        broken = {rule.name: rule for rule in self.dataset_rules if not rule.passed}
+        self.dataset_rules = [broken.get(r.name, r) if r.passed else r for r in later.dataset_rules]
+        changes = {w: self.target.get(w, 0) + later.target[w] for w in _CHANGES if w in later.target}
+        self.target, self.execution = {**later.target, **changes}, later.execution
+        self.source = _joined_sources(self.source, later.source)
+
+    def batch_line(self) -> str:
+        rows, seconds = self.rows, self.timings.get("total", 0)
+        counts = f"{rows.read:,} read, {rows.accepted:,} accepted, {rows.quarantined:,} quarantined"
+        return scrub(
+            f"batch {self.run_id} {self.status} in {seconds:.1f} s: {counts}, {rows.removed:,} removed"
+        )
+
     def __str__(self) -> str:
         outcome = f"dry run {self.status}" if self.dry_run else self.status
         if self.status == "skipped":
@@ -40,11 +81,7 @@ class RunReport(Report):
         source, quarantine, target = (
             x.get("location", "") for x in (self.source, self.quarantine, self.target)
         )
-        if changes := [
-            f"{self.target[w]:,} {w}"
-            for w in ("inserted", "updated", "deleted", "unchanged")
-            if w in self.target
-        ]:
+        if changes := [f"{self.target[w]:,} {w}" for w in _CHANGES if w in self.target]:
             target += f" ({', '.join(changes)})"
         if self.dry_run or "version" not in self.target and self.status == "failed":
             target += " (not written)"
@@ -63,3 +100,13 @@ class RunReport(Report):
         if is_published and any(r.severity == "error" and not r.passed for r in self.dataset_rules):
             lines.append("  To stop such a batch, set quality.fail_pipeline_on_dataset_error: true.")
         return scrub("\n".join(lines))
+
+
+def _joined_sources(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+    spans = earlier.get("offsets", {})
+    offsets = {
+        part: span | {"from": spans.get(part, span)["from"]} for part, span in later["offsets"].items()
+    }
+    operations = Counter(earlier.get("operations", {})) + Counter(later.get("operations", {}))
+    joined = later | {"offsets": offsets, "batches": earlier["batches"] + 1}
+    return joined | ({"operations": dict(operations)} if operations else {})

@@ -33,6 +33,7 @@ class Batch:
     `is_whole` says that an increment holds the whole source, so a key that it lacks has been deleted there.
     `loaded` is what the cursor notes of files, and `replaces` the stored rows that this batch stands in for.
     In a backfill, `unread` is the part that the next increment would load.
+    A database's `frame` has `hidden.ODD`, of which the entries for the `odd` columns count.
     """
 
     frame: DataFrame
@@ -51,6 +52,8 @@ class Batch:
     loaded: tuple[LoadedFile, ...] = ()
     replaces: Condition | None = None
     unread: "Unread | None" = None
+    odd: tuple[str, ...] = ()
+    has_tombstones: bool = False
 
 
 @dataclass(frozen=True)
@@ -70,12 +73,17 @@ class Usage:
 
     `stored` has the types that the target holds them in. One that `is_published` reaches it with no cast.
     Where values are masked, a CSV header must have one of `header_names`, or it may be a row of those values.
+    One that `is_computed` with meets the user's SQL in the type that the source gives it.
+    `keep` stores rows for the length of the run, so that using them does not read the source again.
     """
 
     stored: Mapping[str, DataType] = field(default_factory=dict)
     is_published: Callable[[str], bool] = lambda name: False
     is_unused: Callable[[str], bool] = lambda name: False
     header_names: frozenset[str] = frozenset()
+    is_computed: Callable[[str], bool] = lambda name: False
+    has_target: bool = False
+    keep: Callable[[DataFrame], DataFrame] = lambda rows: rows
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """A table or a query of a database, over JDBC."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 
 from pyspark.sql import DataFrame
@@ -13,11 +13,18 @@ from lakelogic_spark.databases.difference import Keep, find_difference
 from lakelogic_spark.databases.extract import KEY_HASH, Extract
 from lakelogic_spark.databases.filters import push_down
 from lakelogic_spark.databases.generic import read_generic
-from lakelogic_spark.databases.jdbc import Database, Server, greet
+from lakelogic_spark.databases.jdbc import Database, Server, Servers, greet
+from lakelogic_spark.databases.ranges import Ranges
 from lakelogic_spark.databases.sums import BucketSums, bucket_count
+from lakelogic_spark.delta.cursor import Cursor
 from lakelogic_spark.errors import Problem, RunError, SpecError, warning
-from lakelogic_spark.sources.base import Batch, SpecSource
+from lakelogic_spark.sources.base import Batch, NothingNew, SpecSource, Unread
+from lakelogic_spark.sources.database_reads import ExactReads, GenericReads
+from lakelogic_spark.sources.files.columns import with_value_options
+from lakelogic_spark.sources.overlap import DatabaseIncrement
+from lakelogic_spark.sources.window import Period
 from lakelogic_spark.spark.session import is_utc
+from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.migration import DEFAULT_CONNECTIONS
 from lakelogic_spark.sql.quoting import name_parts
 from lakelogic_spark.sql.types import find
@@ -38,6 +45,8 @@ class ReadRequest:
 
 class DatabaseSource(SpecSource):
     """A caller that knows the `server`, with its snapshot, the `table` or the `connections` may set them."""
+
+    has_increments = True
 
     @cached_property
     def connections(self) -> int:
@@ -111,7 +120,51 @@ class DatabaseSource(SpecSource):
             rows, warnings = read_generic(self.database)
             return Batch(rows, False, "jdbc", warnings=warnings)
         extract = self.extract(ReadRequest())
-        return Batch(_union(extract.rounds()), False, "jdbc", warnings=tuple(padding_warnings(extract)))
+        if extract.table.pages and not (self.server.snapshot or self.database.connection.partition_column):
+            extract.ranges = Ranges()  # An update can move a row from one range of pages to another.
+        rows, warnings = _union(extract.rounds()), tuple(padding_warnings(extract))
+        batch = Batch(rows, False, "jdbc", warnings=warnings, odd=self._odd(extract))
+        return with_value_options(batch, self.spec, self.expected)
+
+    def select(self, contract: Contract, cursor: Cursor) -> Batch | NothingNew:
+        selection = contract.selection
+        with Servers(self.spark) as servers:
+            self.server = servers.open(self.spec)
+            reads, odd, warnings = self._reads()
+            found: Batch | NothingNew
+            if selection.window:
+                period = Period.of(contract, reads.columns)
+                if not period.kind.is_temporal:
+                    message = f"a window needs a date or a timestamp, and '{period.column}' is {period.kind}"
+                    raise SpecError(message, selection.window.where, "Convert it in the query.")
+                column = reads.quote(period.column)
+                inside = (f"{column} {sign} {reads.constant(time)}" for sign, time in period.bounds.items())
+                found = period.replacing(contract, reads.fetch(" AND ".join(inside), {}))
+            elif cursor.is_incremental and selection.watermark_field:
+                found = DatabaseIncrement(reads, contract, cursor).batch()
+            else:
+                found = reads.fetch("", {})
+        if isinstance(found, NothingNew):
+            return found
+
+        def finished(batch: Batch) -> Batch:
+            batch = replace(batch, odd=odd, warnings=(*warnings, *batch.warnings))
+            return with_value_options(batch, self.spec, self.expected)
+
+        return replace(finished(found), unread=found.unread and Unread(finished(found.unread.batch)))
+
+    def _reads(self) -> tuple[GenericReads, tuple[str, ...], tuple[Problem, ...]]:
+        """Also the columns that can be odd, and warnings. The model may ask for a finer decimal, or no zone."""
+        if not self.is_exact:
+            return GenericReads(self.database, self.usage.keep), (), ()
+        wishes = {n.lower(): k for n, k in self.expected.items() if k.kind in ("decimal", "timestamp_ntz")}
+        extract = self.extract(ReadRequest(ColumnUse(preferred=wishes, is_binding=False)))
+        return ExactReads(extract, self.usage.keep), self._odd(extract), tuple(padding_warnings(extract))
+
+    def _odd(self, extract: Extract) -> tuple[str, ...]:
+        return tuple(
+            c.name for c in extract.columns if c.codec.can_be_odd and not self.usage.is_unused(c.name)
+        )
 
 
 def stored_rows(extract: Extract, keep: Keep, on_progress: Callable[[float], None]) -> DataFrame:
@@ -143,7 +196,7 @@ def padding_warnings(extract: Extract) -> Iterator[Problem]:
                 f"column '{column.name}' of {spec} is char(n): its values are padded with spaces, "
                 "and padded text differs from unpadded text here",
                 spec.where,
-                "Use trim(?) in its field, or the validation rule 'trim'.",
+                "Trim it: in a migration with trim(?) or the validation rule 'trim', in a contract with a step.",
             )
 
 

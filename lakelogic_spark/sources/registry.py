@@ -7,6 +7,7 @@ from pyspark.sql import DataFrame, SparkSession
 from lakelogic_spark.sources.base import Source, SpecSource
 from lakelogic_spark.sources.database import DatabaseSource
 from lakelogic_spark.sources.dataframe import DataFrameSource, QuerySource
+from lakelogic_spark.sources.kafka.source import KafkaSource
 from lakelogic_spark.sources.location import LocationSource
 from lakelogic_spark.spec.source import SourceSpec
 from lakelogic_spark.sql.types import Columns
@@ -16,6 +17,7 @@ Data = DataFrame | str | os.PathLike[str]
 
 SOURCES: dict[str, type[SpecSource]] = {
     "database": DatabaseSource,
+    "topic": KafkaSource,
     "query": QuerySource,
     "location": LocationSource,
 }
@@ -30,5 +32,5 @@ def open_source(
         spec = spec.with_location(os.fspath(override))
     elif override is not None:
         return DataFrameSource(override)
-    kind = "database" if spec.connection else "query" if spec.sql else "location"
+    kind = "topic" if spec.topic else "database" if spec.connection else "query" if spec.sql else "location"
     return SOURCES.get(spec.location.scheme, SOURCES[kind])(spark, spec, expected or {})

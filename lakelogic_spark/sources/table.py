@@ -17,6 +17,7 @@ from lakelogic_spark.sources.files.columns import with_options
 from lakelogic_spark.sources.files.listing import Listing
 from lakelogic_spark.sources.versions import Span, VersionsLost
 from lakelogic_spark.sources.watermark import LINEAGE_TIME, by_watermark
+from lakelogic_spark.sources.window import in_window
 from lakelogic_spark.spark.errors import wrap_spark_errors
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.source import SourceSpec
@@ -51,6 +52,8 @@ class TableSource(Source):
 
     def select(self, contract: Contract, cursor: Cursor) -> Batch | NothingNew:
         selection, whole, where = contract.selection, self.read(), self.spec.where
+        if selection.window and not selection.partition:
+            return in_window(contract, whole)
         if not (cursor.is_incremental or selection.partition or selection.empty_behavior == "skip"):
             return whole
         if selection.partition:

@@ -80,6 +80,19 @@ def connectors(locations: Iterable[str]) -> list[str]:
     return [f"org.apache.hadoop:hadoop-aws:{found[1]}" for found in versions if found]
 
 
+def kafka_package(spark_version: str) -> str:
+    scala = "2.12" if spark_version.startswith("3.") else "2.13"
+    return f"org.apache.spark:spark-sql-kafka-0-10_{scala}:{spark_version}"
+
+
+def has_jar(prefix: str) -> bool:
+    return bool(_jars(prefix))
+
+
+def is_databricks() -> bool:
+    return "DATABRICKS_RUNTIME_VERSION" in os.environ
+
+
 def missing_delta(spark_version: str) -> RunError:
     message = f"Spark {spark_version} was started without Delta Lake"
     return RunError(message, hint=f"Add to spark-submit: --packages {delta_package(spark_version)}")

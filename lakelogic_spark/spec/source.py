@@ -6,6 +6,7 @@ import datetime
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import unquote
@@ -13,15 +14,29 @@ from urllib.parse import unquote
 from lakelogic_spark.errors import SECRET_NAME, FilePosition, SpecError, keep_secret
 from lakelogic_spark.spec.location import Location
 from lakelogic_spark.spec.settings import Settings
+from lakelogic_spark.spec.topic import SCHEME, Topic
 from lakelogic_spark.spec.variables import expand_environment, unresolved
 from lakelogic_spark.sql.types import DataType
 
+DATABASE_URL = re.compile(r"(?i)jdbc:|(postgres(ql)?|mysql|mariadb)(\+\w+)?://")
+BACKSLASH_DATABASES = re.compile(
+    "(jdbc:)?(mysql|mariadb|snowflake|redshift|clickhouse|bigquery|databricks|hive2)"
+)
+"""The URLs of databases whose strings are escaped as Spark's are."""
+
+_URI = re.compile(
+    r"(?is)(?P<product>postgres|mysql|mariadb)(?:ql)?(?:\+\w+)?://"
+    r"(?:(?P<user>[^:/?]*)(?::(?P<password>.*))?@(?=[^@]*$))?(?P<address>.*)"
+)
 _URL_PASSWORD = re.compile(r"(?i)(?:password|pwd)=([^&;]+)|//[^/:@]+:([^/@;?]+)@|:thin:[^/@]+/([^@]+)@")
 
 
 @dataclass(frozen=True)
 class Connection:
-    """A connection as written: `${ENV_VAR}` is filled in only when the database is opened."""
+    """A connection as written: `${ENV_VAR}` is filled in only when the database is opened.
+
+    `url` is JDBC's, or a URI such as `postgresql://user:password@host/db`.
+    """
 
     url: str = field(repr=False)
     where: FilePosition = field(repr=False)
@@ -33,6 +48,16 @@ class Connection:
     fetch_size: int = 10_000
 
     def full_url(self) -> str:
+        """As JDBC takes it."""
+        url = self._expanded()
+        if uri := _URI.fullmatch(url):
+            return f"jdbc:{uri['product'].lower().replace('postgres', 'postgresql')}://{uri['address']}"
+        if not url.lower().startswith("jdbc:"):
+            hint = "Give a JDBC URL, or one that starts with postgresql://, mysql:// or mariadb://."
+            raise SpecError("the database's URL is of no known kind", self.where, hint)
+        return url
+
+    def _expanded(self) -> str:
         url = expand_environment(self.url, self.where)
         for password in [*url_passwords(url), *re.findall(rf"(?i)\b(?:{SECRET_NAME})=([^&;]+)", url)]:
             keep_secret(password)
@@ -44,7 +69,11 @@ class Connection:
     def login(self) -> tuple[str, str]:
         """The user and the password; empty where they are not stated."""
         user = expand_environment(self.user or "", self.where)
-        return user, expand_environment(self.password or "", self.where, secret=True)
+        password = expand_environment(self.password or "", self.where, secret=True)
+        if uri := _URI.fullmatch(self._expanded()):
+            own = keep_secret(unquote(keep_secret(uri["password"] or "")))
+            return user or unquote(uri["user"] or ""), password or own
+        return user, password
 
     def host(self) -> str:
         """The URL's host and port, without any login."""
@@ -66,7 +95,7 @@ def url_passwords(url: str) -> list[str]:
 
 @dataclass(frozen=True)
 class SourceSpec:
-    """Rows at a `location`, the result of Spark `sql`, or a database's `sql` or `table` over a `connection`.
+    """Rows at a `location`, in a `topic`, of Spark `sql`, or of a database's `sql` or `table`.
 
     `format` is None when it follows the location. An empty spec leaves it to the caller to supply the data.
     Of a database, `types` are those stated for its columns, and `stand_ins` what replaces values such as
@@ -84,15 +113,18 @@ class SourceSpec:
     types: Mapping[str, tuple[DataType, FilePosition]] = field(default_factory=dict)
     stand_ins: Mapping[str, str | None] = field(default_factory=dict)
     allow_row_security: bool = False
+    topic: Topic | None = None
 
     @property
     def where(self) -> FilePosition | None:
         return self.location.where
 
     def __bool__(self) -> bool:
-        return bool(self.location.text or self.sql or self.table)
+        return bool(self.location.text or self.sql or self.table or self.topic)
 
     def __str__(self) -> str:
+        if self.topic:
+            return SCHEME + self.topic.name
         return self.location.text or f"{self.table or 'a query'}{' over JDBC' if self.connection else ''}"
 
     def with_location(self, text: str) -> SourceSpec:
@@ -129,8 +161,23 @@ class Backfill:
 
 
 @dataclass(frozen=True)
+class Window:
+    """The rows whose `column` lies within the `lookback`, or on the days from `first` to `last`."""
+
+    column: str
+    where: FilePosition
+    first: datetime.date | None = None
+    last: datetime.date | None = None
+    lookback: datetime.timedelta | None = None
+
+
+@dataclass(frozen=True)
 class Selection:
-    """Which of its source's rows a contract's run reads. Only the run itself sets a `backfill`."""
+    """Which of its source's rows a contract's run reads. Only the run itself sets a `backfill`.
+
+    An increment from a database reads again as far back as the `overlap`. The batches of a source that
+    `is_stream` are cut at no meaningful place, and never hold one event twice.
+    """
 
     where: FilePosition | None = None
     load_mode: str = "full"
@@ -141,6 +188,9 @@ class Selection:
     changed_files: str | None = None
     deletes: str = "warn"
     backfill: Backfill | None = None
+    overlap: datetime.timedelta | Decimal | None = None
+    window: Window | None = None
+    is_stream: bool = False
 
 
 @dataclass(frozen=True)

@@ -43,9 +43,12 @@ class Reconcile:
 
 @dataclass(frozen=True)
 class Compaction:
-    """The upkeep that follows a run. With no `retention_hours`, each table's own retention holds."""
+    """The upkeep that follows a run. With no `retention_hours`, each table's own retention holds.
 
-    auto: bool = False
+    Where `auto` is not stated, only a stream's tables are compacted.
+    """
+
+    auto: bool | None = None
     vacuum: bool = False
     retention_hours: int | None = None
     where: FilePosition | None = None

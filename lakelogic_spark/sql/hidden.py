@@ -11,6 +11,9 @@ RAW = PREFIX + "raw"
 CAUSE = PREFIX + "cause"
 """Why that line could not be parsed."""
 
+MESSAGE_KEY = PREFIX + "message_key"
+"""The key of a message that could not be parsed."""
+
 ODD = PREFIX + "odd"
 """On a database's row with values that Spark cannot hold, a map from their columns to their text."""
 

@@ -70,7 +70,7 @@ class RecordColumns:
         """True where one record spells the same column in two ways."""
         if len(self.keys) == len(self.types):
             return "FALSE"
-        return _repeats_a_key(text)
+        return repeats_a_key(text)
 
 
 def _ddl(kind: DataType) -> str:
@@ -133,13 +133,13 @@ def is_blank(text: str) -> str:
     return f"({text} < '!' AND {text} RLIKE {literal(_BLANK)})"
 
 
-def _is_object(text: str) -> str:
+def is_object(text: str) -> str:
     """Spark's own opinion, which allows a little more than JSON does."""
     braces = literal(r"(?s)^\s*\{.*\}\s*\z")
     return f"coalesce({text} RLIKE {braces} AND json_array_length(concat('[', {text}, ',0]')) = 2, FALSE)"
 
 
-def _repeats_a_key(text: str) -> str:
+def repeats_a_key(text: str) -> str:
     keys = f"json_object_keys({text})"
     return f"size(array_distinct(transform({keys}, key -> lower(key)))) < size({keys})"
 
@@ -148,7 +148,7 @@ def outline(text: str) -> str:
     """A number shared by records that differ only in their strings and digits; NULL for what is no record."""
     without_strings = f"regexp_replace({text}, {literal(f'({TEXT})(?= *:)|{TEXT}')}, '$1s')"
     finite = f"regexp_replace({text}, 'NaN|Infinity', '0')"
-    return f"IF({_is_object(finite)}, xxhash64(translate({without_strings}, '123456789', '000000000')), NULL)"
+    return f"IF({is_object(finite)}, xxhash64(translate({without_strings}, '123456789', '000000000')), NULL)"
 
 
 def cause(text: str) -> str:
@@ -167,8 +167,8 @@ def cause(text: str) -> str:
     return (
         f"CASE WHEN startswith(ltrim({text}), '[') THEN {literal(array)} "
         f"WHEN {text} RLIKE {long_number} THEN {literal(long)} "
-        f"WHEN NOT {_is_object(text)} THEN {literal(broken)} "
-        f"WHEN {_repeats_a_key(text)} THEN {literal(repeated)} ELSE {literal(lenient)} END"
+        f"WHEN NOT {is_object(text)} THEN {literal(broken)} "
+        f"WHEN {repeats_a_key(text)} THEN {literal(repeated)} ELSE {literal(lenient)} END"
     )
 
 

@@ -83,6 +83,7 @@ class CheckGroup:
 
     `columns` are the values that it keeps of a rejected row, and `checks` are numbered across the
     whole plan. `applied` says which steps those values have been through. `bits` are by check.
+    `own_texts` is SQL for the source's text of a value, where the column could not hold it.
     """
 
     number: int
@@ -92,6 +93,7 @@ class CheckGroup:
     checks: Mapping[int, Check] = field(default_factory=dict)
     applied: tuple[int, ...] = ()
     bits: Mapping[int, Bit] = field(default_factory=dict)
+    own_texts: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def errors(self) -> list[int]:
@@ -132,10 +134,9 @@ def rejection_sql(
     if errors:
         rejected = f"{alive}NOT {none_of(group.bits[number] for number in errors)}"
         bitmasks = map(bitmask_column, range(max(group.bits[number].bitmask for number in errors) + 1))
-        texts = (
-            as_text(identifier(was.get(name, name)), kind, utc=utc) for name, kind in group.columns.items()
-        )
-        kept_values = f"array({', '.join(texts) or 'CAST(NULL AS STRING)'})"
+        texts = {n: as_text(identifier(was.get(n, n)), kind, utc=utc) for n, kind in group.columns.items()}
+        texts |= {name: f"coalesce({own}, {texts[name]})" for name, own in group.own_texts.items()}
+        kept_values = f"array({', '.join(texts.values()) or 'CAST(NULL AS STRING)'})"
         values = (str(group.number), f"array({', '.join(bitmasks)})", kept_values)
         for flag, value in zip(REJECTION_COLUMNS, values, strict=True):
             flags[flag] = f"CASE WHEN {rejected} THEN {value}{f' ELSE {flag}' if flag in kept else ''} END"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from lakelogic_spark.compiler.casts.json_sql import opened
@@ -9,9 +10,11 @@ from lakelogic_spark.compiler.casts.ordering import unordered_check
 from lakelogic_spark.compiler.checks.groups import Check, Conversion
 from lakelogic_spark.compiler.scope import Scope
 from lakelogic_spark.compiler.transforms.registry import Effect, computes, named_by, transform
+from lakelogic_spark.compiler.writes.messages import ARRIVAL, IS_TOMBSTONE, add_arrival, has_places
 from lakelogic_spark.errors import SpecError
 from lakelogic_spark.spec.settings import Settings
 from lakelogic_spark.sql import hidden
+from lakelogic_spark.sql.analysis import is_row_by_row
 from lakelogic_spark.sql.quoting import all_of, identifier, literal
 from lakelogic_spark.sql.scanning import mentions
 from lakelogic_spark.sql.text import is_blank, sortable
@@ -33,7 +36,13 @@ def sql(spec: Settings, scope: Scope) -> None:
     flow = scope.flow
     flow.count_and_split()
     query = scope.user_sql(spec, "sql", query=True)
-    flow.rows = flow.view(f"{flow.bindings([query], whole_query=True)}SELECT * FROM {query}")
+    result = flow.view(f"{flow.bindings([query], whole_query=True)}SELECT * FROM {query}")
+    names = [name.lower() for name in flow.aliases]
+    if flow.catalog.online and has_places(scope) and is_row_by_row(spec["sql"], names):
+        with suppress(SpecError):  # A message keeps its place, and so its order, where it can.
+            flow.query_keeping_file(spec["sql"])
+            result = flow.rows
+    flow.rows = result
     flow.mark_nondeterministic(f"{flow.label} is a query")
     flow.count_after("sql")
 
@@ -64,7 +73,7 @@ def _deduplicates(key: str, order: str) -> Callable[[Settings], Effect]:
 @transform("deduplicate", "pre", _deduplicates("on", "sort_by"))
 def deduplicate(spec: Settings, scope: Scope) -> None:
     keys, order = scope.names(spec, "on"), scope.names(spec, "sort_by")
-    if not order:
+    if not order and not has_places(scope):
         message = "deduplicate has no sort_by, so the row that stays is chosen by its content"
         scope.flow.warn(message, spec.where, "Add sort_by to keep the newest.")
     _keep_first(scope, spec, "deduplicate", keys, order)
@@ -103,13 +112,18 @@ def _keep_first(scope: Scope, spec: Settings, step: str, keys: list[str], order:
         flow.add_checks(
             scope.label, checks=[Check(rule, all_of(present), message, "completeness", where=spec.where)]
         )
+    if has_places(scope):
+        add_arrival(scope, groups)
     rows = flow.count_and_split()
+    carried = [name for name in rows.hidden if name != ARRIVAL]
     direction = f"{spec.get('order', 'desc').upper()} NULLS LAST"
-    sorting = [scope.order(name).key for name in order]
+    sorting = [*(scope.order(name).key for name in order), *(name for name in rows.hidden if name == ARRIVAL)]
     # A row that cannot be ordered displaces none and is displaced by none, so it is there to be rejected.
     unknown = {name: condition for name in order if (condition := scope.order(name).unknown)}
     apart = [f"IF({condition}, {identifier(name)}, NULL)" for name, condition in unknown.items()]
-    content = [sortable(*scope.operand(name)) for name in [*rows.columns, *rows.hidden]]
+    if scope.run.has_tombstones and has_places(scope):  # The keys' own check places those.
+        apart.append(f"IF({IS_TOMBSTONE}, {hidden.FILE}, NULL)")
+    content = [sortable(*scope.operand(name)) for name in [*rows.columns, *carried]]
     ordering = ", ".join(f"{value} {direction}" for value in [*sorting, *content] or ["1"])
     rank = f"row_number() OVER (PARTITION BY {', '.join([*groups, *apart])} ORDER BY {ordering})"
     ranked = f"SELECT *, {rank} AS {_RANK} FROM {rows.sql}"
@@ -119,7 +133,7 @@ def _keep_first(scope: Scope, spec: Settings, step: str, keys: list[str], order:
         kept = (
             f"FROM (SELECT * FROM ({ranked} WHERE {all_of(present)}) WHERE {_RANK} = 1\nUNION ALL {keyless})"
         )
-    flow.query(rows.expressions(), kept)
+    flow.query(rows.expressions(), kept, carried=carried)
     flow.mark_nondeterministic(f"{flow.label} shuffles the rows")
     flow.count_after(step)
     has_rivals = f"{all_of(present)} AND count(*) OVER (PARTITION BY {', '.join(groups)}) > 1"

@@ -7,6 +7,7 @@ from lakelogic_spark.compiler.relation import Relation
 from lakelogic_spark.compiler.scope import Scope
 from lakelogic_spark.compiler.writes.absent import fill_from_batch
 from lakelogic_spark.compiler.writes.deletes import is_delete
+from lakelogic_spark.compiler.writes.messages import ARRIVAL, add_arrival, has_places, place_tombstones
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier, identifiers
 from lakelogic_spark.sql.text import sortable
@@ -23,12 +24,17 @@ def one_row_per_key(scope: Scope, *, already_unique: bool) -> None:
     flow.at("post", "the keys", where)
     keys = [scope.rows.resolve(name, where) for name in target.key]
     sequence = [scope.rows.resolve(name, target.where) for name in target.sequence_by]
+    groups = [sortable(*scope.operand(name)) for name in keys]
+    already_unique = already_unique and not scope.run.has_tombstones
+    if has_places(scope) and not already_unique:
+        add_arrival(scope, groups)
+        if scope.run.has_tombstones:
+            place_tombstones(scope, groups)
     unknown = {name: condition for name in sequence if (condition := scope.order(name).unknown)}
     flow.add_checks(
         "sequence",
         checks=[unordered_check(n, scope.model_field(n), sql, where) for n, sql in unknown.items()],
     )
-    groups = [sortable(*scope.operand(name)) for name in keys]
     if target.scd2 and target.scd2.timestamp:
         name = scope.rows.resolve(target.scd2.timestamp, target.scd2.where)
         time = Conversion(name, scope.cast(name, TIMESTAMP, target.scd2.where), TIMESTAMP)
@@ -55,7 +61,7 @@ def one_row_per_key(scope: Scope, *, already_unique: bool) -> None:
         return
     rows = flow.count_and_split()
     partition = f"PARTITION BY {', '.join(groups)}"
-    ordering = [scope.order(name).key for name in sequence]
+    ordering = [*(scope.order(name).key for name in sequence), *(n for n in rows.hidden if n == ARRIVAL)]
     newest = [f"{value} DESC NULLS LAST" for value in ordering]
     if flow.plan.absent and ordering:
         fill_from_batch(scope, partition, ordering)
@@ -104,11 +110,11 @@ def _with_last_values(
         return rows
     order = ", ".join([*ordering, is_delete(deletes), *(sortable(*scope.operand(name)) for name in names)])
     names += [name for name in rows.hidden if name == hidden.LACKS]
-    place = f"struct({identifiers(sequence)}) AS {hidden.VALUES_FROM}"
+    place = f"struct({identifiers(sequence) or 0}) AS {hidden.VALUES_FROM}"
     alive = f"CASE WHEN NOT {is_delete(deletes)} THEN struct({identifiers(names)}, {place}) END"
     last = f"last({alive}, TRUE) OVER ({partition} ORDER BY {order} ROWS UNBOUNDED PRECEDING) AS {_LAST}"
     filled = {name: f"IF({_LAST} IS NULL, {identifier(name)}, {_LAST}.{identifier(name)})" for name in names}
-    filled |= {hidden.VALUES_FROM: f"{_LAST}.{hidden.VALUES_FROM}"} if scope.run.is_load else {}
+    filled |= {hidden.VALUES_FROM: f"{_LAST}.{hidden.VALUES_FROM}"} if scope.run.is_load and sequence else {}
     scope.flow.query(
         rows.expressions(filled),
         f"FROM (SELECT *, {last} FROM {rows.sql})",

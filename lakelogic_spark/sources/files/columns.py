@@ -15,23 +15,25 @@ from lakelogic_spark.sources.base import Batch
 from lakelogic_spark.sources.files.json.reader import learn
 from lakelogic_spark.sources.files.listing import Listing
 from lakelogic_spark.spark.tables import columns_of
+from lakelogic_spark.spec.read_options import read_options
 from lakelogic_spark.spec.source import SourceSpec
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier, literal, literals
 from lakelogic_spark.sql.types import BIGINT, DATE, INT, STRING, DataType, find
 
 TEXT_COLUMNS = (hidden.FILE, hidden.RAW, hidden.CAUSE)
+_CARRIED = (hidden.MESSAGE_KEY, hidden.ODD, *TEXT_COLUMNS)
 _NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 
 
 def data_columns(frame: DataFrame) -> list[str]:
-    return [name for name in frame.columns if name not in TEXT_COLUMNS]
+    return [name for name in frame.columns if name not in _CARRIED]
 
 
 def with_data(frame: DataFrame, columns: Mapping[str, str]) -> DataFrame:
     """These data columns, then the frame's hidden ones."""
     selected = [f"{value} AS {identifier(name)}" for name, value in columns.items()]
-    return frame.selectExpr(*selected, *(name for name in TEXT_COLUMNS if name in frame.columns))
+    return frame.selectExpr(*selected, *(name for name in _CARRIED if name in frame.columns))
 
 
 def unchanged(frame: DataFrame) -> dict[str, str]:
@@ -193,6 +195,14 @@ def _opened(
     for key, value in columns.items():
         kept += _leaves(f"{name}_{key}", value, record.types[key], expected)
     return frame.selectExpr("*", expanded), kept
+
+
+def with_value_options(batch: Batch, spec: SourceSpec, expected: Mapping[str, DataType]) -> Batch:
+    """Apply `flatten_nested` and `null_values` to rows that are at no location."""
+    frame = batch.frame
+    if spec.flatten_nested:
+        frame = flattened(frame, spec.flatten_nested, expected, spec.where)
+    return replace(batch, frame=without_null_values(frame, read_options(spec.options, None).null_values))
 
 
 def with_options(batch: Batch, listing: Listing, spec: SourceSpec, expected: Mapping[str, DataType]) -> Batch:

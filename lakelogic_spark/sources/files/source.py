@@ -38,6 +38,13 @@ class FileSource(Source):
 
     def select(self, contract: Contract, cursor: Cursor) -> Batch | NothingNew:
         selection, warnings = contract.selection, []
+        if selection.window:
+            hint = (
+                "Use source.partition for dated folders, or 'load_mode: incremental' to read each file once."
+            )
+            raise SpecError(
+                "a window needs a table, a query or a database, not files", selection.window.where, hint
+            )
         may_be_absent = (selection.empty_behavior or ("skip" if cursor.is_incremental else "fail")) == "skip"
         if not cursor.is_incremental and not selection.partition and not may_be_absent:
             return self.read()

@@ -25,7 +25,7 @@ from lakelogic_spark.spec.migration import (
 )
 from lakelogic_spark.spec.read_options import value_options
 from lakelogic_spark.spec.settings import Settings
-from lakelogic_spark.spec.source import SourceSpec
+from lakelogic_spark.spec.source import BACKSLASH_DATABASES, SourceSpec
 from lakelogic_spark.spec.validation import PRESETS, ColumnRule, Validation, column_rule
 from lakelogic_spark.spec.variables import Dialect, substitute, unresolved
 from lakelogic_spark.sql.quoting import name_parts
@@ -37,9 +37,6 @@ _UNREPEATABLE = {"rand", "randn", "random", "uuid", "shuffle", "now", "monotonic
 
 _SPARK_SQL = re.compile(r"(?s)(\.tables\.settings\..*)?\.(filter|joins\.on|fields\.expression)")
 _CLOCKS = {"current_timestamp", "current_date", "localtimestamp"}
-_BACKSLASH_DATABASES = re.compile(
-    "jdbc:(mysql|mariadb|snowflake|redshift|clickhouse|bigquery|databricks|hive2)"
-)
 
 
 def load_migration(path: str | os.PathLike[str], variables: Mapping[str, object] | None = None) -> Migration:
@@ -101,7 +98,7 @@ def _substitute(document: Settings, values: Mapping[str, str]) -> None:
             if "connection" in parent or (shared and path.startswith(".sources")):  # The database runs it.
                 url = parent.section("connection").get("url", shared.get("url", ""))
                 url = os.path.expandvars(substitute(url, values))
-                return "spark" if _BACKSLASH_DATABASES.match(url) else "standard"
+                return "spark" if BACKSLASH_DATABASES.match(url) else "standard"
             return "spark" if path.endswith(".sql") else None
         return "spark" if _SPARK_SQL.fullmatch(path) else None
 

@@ -11,8 +11,9 @@ from lakelogic_spark.errors import FilePosition, Problem, SpecError, suggest, wa
 from lakelogic_spark.spec import storage
 from lakelogic_spark.spec.formats import schema, yaml
 from lakelogic_spark.spec.settings import Positioned, Settings
+from lakelogic_spark.spec.source import BACKSLASH_DATABASES, DATABASE_URL
 from lakelogic_spark.spec.values import parse_bool
-from lakelogic_spark.spec.variables import expand_environment, substitute
+from lakelogic_spark.spec.variables import Dialect, expand_environment, substitute
 
 FILES = ("_domain.yaml", "_system.yaml")
 _LAYERS = ("bronze", "silver", "gold")
@@ -24,7 +25,7 @@ _READ_AT_RUN_TIME = (
 )  # fmt: skip
 _HOLDS_SQL = re.compile(
     r"\.transformations\.(sql|filter|filter\.sql|derive\.sql\w*|rollup\.(key_expr|aggregations\..*))"
-    r"|\.(quality\.(row|dataset)_rules|model\.fields\.rules)\.sql|\.links\.(filter|query)"
+    r"|\.(quality\.(row|dataset)_rules|model\.fields\.rules)\.sql|\.links\.(filter|query)|\.source\.query"
 )
 
 
@@ -214,11 +215,21 @@ def _substitute(parent: Any, variables: Mapping[str, str], path: str = "", *, la
         elif isinstance(value, str) and key != "masking_format":
             try:
                 used = variables if is_late else _Expanded(variables, parent.at(key))
-                is_sql = _HOLDS_SQL.fullmatch(own_path)
-                parent[key] = substitute(value, used, parent.at(key), "spark" if is_sql else None)
+                parent[key] = substitute(value, used, parent.at(key), _dialect(parent, own_path, variables))
             except SpecError as error:
                 problems += error.problems
     return problems
+
+
+def _dialect(parent: Any, path: str, variables: Mapping[str, str]) -> Dialect | None:
+    """How the setting at `path` quotes text, if it is SQL."""
+    if not _HOLDS_SQL.fullmatch(path):
+        return None
+    if path in (".source.query", ".links.query") and "table" not in parent:
+        url = os.path.expandvars(re.sub("^env:", "$", substitute(str(parent.get("path", "")), variables)))
+        if str(parent.get("type")).lower() == "database" or DATABASE_URL.match(url):
+            return "spark" if BACKSLASH_DATABASES.match(url) else "standard"
+    return "spark"
 
 
 class _Expanded(dict[str, str]):

@@ -1,7 +1,7 @@
 """Evaluate quarantined rows again, and say for each whether it leaves. Nothing here changes a table."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import reduce
@@ -31,12 +31,17 @@ from lakelogic_spark.sql.types import Columns, find
 from lakelogic_spark.targets.delta import DeltaTarget
 from lakelogic_spark.workflows.replay import clashes
 from lakelogic_spark.workflows.replay.claims import REASONS, content
+from lakelogic_spark.workflows.replay.messages import IS_MESSAGE, read_again
 from lakelogic_spark.workflows.replay.plan import ROW, NotReplayable, ReplayRecord, finish, resume, row_id
 
 IS_UNPARSED = f"({CHECK_GROUP} <=> 'read')"
 
 _REMOVED = "a later step removed the row, or a newer one of its key took its place"
 _OTHER_TYPES = "its columns have other types than those of the other rows; replay it alone, with --run-id"
+
+
+class _StillUnreadable(Exception):
+    """No message of a group can be parsed. Each has its own verdict."""
 
 
 @dataclass
@@ -142,13 +147,14 @@ class ReplayEvaluator:
         passed: list[tuple[DataFrame, Columns]] = []
         columns: Columns = {}
         mistakes = []
-        for unparsed, record in self.records:
-            chosen = f"{IS_UNPARSED} = {literal(unparsed)} AND {REPLAY} <=> {literal(record)}"
+        for chosen, resume_rows, unparsed, record in self._groups():
             try:
-                views, compiled = self._resume(chosen, ReplayRecord.parse(record, unparsed=unparsed))
+                views, compiled = resume_rows(chosen, ReplayRecord.parse(record, unparsed=unparsed))
                 own = compiled.good.columns
                 if any(columns.get(find(name, columns) or name, kind) != kind for name, kind in own.items()):
                     raise NotReplayable(_OTHER_TYPES)
+            except _StillUnreadable:
+                continue
             except NotReplayable as reason:
                 self.holds[chosen] = str(reason)
             except SpecError as error:
@@ -172,15 +178,37 @@ class ReplayEvaluator:
         has_flags = any(hidden.LACKS in rows.columns for rows, _ in passed)
         return reduce(_union, (aligned(*group) for group in passed)) if passed else None
 
+    def _groups(
+        self,
+    ) -> Iterator[tuple[str, Callable[[str, ReplayRecord], tuple[Views, Compiled]], bool, str]]:
+        for unparsed, record in self.records:
+            chosen = f"{IS_UNPARSED} = {literal(unparsed)} AND {REPLAY} <=> {literal(record)}"
+            if unparsed and self.contract.source.topic:
+                yield f"{chosen} AND {IS_MESSAGE}", self._resume_messages, unparsed, record
+                chosen += f" AND NOT {IS_MESSAGE}"
+            yield chosen, self._resume, unparsed, record
+
+    def _resume_messages(self, chosen: str, entry: ReplayRecord) -> tuple[Views, Compiled]:
+        free, table = self.rows.where(f"{chosen} AND {self._held()} IS NULL"), self.target.table
+        stored = table.columns() if self.target.snapshot.exists else {}
+        entry, texts, others = read_again(self.contract, free, entry, stored, self.staging, utc=self.run.utc)
+        self.verdicts.append(_verdict(others))
+        if texts is None:
+            raise _StillUnreadable
+        return self._plan(texts, entry)
+
     def _resume(self, chosen: str, entry: ReplayRecord) -> tuple[Views, Compiled]:
         holds = entry.holds(self.rows.columns)
         self.holds |= {f"{chosen} AND {condition}": reason for condition, reason in holds.items()}
         free = self.rows.where(f"{chosen} AND {self._held()} IS NULL")
         if holds and ("TRUE" in holds or free.isEmpty()):
             raise NotReplayable(next(iter(holds.values())))
+        return self._plan(free.selectExpr(*entry.texts()), entry)
+
+    def _plan(self, rows: DataFrame, entry: ReplayRecord) -> tuple[Views, Compiled]:
         views = self._new_views()
         with stage("planning"):
-            texts = views.add_input("quarantine", free.selectExpr(*entry.texts()))
+            texts = views.add_input("quarantine", rows)
             links = link_relations(views, self.links)
             return views, resume(self.contract, views, texts, entry, links, self._constants(views))
 

@@ -6,11 +6,12 @@ Each row's id travels in `hidden.FILE`, ahead of its source, since every view pa
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from lakelogic_spark.compiler import output, quarantine
 from lakelogic_spark.compiler.casts.convert import Cast, from_text
+from lakelogic_spark.compiler.checks.batch_wide import needs_batch
 from lakelogic_spark.compiler.checks.groups import Check, Conversion
 from lakelogic_spark.compiler.checks.row_rules import names_in
 from lakelogic_spark.compiler.contract import Planner
@@ -25,16 +26,16 @@ from lakelogic_spark.compiler.writes.absent import flag_absent
 from lakelogic_spark.errors import SpecError
 from lakelogic_spark.spec.contract import Contract, Rule, Step
 from lakelogic_spark.sql import hidden
-from lakelogic_spark.sql.analysis import is_row_by_row, reads_other_rows
+from lakelogic_spark.sql.analysis import reads_other_rows
 from lakelogic_spark.sql.quoting import identifier, literal
-from lakelogic_spark.sql.scanning import code, embed
+from lakelogic_spark.sql.scanning import embed
 from lakelogic_spark.sql.types import STRING, Columns, find, parse_type
 
 ROW = "_lakelogic_replayed_row"
 """The id of the quarantined row that an output row came from."""
 
-_KEPT = hidden.PREFIX + "kept"
-_JSON_FILE = r"(?i)\.(nd)?jsonl?(\.\w+)?$"
+CARRIER = f"concat({quarantine.ROW_ID}, '\\n', coalesce({quarantine.SOURCE}, '')) AS {hidden.FILE}"
+_JSON_FILE = r"(?i)\.(nd)?jsonl?(\.\w+)?$|\nkafka://"
 
 
 class NotReplayable(Exception):
@@ -85,9 +86,8 @@ class ReplayRecord:
 
     def texts(self) -> list[str]:
         """What `resume` takes of each row of the quarantine."""
-        carrier = f"concat({quarantine.ROW_ID}, '\\n', coalesce(_lakelogic_source, '')) AS {hidden.FILE}"
         columns = (f"CAST({identifier(stored_name(n))} AS STRING) AS {identifier(n)}" for n in self.types)
-        return [*columns, carrier]
+        return [*columns, CARRIER]
 
 
 def resume(
@@ -215,19 +215,14 @@ class _Resumed(Planner):
             return super().apply(step, flow)
         flow = flow or self.flow
         flow.at(step.phase, step.label, step.where)
-        rows = flow.count_and_split()
+        flow.count_and_split()
         # The query is analysed as written first, so that a mistake in it is reported as one.
         written = embed(sql)
         flow.view(f"{flow.bindings([written], whole_query=True)}SELECT * FROM {written}", role="as written")
-        # Spark refuses this if the query aggregates without GROUP BY, which its text cannot tell.
-        first_item = code(sql)[1].start
-        query = embed(f"{sql[:first_item]} {hidden.FILE} AS {_KEPT}, {sql[first_item:]}")
-        flow.rows = replace(rows, columns=rows.columns | {hidden.FILE: STRING})
         try:
-            flow.rows = flow.view(f"{flow.bindings([query], whole_query=True)}SELECT * FROM {query}")
+            flow.query_keeping_file(sql)
         except SpecError:
             raise NotReplayable(_not_alone(step.label)) from None
-        flow.query(flow.rows.expressions() | {hidden.FILE: _KEPT}, f"FROM {flow.rows.sql}", carried=())
         flow.mark_nondeterministic(f"{step.label} is a query")
         if flow is self.flow:
             self.remove_erased(self.contract.steps.index(step) + 1)
@@ -245,11 +240,3 @@ class _Resumed(Planner):
 
 def _not_alone(label: str) -> str:
     return f"{label} needs the rest of the row's batch; load the batch again"
-
-
-def needs_batch(step: Step, source_names: Collection[str]) -> bool:
-    """Whether a step could give another result for a row alone. SQL reads the batch by `source_names`."""
-    effect = effect_of(step)
-    if effect.query:
-        return not is_row_by_row(effect.query, source_names)
-    return effect.needs_batch or any(reads_other_rows(sql, source_names) for sql in effect.expressions)

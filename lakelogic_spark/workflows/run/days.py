@@ -40,6 +40,12 @@ def in_project(contract: Contract, first: Day, last: Day) -> tuple[Contract, Day
 def _obstacle(contract: Contract) -> tuple[str, str] | None:
     """Why it cannot be backfilled, and what to do."""
     spec = contract.target
+    if contract.selection.window or (contract.source.topic and contract.selection.is_stream):
+        what = "a topic is read by offsets" if contract.source.topic else "the source has a window of its own"
+        return (
+            f"{what}, not by a backfill's days",
+            "Backfill from other rows with --source, or use date_range.",
+        )
     if spec.scd2:
         return (
             "an scd2 history has no days to replace",

@@ -13,7 +13,7 @@ from pathlib import Path
 from lakelogic_spark.compiler.effects import user_sql
 from lakelogic_spark.engine.definitions import check_contract, errors_in
 from lakelogic_spark.engine.scheduler import run_in_order
-from lakelogic_spark.errors import LakelogicError, Problem, SpecError, brief, suggest
+from lakelogic_spark.errors import LakelogicError, Problem, SpecError, brief, suggest, warning
 from lakelogic_spark.reports.model import now
 from lakelogic_spark.reports.project import ProjectReport, left_out_lines
 from lakelogic_spark.reports.run import RunReport
@@ -71,7 +71,7 @@ class Project:
             raise SpecError(message, hint=suggest(unknown, declared))
         left_out = {path: reason for path, reason in (reasons | passed_over(folder)).items() if reason}
         others = [contract for contract in found if reasons[contract.where.file]]
-        return Project(contracts, dependencies(contracts, others), left_out)
+        return Project(list(map(_draining, contracts)), dependencies(contracts, others), left_out)
 
     def run(
         self, run_id: str, run: Callable[[Contract], RunReport]
@@ -98,6 +98,17 @@ class Project:
 
         run_in_order(self.needs, attempt, skip)
         return whole, errors
+
+
+def _draining(contract: Contract) -> Contract:
+    """A stream that kept running would keep the contracts after it from ever starting."""
+    if not (topic := contract.source.topic) or topic.interval is None:
+        return contract
+    said = warning(
+        "in a folder's run, a stream loads what is there and stops", topic.where, "Run its file alone."
+    )
+    source = replace(contract.source, topic=replace(topic, interval=None))
+    return replace(contract, source=source, warnings=(*contract.warnings, said))
 
 
 def _why_no_contract(path: str) -> str:
@@ -241,10 +252,12 @@ def _inputs(contract: Contract) -> set[str]:
 
 def _tables(contract: Contract, *, certain: bool) -> set[str]:
     """The catalog tables that the contract's SQL reads, or else those that it may read."""
-    own = [*contract.aliases, *(link.name for link in contract.links)]
+    own, source = [*contract.aliases, *(link.name for link in contract.links)], contract.source
+    queries = [(sql, own) for sql in user_sql(contract)]
+    queries += [(source.sql, [])] if source.sql and not source.connection else []
     return {
         Location("table:" + ".".join(map(identifier, parts))).identity
-        for found in map(tables_read, user_sql(contract))
+        for found, bound in ((tables_read(sql), bound) for sql, bound in queries)
         for parts in found.names
-        if found.certain == certain and (len(parts) > 1 or not find(parts[0], own))
+        if found.certain == certain and (len(parts) > 1 or not find(parts[0], bound))
     }

@@ -15,7 +15,8 @@ _HINT = "The batch is published, and the next run tries again."
 
 def keep_up(contract: Contract, tables: ContractTables) -> list[Problem]:
     spec, problems = contract.target.compaction, []
-    chores = {"compact": upkeep.compact} if spec.auto else {}
+    is_auto = contract.selection.is_stream if spec.auto is None else spec.auto
+    chores = {"compact": upkeep.compact} if is_auto else {}
     chores |= {"vacuum": partial(upkeep.vacuum, retention_hours=spec.retention_hours)} if spec.vacuum else {}
     if not chores:
         return []

@@ -20,7 +20,7 @@ def build_compaction(materialization: Settings, problems: list[Problem]) -> Comp
     if not isinstance(settings, Settings):
         problems.append(warning("'compaction' has no effect", where, "Write 'compaction: {auto: true}'."))
         return Compaction()
-    known, is_on = (*_SWITCHES, _HOURS), dict.fromkeys(_SWITCHES, False)
+    known, is_on = (*_SWITCHES, _HOURS), dict[str, bool]()
     for key, value in settings.items():
         if key not in known and not key.startswith("x-"):
             problems.append(
@@ -36,11 +36,10 @@ def build_compaction(materialization: Settings, problems: list[Problem]) -> Comp
     if hours is not None and not (str(hours).isascii() and str(hours).isdecimal()):
         message = f"{_HOURS} is not a whole number, so nothing is vacuumed"
         problems.append(warning(message, settings.at(_HOURS), "Write it like 168."))
-        return Compaction(is_on["auto"], where=where)
+        return Compaction(is_on.get("auto"), where=where)
     # A misspelt retention must not leave the table's shorter one in force.
     is_doubtful = hours is None and any("retention" in key.lower() for key in settings if key not in known)
-    if is_doubtful and is_on["vacuum"]:
+    if is_doubtful and is_on.get("vacuum"):
         problems.append(warning("nothing is vacuumed, as the retention is unclear", where, f"Set {_HOURS}."))
-    return Compaction(
-        is_on["auto"], is_on["vacuum"] and not is_doubtful, None if hours is None else int(hours), where
-    )
+    vacuum = is_on.get("vacuum", False) and not is_doubtful
+    return Compaction(is_on.get("auto"), vacuum, None if hours is None else int(hours), where)

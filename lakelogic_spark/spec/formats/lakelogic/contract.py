@@ -10,6 +10,7 @@ from lakelogic_spark.errors import FilePosition, Problem, SpecError, nearest, wa
 from lakelogic_spark.spec import storage
 from lakelogic_spark.spec.contract import Contract, Rule, Step
 from lakelogic_spark.spec.formats import schema, yaml
+from lakelogic_spark.spec.formats.lakelogic.live import with_stream_defaults
 from lakelogic_spark.spec.formats.lakelogic.model import build_fields, value_format
 from lakelogic_spark.spec.formats.lakelogic.rules import build_dataset_rules, build_row_rules
 from lakelogic_spark.spec.formats.lakelogic.source import build_links, build_source
@@ -102,7 +103,8 @@ def _build(
         elif meant and key not in _RUN_METADATA:
             hint = f"Did you mean '{meant}'?"
             problems.append(schema.Notice(f"metadata.{key} is only descriptive", metadata.key_at(key), hint))
-    source, selection = build_source(document.section("source"), problems)
+    with_stream_defaults(document)
+    source, selection = build_source(document.section("source"), document.get("dataset"), problems)
     options = document.section("source").section("options")
     sound = not any(problem.severity == "error" for problem in problems)
     # The reader applies a file's null_values; the rest take effect in casts.
@@ -113,6 +115,9 @@ def _build(
     fields = document.section("model").entries("fields")
     catalog = substitute(variables.get("domain_catalog", ""), variables)
     target = build_target(document, policy["evolution"], catalog or None, problems)
+    if source.topic and source.topic.interval is not None and target.strategy == "overwrite":
+        message = "an overwrite reads the whole topic, so it cannot keep running"
+        problems.append(Problem(message, source.topic.where, "Remove 'trigger', or use append or merge."))
     depends_on = document.entries("depends_on")
     unique_key = () if target.strategy == "scd2" else target.key
     row_rules = build_row_rules(fields, quality, problems)

@@ -79,6 +79,8 @@ def _conflicts(target: TargetSpec, document: Settings, owner: Settings) -> Itera
     if mode != "full":
         hint = "Use 'load_mode: full'. For a Delta source, 'source.deletes: apply' passes deletes on."
         yield Problem(f"{partial} 'load_mode: {mode}' reads only what is new", where, hint)
+    elif (window := source.get("watermark_strategy")) in ("lookback", "date_range"):
+        yield Problem(f"{partial} {window} reads only a window", where, "Remove watermark_strategy.")
     if key := next(
         (k for k in ("lookback_days", "start_date", "end_date") if k in source.section("partition")), None
     ):

@@ -73,6 +73,10 @@ def build_target(
 
 def _conflicts(target: TargetSpec, settings: Settings, source: Settings) -> Iterator[Problem]:
     mode, strategy = source.get("load_mode", "full"), target.strategy
+    is_window = source.get("watermark_strategy") in ("lookback", "date_range")
+    if is_window and strategy == "append" and target.format != "delta":
+        message = f"a {target.format} target cannot replace the rows of a window"
+        yield Problem(message, settings.at("format"), "Use 'format: delta'.")
     if target.is_keyed and not target.key:
         where = settings.at("strategy") if "strategy" in settings else source.at("load_mode")
         if (
@@ -89,7 +93,7 @@ def _conflicts(target: TargetSpec, settings: Settings, source: Settings) -> Iter
     if target.partition_by and target.cluster_by:
         message = "Delta cannot both partition and cluster a table"
         yield Problem(message, settings.key_at("cluster_by"), "Keep one.")
-    if mode != "full" and strategy == "overwrite":
+    if mode != "full" and strategy == "overwrite" and not is_window:
         message = f"overwrite with 'load_mode: {mode}' would keep only the newest batch"
         yield Problem(message, settings.at("strategy"), "Use append or merge, or 'load_mode: full'.")
     if mode == "cdc" and not ("cdc_op_field" in source or "cdc_timestamp_field" in source):
