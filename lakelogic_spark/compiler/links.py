@@ -26,9 +26,9 @@ def define_links(flow: Flow, links: tuple[Link, ...], inputs: Mapping[str, Relat
         flow.at("links", f"link {link.name}", settings.where)
         odd, rows = _used(link, rows.odd), flow.require_staging(flow.cast_void_to_string(rows))
         if odd:
-            names = f"explode(map_filter({hidden.ODD}, (name, text) -> text IS NOT NULL)) AS (name, text)"
+            texts = f"explode(map_filter({hidden.ODD}, (name, text) -> text IS NOT NULL)) AS (name, text)"
             query = (
-                f"SELECT DISTINCT name FROM (SELECT {names} FROM {rows.sql}) WHERE name IN ({literals(odd)})"
+                f"SELECT DISTINCT name FROM (SELECT {texts} FROM {rows.sql}) WHERE name IN ({literals(odd)})"
             )
             flow.plan.link_checks.append(
                 LinkCheck(flow.view(query, role="odd", like=rows).view, partial(_odd, link))

@@ -18,7 +18,7 @@ from lakelogic_spark.sql.types import find
 
 def connectors_for(definitions: Iterable[Contract | Migration], given: Mapping[str, Any]) -> list[str]:
     """`given` has the caller's arguments by name. A location that one of them replaces is not in use."""
-    places, packages = list(_texts(given)), []
+    places, packages = list(_texts(given)), list[str]()
     for definition in definitions:
         packages += _live_packages(definition, given) if isinstance(definition, Contract) else ()
         found = (

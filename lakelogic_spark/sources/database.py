@@ -154,7 +154,7 @@ class DatabaseSource(SpecSource):
         return replace(finished(found), unread=found.unread and Unread(finished(found.unread.batch)))
 
     def _reads(self) -> tuple[GenericReads, tuple[str, ...], tuple[Problem, ...]]:
-        """Also the columns that can be odd, and warnings. The model may ask for a finer decimal, or no zone."""
+        """Also the odd columns, and warnings. The model may ask for a finer decimal, or for no zone."""
         if not self.is_exact:
             return GenericReads(self.database, self.usage.keep), (), ()
         wishes = {n.lower(): k for n, k in self.expected.items() if k.kind in ("decimal", "timestamp_ntz")}
@@ -196,7 +196,7 @@ def padding_warnings(extract: Extract) -> Iterator[Problem]:
                 f"column '{column.name}' of {spec} is char(n): its values are padded with spaces, "
                 "and padded text differs from unpadded text here",
                 spec.where,
-                "Trim it: in a migration with trim(?) or the validation rule 'trim', in a contract with a step.",
+                "Use trim(?) in its field, the validation rule 'trim', or a contract's trim step.",
             )
 
 

@@ -46,10 +46,10 @@ class GenericReads:
         return f"{{{'ts' if isinstance(value, datetime.datetime) else 'd'} '{value}'}}"
 
     def highest(self, column: str, condition: str) -> str | None:
-        query = f"(SELECT max({self.quote(column)}) hi FROM {self.database.relation} WHERE {condition}) lakelogic_high"
+        query = f"SELECT max({self.quote(column)}) hi FROM {self.database.relation} WHERE {condition}"
         with self.database.explained():
-            rows = self.database.read(query, preferTimestampNTZ="true")
-            return rows.selectExpr("CAST(hi AS STRING)").collect()[0][0]  # type: ignore[no-any-return]
+            rows = self.database.read(f"({query}) lakelogic_high", preferTimestampNTZ="true")
+            return rows.selectExpr("CAST(hi AS STRING)").collect()[0][0]
 
     def count(self, condition: str) -> int:
         return int(
@@ -85,10 +85,10 @@ class ExactReads(GenericReads):
 
     def highest(self, column: str, condition: str) -> str | None:
         text = self.extract.dialect.as_text(f"max({self.quote(column)})")
-        return self.database.ask(f"SELECT {text} AS hi FROM {self.database.relation} WHERE {condition}")[0][0]  # type: ignore[no-any-return]
+        return self.database.ask(f"SELECT {text} AS hi FROM {self.database.relation} WHERE {condition}")[0][0]
 
     def fetch(self, condition: str, flags: dict[str, str]) -> Batch:
-        """In ranges if they were asked for, or if all rows are read under a snapshot; else in one statement."""
+        """In one statement, unless ranges were asked for or all rows are read under a snapshot."""
         added = [
             ReadColumn(CatalogColumn(name, "int", "int"), _FLAG, INT, _as_flag(sql), "", True, False, False)
             for name, sql in flags.items()

@@ -38,7 +38,7 @@ class MicroBatch(DataFrameSource):
         if contract.target.strategy != "overwrite":
             self._require_no_gap(last, cursor)
             if reached and last is None:
-                message = "the checkpoint is new to this target, so rows that its source gives again are loaded again"
+                message = "the checkpoint is new, so rows that its source gives again are loaded again"
                 warnings.append(warning(message, hint="Have the source start where the earlier query ended."))
         batches = [*reached.items(), (self.query, self.number)][-_QUERIES_KEPT:]
         batch = self.read()
@@ -51,7 +51,7 @@ class MicroBatch(DataFrameSource):
         )
 
     def _require_no_gap(self, last: int | None, cursor: Cursor) -> None:
-        """Spark never offers a finished batch again. A checkpoint may also come from the caller's own sink."""
+        """Spark never offers a finished batch again. A checkpoint may also come from another sink."""
         if last is None and self.number and cursor.target:
             marks = (commit.mark for commit in cursor.target.history if commit.mark)
             last = -1 if any(mark.run_id.startswith(self.query) for mark in marks) else None
@@ -60,7 +60,7 @@ class MicroBatch(DataFrameSource):
                 f"the checkpoint is at batch {self.number}, and the target lacks those from {last + 1} on"
             )
             hint = (
-                "It was restored to an earlier version. Undo that; or start the source at the first lost row, "
-                "with a new checkpoint."
+                "It was restored to an earlier version. Undo that; or start the source at the first "
+                "lost row, with a new checkpoint."
             )
             raise RunError(message, hint=hint)

@@ -131,7 +131,7 @@ class DatabaseIncrement:
         elif isinstance(high, datetime.date) and isinstance(overlap, datetime.timedelta):
             # A date stands for its whole day, so any overlap reaches into the day before.
             low = high - (datetime.timedelta(-(-overlap // _DAY)) if self.kind == DATE else overlap)
-        return max((mark for mark in (low, old) if mark is not None), default=None)  # type: ignore[type-var]
+        return max((mark for mark in (low, old) if mark is not None), default=None)
 
     def _compared(self, sign: str, value: Watermark) -> str:
         return f"{self.table.quote(self.name)} {sign} {self.table.constant(value)}"

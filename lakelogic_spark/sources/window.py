@@ -41,7 +41,8 @@ class Period:
         field, kind = contract.field(published), columns[name]
         stored = field.type if field else kind
         if not (kind.is_temporal or (kind == STRING and stored.is_temporal)) or (field and field.masking):
-            message = f"a window needs a date or a timestamp, and '{name}' is {'masked' if field and field.masking else kind}"
+            what = "masked" if field and field.masking else kind
+            message = f"a window needs a date or a timestamp, and '{name}' is {what}"
             raise SpecError(message, window.where, "Name another, or give it such a type in the model.")
         start, end = (_midnight(window.first), _midnight(window.last, days=1))
         if window.lookback:

@@ -24,7 +24,7 @@ def has_places(scope: Scope) -> bool:
 
 
 def add_arrival(scope: Scope, keys: Sequence[str]) -> None:
-    """Add `ARRIVAL`, which orders a key's rows by offset; and its partitions by their latest message's time."""
+    """Add `ARRIVAL`, which orders a key's rows by offset, and its partitions by their latest time."""
     rows, partition = scope.flow.count_and_split(), places.partition_at(hidden.FILE)
     peers = f"PARTITION BY {', '.join(keys)} ORDER BY {partition} RANGE BETWEEN CURRENT ROW AND CURRENT ROW"
     arrival = (
@@ -61,7 +61,7 @@ def _fill_sequence(scope: Scope, names: list[str], before: str) -> None:
         order = ", ".join(f"{each.key} AS o{n}" for n, each in enumerate(orders))
         return f"struct(struct({order}) AS o, {', '.join(f'{sql} AS v{n}' for n, sql in enumerate(values))})"
 
-    held = stored and record([_stored(scope, stored, name, rows.type_of(name)) for name in names])
+    held = record([_stored(scope, stored, name, rows.type_of(name)) for name in names]) if stored else None
     filled = {name: f"coalesce({identifier(name)}, {_NEWEST}.v{n})" for n, name in enumerate(names)}
     _fill(scope, record(list(map(identifier, names))), held, before, filled)
 

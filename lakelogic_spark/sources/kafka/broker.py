@@ -73,7 +73,7 @@ class Broker:
             return Extent(str(described.topic_id) if has_id else "", first, offsets(OffsetSpec.latest()))
 
     def messages(self, spark: SparkSession, start: Offsets, end: Offsets) -> DataFrame:
-        """Spark's columns for the committed messages from `start` up to `end`. Each action reads them again."""
+        """The committed messages from `start` up to `end`. Each action reads them again."""
         parts = [part for part in end if start[part] < end[part]]
         options = {
             "assign": json.dumps({self.topic: parts}),

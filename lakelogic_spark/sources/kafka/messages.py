@@ -15,7 +15,7 @@ from lakelogic_spark.compiler.output import generated_columns
 from lakelogic_spark.errors import Problem, warning
 from lakelogic_spark.sources.base import Usage
 from lakelogic_spark.sources.files.columns import flattened, without_null_values
-from lakelogic_spark.sources.kafka.records import DELETE, records_of
+from lakelogic_spark.sources.kafka.records import DELETE, NO_OBJECT, records_of
 from lakelogic_spark.sources.kafka.shapes import Shapes
 from lakelogic_spark.spec import topic
 from lakelogic_spark.spec.contract import Contract
@@ -140,7 +140,7 @@ class MessageReader:
         frame = rows.selectExpr(*(f"{sql} AS {identifier(n)}" for n, sql in values.items()))
         if wanted := spec.flatten_nested:
             wanted = (
-                wanted if isinstance(wanted, bool) else [n for n in wanted if find(n, values) or not is_blank]
+                wanted if isinstance(wanted, bool) else tuple(n for n in wanted if find(n, values) or not is_blank)
             )
             frame = flattened(frame, wanted, self.expected, spec.where)
         frame = without_null_values(frame, read_options(spec.options, None, spec.where).null_values)
@@ -175,7 +175,7 @@ class MessageReader:
         reasons = {outline: reason for outline, reason in self._refused.items() if reason}
         entries = ", ".join(f"{outline}L, {literal(reason)}" for outline, reason in reasons.items())
         general = (
-            f"CASE WHEN NOT {json_sql.is_object(text)} THEN 'the message is not exactly one valid JSON object' "
+            f"CASE WHEN NOT {json_sql.is_object(text)} THEN {literal(NO_OBJECT)} "
             f"WHEN {json_sql.repeats_a_key(text)} THEN 'the message has the same key twice, ignoring case' "
             f"ELSE {literal(_NOT_STRICT)} END"
         )
@@ -191,7 +191,7 @@ def _outline(text: str) -> str:
 
 
 def _outlines(rows: DataFrame, *figures: str) -> list[Row]:
-    """Each `outline` of `_STRANGE`, the commonest first, with its `copies` and an `example` without strings."""
+    """Each `outline` of `_STRANGE`, commonest first, with its `copies` and an `example` less strings."""
     example = (
         f"CASE WHEN {_STRANGE} IS NOT NULL THEN regexp_replace({_STRANGE}, {_WITHOUT_STRINGS}, '$1$2$3') END"
     )
@@ -205,7 +205,7 @@ def _outlines(rows: DataFrame, *figures: str) -> list[Row]:
 def _named_columns(contract: Contract) -> set[str]:
     """Those of our columns that the contract names anywhere. Only they are added to the rows."""
     rules = (*contract.row_rules, *contract.dataset_rules)
-    written = [contract.other_settings, *(part.settings for part in (*contract.steps, *rules))]
+    written = [contract.other_settings, *(step.settings for step in contract.steps), *(r.settings for r in rules)]
     text = str(
         [*written, *(rule.columns for rule in rules), *(field.name for field in contract.fields)]
     ).lower()

@@ -12,6 +12,7 @@ from lakelogic_spark.sql.types import STRING, DataType
 
 MAX_MESSAGE = MAX_STRING
 DELETE = "d"
+NO_OBJECT = "the message is not exactly one valid JSON object"
 
 _MEMBERS = DataType("map", children=(("key", STRING), ("value", STRING)))
 _SCALAR = literal(rf"^(?:0|-?[1-9][0-9]*+|{TEXT})\z")
@@ -23,12 +24,12 @@ _LARGE = f"the message has more than {MAX_MESSAGE:,} bytes, which Spark cannot p
 _NO_VALUE = "the message has no value, which deletes its key only under 'load_mode: cdc'"
 _NO_KEY = "the message has no value, and its key is neither a JSON object nor text for a key of one column"
 _DEBEZIUM_CAUSES = {
-    "event IS NULL": "the message is not exactly one valid JSON object",
+    "event IS NULL": NO_OBJECT,
     "event['op'] IS NULL": "the message is no Debezium event, as it has no 'op'",
     "event['op'] = 't'": "the event truncates the table, which is not applied: empty the target yourself",
     "event['op'] NOT IN ('c', 'u', 'r', 'd')": "the event's op is none of c, u, r and d",
     "text IS NULL": "the event has no row in 'after', or for a delete in 'before'",
-    "contains(value, '\"org.apache.kafka.connect.data.Decimal\"') OR contains(value, '.VariableScaleDecimal\"')": (
+    "contains(value, '.connect.data.Decimal\"') OR contains(value, '.data.VariableScaleDecimal\"')": (
         "the event has decimals as bytes: set the connector's decimal.handling.mode to string"
     ),
     "event['op'] != 'd' AND contains(text, '\"__debezium_unavailable_value\"')": (

@@ -49,14 +49,14 @@ def stream_contract(
     tables = contract_tables(spark, contract, target, quarantine)
     # Raises the contract's mistakes here, and not inside the query's first batch.
     apply_contract(contract, spark.range(0).selectExpr(*typed_nulls(columns_of(df))), links=given)
-    places = (table.location.text for table in (tables.target, tables.quarantine))
+    arguments = Arguments(given, tables.target.location.text, tables.quarantine.location.text)
     folder = Location(os.fspath(checkpoint)).resolved().text
     timing = (
         {"processingTime": trigger} if isinstance(trigger, str) else dict(trigger or {"availableNow": True})
     )
     mode = output_mode or ("complete" if contract.target.strategy == "overwrite" else "append")
     with wrap_spark_errors("start the stream"):
-        writer = df.writeStream.foreachBatch(_Sink(contract, folder, Arguments(given, *places)).load)
+        writer = df.writeStream.foreachBatch(_Sink(contract, folder, arguments).load)
         return writer.outputMode(mode).option("checkpointLocation", folder).trigger(**timing).start()
 
 

@@ -48,7 +48,7 @@ def is_database(settings: Settings) -> bool:
 
 
 def with_stream_defaults(document: Settings) -> None:
-    """A topic is followed by its offsets unless each run replaces the target, and a tombstone needs a code."""
+    """A topic is followed by its offsets unless each run replaces the target. A tombstone needs a code."""
     source, settings = document.section("source"), document.section("materialization")
     if source.get("type") != "stream":
         return
@@ -144,7 +144,7 @@ def read_database(
     problems += _written_secrets(options, texts, ("password",))
     url = _reference(settings.get("path", ""))
     if not (DATABASE_URL.match(url) or url.startswith(("${", "{"))):
-        hint = "Write 'path: env:NAME', for a variable that holds postgresql://user:password@host/db or a JDBC URL."
+        hint = "Write 'path: env:NAME', for a variable with postgresql://user:password@host/db or a JDBC URL."
         problems.append(Problem("a database needs its URL as 'path'", where, hint))
     for password in (text for text in url_passwords(url) if not REFERENCE.fullmatch(text)):
         keep_secret(password), keep_secret(unquote(password))
