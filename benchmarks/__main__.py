@@ -15,9 +15,10 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import pyspark
 from pyspark.sql import SparkSession
 
-from benchmarks import contracts, databases, driver, validation
+from benchmarks import contracts, databases, driver, streams, validation
 from lakelogic_spark import load_contract, run_contract
 from lakelogic_spark.spark import session
 
@@ -223,6 +224,7 @@ DATABASE_WORKLOADS: dict[str, Callable[[Bench], None]] = {
     "database-scale": databases.scale,
     "database-peers": databases.peers,
 }
+KAFKA_WORKLOADS: dict[str, Callable[[Bench], None]] = {"kafka": streams.drain, "kafka-long": streams.long_run}
 WORKLOADS: dict[str, Callable[[Bench], None]] = {
     "small": small,  # First, since its many turns also warm the driver's code for the others.
     "parquet": partial(contract, format="parquet"),
@@ -236,6 +238,7 @@ WORKLOADS: dict[str, Callable[[Bench], None]] = {
     "scale": scale,
     "peers": peers,
     **DATABASE_WORKLOADS,
+    **KAFKA_WORKLOADS,
 }
 
 
@@ -244,17 +247,19 @@ def main() -> None:
     parser.add_argument(
         "workloads", nargs="*", metavar="WORKLOAD", help=f"of {', '.join(WORKLOADS)}; default: all"
     )
-    parser.add_argument("--rows", type=int, help=f"default: {ROWS:,}, or {databases.ROWS:,} in a database")
+    parser.add_argument(
+        "--rows", type=int, help=f"default: {ROWS:,}, or {databases.ROWS:,} in a database or a topic"
+    )
     parser.add_argument("--turns", type=int, default=3)
     parser.add_argument("--memory", default="4g", help="the JVM's heap")
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - set(WORKLOADS):
         parser.error(f"unknown workload {unknown.pop()}")
     names = arguments.workloads or list(WORKLOADS)
-    rows = {
-        name: arguments.rows or (databases.ROWS if name in DATABASE_WORKLOADS else ROWS) for name in names
-    }
+    usual = dict.fromkeys(DATABASE_WORKLOADS, databases.ROWS) | dict.fromkeys(KAFKA_WORKLOADS, streams.ROWS)
+    rows = {name: arguments.rows or usual.get(name, ROWS) for name in names}
     packages = [databases.JDBC_DRIVER] if DATABASE_WORKLOADS.keys() & names else []
+    packages += [session.kafka_package(pyspark.__version__)] if KAFKA_WORKLOADS.keys() & names else []
     with tempfile.TemporaryDirectory() as folder:
         spark = session.start(folder, packages=packages, settings={"spark.driver.memory": arguments.memory})
         print(

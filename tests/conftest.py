@@ -57,8 +57,11 @@ def event_log(folder):
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory, pytestconfig, request):
     """A caller's session: Delta, an in-memory catalog, and none of our warehouse handling."""
+    from pyspark import __version__
+
     from lakelogic_spark.spark import session
 
+    packages = [*DRIVERS, session.kafka_package(__version__)]
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     settings = {
         "spark.master": "local[2]",
@@ -70,20 +73,19 @@ def spark(tmp_path_factory, pytestconfig, request):
         "spark.sql.codegen.cache.maxEntries": "2000",
     }
     if pytestconfig.getoption("connect"):
-        from pyspark import __version__
         from pyspark.sql import SparkSession
 
         from tests.end_to_end.processes import connect_server
 
         settings |= event_log(tmp_path_factory.getbasetemp() / "events")
-        packages = [session.delta_package(__version__), *DRIVERS]
+        packages.append(session.delta_package(__version__))
         with connect_server(tmp_path_factory.mktemp("server"), packages, settings) as url:
             remote = SparkSession.builder.remote(url).getOrCreate()
             yield remote
             remote.stop()
         return
     warehouse = str(tmp_path_factory.mktemp("warehouse"))
-    started = session.start(warehouse, packages=DRIVERS, settings=settings)
+    started = session.start(warehouse, packages=packages, settings=settings)
     started.conf.set(session.WAREHOUSE, "")
     yield started
     started.stop()

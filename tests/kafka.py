@@ -1,9 +1,8 @@
 """A Kafka broker of the tests' own, on loopback. Its jars come from Maven, as Spark's packages do."""
 
-import glob
 import os
 import secrets
-import socket
+import shutil
 import subprocess
 import tempfile
 import time
@@ -17,6 +16,7 @@ import pyspark
 from confluent_kafka import KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
 
+from tests.end_to_end.processes import free_port
 
 BROKER = "org.apache.kafka:kafka_2.13:4.1.2"
 LARGEST = 30_000_000
@@ -80,16 +80,10 @@ def class_path():
         command = [submit, "--conf", f"spark.jars.ivy={folder}", "--packages", BROKER, folder / "nothing.py"]
         done = subprocess.run(command, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr[-3000:]
+        # That launcher leaves out Scala's library. Spark 4 has the right one.
+        shutil.copy(next(submit.parents[1].glob("jars/scala-library-2.13*.jar")), folder / "jars")
         (folder / "complete").touch()
-    # That launcher leaves out Scala's library, as Spark has one.
-    scala = glob.glob(f"{Path(pyspark.__file__).parent}/jars/scala-library-2.13*.jar")
-    return os.pathsep.join([f"{folder}/jars/*", *scala])
-
-
-def free_port():
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        return free.getsockname()[1]
+    return f"{folder}/jars/*"
 
 
 @contextmanager

@@ -35,12 +35,19 @@ class MySQL:
     def url(self):
         return f"jdbc:{self.product}://127.0.0.1:{self.port}/{self.database}"
 
-    def attempt(self, script):
+    def session(self):
+        """A running client, with pipes."""
         command = [self.client, "--no-defaults", "--batch", "--raw", "--skip-column-names", "--local-infile"]
         command += ["--default-character-set=utf8mb4", "-h", "127.0.0.1", "-P", str(self.port)]
-        command += ["-u", self.user, self.database]
+        command += ["--unbuffered", "-u", self.user, self.database]
         environment = {**os.environ, "MYSQL_PWD": self.password}
-        return subprocess.run(command, input=script, env=environment, capture_output=True, encoding="utf-8")
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        return subprocess.Popen(command, env=environment, encoding="utf-8", **pipes)
+
+    def attempt(self, script):
+        client = self.session()
+        printed, errors = client.communicate(script)
+        return subprocess.CompletedProcess(client.args, client.returncode, printed, errors)
 
     def run(self, script):
         """Run a script, and return what the client prints: tabs, and nothing escaped."""

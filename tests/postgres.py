@@ -26,14 +26,20 @@ class Postgres:
     def url(self):
         return f"jdbc:postgresql://127.0.0.1:{self.port}/{self.database}"
 
-    def run(self, script):
-        """Run a psql script, and return what it prints."""
+    def session(self):
+        """A running psql, with pipes."""
         command = [self.programs / "psql", "-XqAt", "-v", "ON_ERROR_STOP=1", "-h", "127.0.0.1"]
         command += ["-p", str(self.port), "-U", self.user, self.database]
         environment = {**os.environ, "PGPASSWORD": self.password, "PGCLIENTENCODING": "UTF8"}
-        done = subprocess.run(command, input=script, env=environment, capture_output=True, encoding="utf-8")
-        assert done.returncode == 0, done.stderr
-        return done.stdout.strip()
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        return subprocess.Popen(command, env=environment, encoding="utf-8", **pipes)
+
+    def run(self, script):
+        """Run a psql script, and return what it prints."""
+        client = self.session()
+        printed, errors = client.communicate(script)
+        assert client.returncode == 0, errors
+        return printed.strip()
 
 
 @contextmanager

@@ -71,3 +71,16 @@ def test_the_erasure(spark, warehouse):
     (_, commands), _ = blocks(ROOT / "docs/upkeep.md")
     assert [main(shlex.split(line, comments=True)[1:]) for line in commands.splitlines()] == [0] * 3
     assert values(delta(spark, warehouse / "silver.db/people"), "cust_id") == [(1,), (3,), (6,)]
+
+
+@pytest.mark.slow
+def test_the_stream(spark, tmp_path):
+    (example,) = (text for language, text in blocks(ROOT / "docs/streams.md") if language == "python")
+    assert Path("conf/live/events.py").read_text().endswith(example.partition("\n\n")[2])
+    exec(example.replace("conf/data", f"{tmp_path}/conf/data"), {"spark": spark})
+    assert values(delta(spark, tmp_path / "lakehouse/streamed_events"), "event_id") == [
+        (1,),
+        (1,),
+        (2,),
+        (4,),
+    ]

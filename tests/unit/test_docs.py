@@ -12,7 +12,10 @@ from tests.helpers import blocks, write
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-WHOLE_FILES = "README tutorial contracts loading increments reading-files databases database-types".split()  # noqa: SIM905
+WHOLE_FILES = (
+    "README", "tutorial", "contracts", "loading", "increments", "reading-files", "databases", "database-types",
+    "streams", "database-sources",
+)  # fmt: skip
 
 
 def test_the_references_equal_the_schemas():

@@ -140,7 +140,9 @@ class MessageReader:
         frame = rows.selectExpr(*(f"{sql} AS {identifier(n)}" for n, sql in values.items()))
         if wanted := spec.flatten_nested:
             wanted = (
-                wanted if isinstance(wanted, bool) else tuple(n for n in wanted if find(n, values) or not is_blank)
+                wanted
+                if isinstance(wanted, bool)
+                else tuple(n for n in wanted if find(n, values) or not is_blank)
             )
             frame = flattened(frame, wanted, self.expected, spec.where)
         frame = without_null_values(frame, read_options(spec.options, None, spec.where).null_values)
@@ -205,7 +207,11 @@ def _outlines(rows: DataFrame, *figures: str) -> list[Row]:
 def _named_columns(contract: Contract) -> set[str]:
     """Those of our columns that the contract names anywhere. Only they are added to the rows."""
     rules = (*contract.row_rules, *contract.dataset_rules)
-    written = [contract.other_settings, *(step.settings for step in contract.steps), *(r.settings for r in rules)]
+    written = [
+        contract.other_settings,
+        *(step.settings for step in contract.steps),
+        *(r.settings for r in rules),
+    ]
     text = str(
         [*written, *(rule.columns for rule in rules), *(field.name for field in contract.fields)]
     ).lower()
