@@ -67,7 +67,7 @@ def filled_topic(kafka: Kafka, rows: int) -> str:
 
 
 def by_hand(bench: Bench, kafka: Kafka, topic: str, target: str) -> None:
-    """The pattern in Delta's guide: cache the batch, and give each write a transaction id. It counts nothing."""
+    """It caches the batch, gives each write a transaction id, and counts nothing."""
     ok = F.expr(f"coalesce({' AND '.join(f'({sql})' for sql in RULES.values())}, false)")
     errors = F.array_compact(F.array(*(F.expr(f"IF({sql}, NULL, '{name}')") for name, sql in RULES.items())))
 
