@@ -17,6 +17,7 @@ NO_OBJECT = "the message is not exactly one valid JSON object"
 _MEMBERS = DataType("map", children=(("key", STRING), ("value", STRING)))
 _SCALAR = literal(rf"^(?:0|-?[1-9][0-9]*+|{TEXT})\z")
 _OBJECT = literal(r"^\s*\{")
+_BLANK = literal(r"^\s*\z")
 _FRAMED = (
     "the message is binary, as a schema registry frames Avro and Protobuf: decode it for stream_contract"
 )
@@ -54,7 +55,7 @@ def records_of(messages: DataFrame, contract: Contract) -> DataFrame:
         f"CASE WHEN octet_length(value) > {MAX_MESSAGE} THEN {literal(_LARGE)} "
         f"WHEN {is_framed} THEN {literal(_FRAMED)} "
         f"WHEN NOT {is_utf8(value, version)} THEN 'the message is not text in UTF-8' "
-        f"WHEN {json_sql.is_blank(value)} THEN 'the message is empty' "
+        f"WHEN {value} < '!' AND {value} RLIKE {_BLANK} THEN 'the message is empty' "
         f"WHEN value IS NULL THEN {_tombstone_fault(contract, key, version)} END"
     )
     checked = messages.selectExpr("*", f"stack(1, {faults}) AS cause")

@@ -19,7 +19,7 @@ def test_the_topic(spark, kafka, warehouse, monkeypatch):
     assert main(["run", str(LIVE / "scans.yaml")]) == 0
     good, bad = (delta(spark, warehouse / "silver.db" / name) for name in ("parcels", "parcels_quarantine"))
     assert values(good, "parcel", "depot") == [("P1", "York"), ("P4", "Bristol")]
-    assert failures(bad, "parcel") == [("P2", "grams_min"), (None, "line_parsed")]
+    assert failures(bad, "parcel") == [("P2", "grams_range"), (None, "line_parsed")]
 
 
 def test_the_database(spark, warehouse, monkeypatch):

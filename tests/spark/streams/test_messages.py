@@ -18,7 +18,7 @@ UNREADABLE = {
     b'{"id": 1} {"id": 2}': "not exactly one valid JSON object",
     b'{"id": 1': "not exactly one valid JSON object",
     b'{"id": 1, "ID": 2}': "same key twice",
-    b'{"id": 1, "_lakelogic_raw": 2}': "reserved",
+    b'{"id": 1, "_kafka_key": 2}': "reserved",
     b'{"id": 1, "a": ' + b"[" * 2000 + b"]" * 2000 + b"}": "",
     b'{"id": "\xff"}': "not text in UTF-8",
     b"\x00\x00\x00\x00\x01\x02": "schema registry",
@@ -81,9 +81,9 @@ transformations:
   - derive: {field: place, sql: "concat_ws('/', _kafka_key, _kafka_partition, _kafka_offset, year(_kafka_timestamp))"}
 quality: {row_rules: [{name: early, sql: _kafka_offset < 1}]}
 """
-    feed.send(scans([7, 8]), partition=1, timestamp=1_800_000_000_000)
+    feed.send(scans([7, 8]), partition=1, timestamp=1_700_000_000_000)
     feed.run(feed.contract(MODEL + text))
-    assert (feed.rows("id", "place"), list(feed.rejected())) == ([(7, "7/1/0/2027")], [(1, 1)])
+    assert (feed.rows("id", "place"), list(feed.rejected())) == ([(7, "7/1/0/2023")], [(1, 1)])
 
 
 def test_a_repaired_message_is_replayed(feed, spark):
@@ -107,7 +107,7 @@ def test_a_masked_value_is_in_neither_table(feed):
 
 
 def test_a_keys_last_message_wins_and_a_tombstone_deletes(feed):
-    contract = feed.contract(MODEL + MERGE, {"load_mode": "cdc"})
+    contract = feed.contract(MODEL + MERGE + "soft_deletes: {enabled: false}", {"load_mode": "cdc"})
     feed.send([*scans([1, 2, 3], n=9), *scans([1], n=2), ("3", None), ("4", None), *scans([4])])
     feed.run(contract)
     assert feed.rows("id", "n") == [(1, 2), (2, 9), (4, 1)]
@@ -124,7 +124,7 @@ def test_a_tombstone_deletes_under_a_sequence_and_an_older_message_loses(feed):
     feed.run(contract)
     feed.send([*scans([1], n=4), ("2", None), *scans([3], n=6), ("3", None)])
     feed.run(contract)
-    assert feed.rows("id", "n") == [(1, 5)]
+    assert feed.rows("id", "n", "_lakelogic_is_deleted") == [(1, 5, False), (2, 5, True), (3, 6, True)]
 
 
 def event(op, second, key, n=None, *, wrapped=False):
@@ -142,7 +142,7 @@ def test_debezium_events_feed_a_merge(feed, wrapped):
     events = [event(*change, wrapped=wrapped) for change in changes]
     feed.send([*events, (events[-1][0], None), '{"op": "t", "source": {}}'])
     feed.run(feed.contract(MODEL + MERGE, envelope="debezium"))
-    assert_rows(delta(feed.spark, feed.target), "id int, n int", [(1, 2)])
+    assert_rows(delta(feed.spark, feed.target), "id int, n int, _kafka_op string", [(1, 2, "u")])
     assert ["truncates" in errors[0] for (errors,) in feed.rejected("_lakelogic_errors").values()] == [True]
 
 
