@@ -67,9 +67,9 @@ def test_no_key_or_an_empty_one_is_a_mistake(tmp_path, keys):
     [
         ("{auto: yes, vacuum: true, vacuum_retention_hours: 200}", (True, True, 200), 0),
         ("{auto: true, zorder: [a]}", (True, False, None), 1),
-        ("{vacuum: true, vacuum_retention_hours: a year}", (False, False, None), 1),
-        ("{vacuum: true, retention_hours: 9000}", (False, False, None), 2),
-        ("true", (False, False, None), 1),
+        ("{vacuum: true, vacuum_retention_hours: a year}", (None, False, None), 1),
+        ("{vacuum: true, retention_hours: 9000}", (None, False, None), 2),
+        ("true", (None, False, None), 1),
     ],
 )
 def test_a_mistake_under_compaction_warns_and_removes_no_file(tmp_path, written, expected, warned):
