@@ -24,10 +24,11 @@ from lakelogic_spark.compiler.transforms.erasure import Erasures
 from lakelogic_spark.compiler.transforms.registry import TRANSFORMS
 from lakelogic_spark.compiler.writes import keys
 from lakelogic_spark.compiler.writes.absent import flag_absent
+from lakelogic_spark.compiler.writes.messages import require_operation
 from lakelogic_spark.errors import DataError, FilePosition, Problem, SpecError, nearest, warning
 from lakelogic_spark.spec.contract import Contract, Field, Rule, Step
 from lakelogic_spark.spec.settings import Settings
-from lakelogic_spark.spec.topic import OPERATION
+from lakelogic_spark.spec.topic import KEY, OPERATION
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.determinism import sees_other_rows
 from lakelogic_spark.sql.quoting import identifier
@@ -161,8 +162,10 @@ class Planner:
             scope.defer = lambda columns, name: self.defer(step, columns, name)
             scope.is_cast_later = lambda column: self.is_cast_after(step, column)
         scope.flow.at(step.phase, step.label, step.where)
+        before = scope.rows.columns
         with self.collecting():
             TRANSFORMS[step.kind].compile(step.settings, scope)
+            require_operation(scope, before)
         scope.flow.applied += (step.number,)
         if flow is None:
             self.remove_erased(len(self.contract.steps) - len(later))
@@ -311,6 +314,9 @@ class Planner:
             self.drifted = require_masked_columns(
                 self.contract, self.effects, self.flow.rows.columns, self.run
             )
+        if self.contract.masked and find(KEY, self.flow.rows.columns) and not self.contract.field(KEY):
+            message = f"the contract uses {KEY}, which may hold a value that it masks"
+            raise SpecError(message, self.contract.model_at, f"List {KEY} in the model, masked or not.")
         hashed = next((field for field in self.fields if field.masking == "hash"), None)
         if hashed and self.flow.catalog.online and self.run.salt == RunConstants().salt:
             message = f"'{hashed.name}' is hashed with no salt, so whoever guesses a value can confirm it"

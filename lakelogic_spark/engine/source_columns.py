@@ -1,6 +1,5 @@
 """What a contract and its target say about the columns of a source, before a row is evaluated."""
 
-import re
 from dataclasses import replace
 
 from lakelogic_spark.compiler.checks.row_rules import names_in
@@ -11,7 +10,7 @@ from lakelogic_spark.errors import DataError, Problem
 from lakelogic_spark.sources.base import Batch, Usage
 from lakelogic_spark.sources.files.notes import list_paths
 from lakelogic_spark.spec.contract import Contract
-from lakelogic_spark.sql.scanning import mentions
+from lakelogic_spark.sql.scanning import mentions, names_a_result
 from lakelogic_spark.sql.types import STRING, Columns, DataType, find
 
 
@@ -51,8 +50,7 @@ def column_usage(contract: Contract, stored: Columns) -> Usage:
     def follows_target(name: str) -> bool:
         """Not if a step makes the stored value."""
         for step, then in zip(steps, names(name), strict=False):
-            made = rf"(?i)(\bAS\s|\))\s*`?{re.escape(then)}\b"
-            if then in step.writes or re.search(made, step.query or ""):
+            if then in step.writes or names_a_result(step.query or "", then):
                 return False
         return is_published(name)
 

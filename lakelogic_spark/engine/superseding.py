@@ -93,6 +93,10 @@ class Superseder:
             if any(count.phase == "pre" for count in self._filters()):  # Rows with no date were not judged.
                 unknown += f" AND ({RAW} IS NOT NULL OR NOT {day.ok()})"
             yield earlier.where(f"{within(days, day.value, kind)} OR {unknown}")
+        if self.evaluation and (period := self.evaluation.batches[0].period):
+            kind = period.field.type if period.field else period.kind
+            times = (self._value(earlier, name, kind).value for name in (period.published, period.column))
+            yield earlier.where(period.holds(f"coalesce({', '.join(times)})", kind))
         if spec.key and self.evaluation:
             yield from self._corrected(earlier if spec.is_keyed else earlier.where(self._is_read_again))
 

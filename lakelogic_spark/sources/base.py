@@ -3,7 +3,7 @@
 import datetime
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from pyspark.sql import DataFrame, SparkSession
 
@@ -15,6 +15,9 @@ from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.source import SourceSpec
 from lakelogic_spark.sql.quoting import Condition
 from lakelogic_spark.sql.types import DataType
+
+if TYPE_CHECKING:
+    from lakelogic_spark.sources.window import Period
 
 
 class MissingInput(RunError):
@@ -34,6 +37,7 @@ class Batch:
     `loaded` is what the cursor notes of files, and `replaces` the stored rows that this batch stands in for.
     In a backfill, `unread` is the part that the next increment would load.
     A database's `frame` has `hidden.ODD`, of which the entries for the `odd` columns count.
+    A window has its `period`.
     """
 
     frame: DataFrame
@@ -54,6 +58,7 @@ class Batch:
     unread: "Unread | None" = None
     odd: tuple[str, ...] = ()
     has_tombstones: bool = False
+    period: "Period | None" = None
 
 
 @dataclass(frozen=True)

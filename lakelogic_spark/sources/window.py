@@ -4,15 +4,16 @@ import datetime
 from dataclasses import dataclass, replace
 
 from lakelogic_spark.compiler.casts.convert import cast
-from lakelogic_spark.compiler.effects import Effects
+from lakelogic_spark.compiler.effects import Effects, effect_of
 from lakelogic_spark.errors import SpecError, suggest
 from lakelogic_spark.reports.model import now
 from lakelogic_spark.sources.base import Batch
 from lakelogic_spark.spark.session import is_utc
 from lakelogic_spark.spark.tables import columns_of
-from lakelogic_spark.spec.contract import Contract, Field
+from lakelogic_spark.spec.contract import Contract, Field, Step
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import all_of, identifier, literal
+from lakelogic_spark.sql.scanning import names_a_result
 from lakelogic_spark.sql.types import DATE, STRING, TIMESTAMP, Columns, DataType, find
 
 
@@ -65,7 +66,8 @@ class Period:
 
     def replacing(self, contract: Contract, batch: Batch) -> Batch:
         """Under append, the batch of the window's rows takes the place of those that the target has."""
-        batch = replace(batch, detected=batch.detected | {"window": {"from": self.start, "before": self.end}})
+        detected = batch.detected | {"window": {"from": self.start, "before": self.end}}
+        batch = replace(batch, detected=detected, period=self)
         if contract.target.strategy != "append":
             return batch
         kind = STRING if contract.as_text else self.field.type if self.field else self.kind
@@ -78,6 +80,12 @@ class Period:
             raise SpecError(
                 message, contract.selection.where, "List it in the model as a date or a timestamp."
             )
+
+        for step in (step for step in contract.steps if _computes(step, (self.column, self.published))):
+            message = (
+                f"an append replaces its window by '{self.published}', and {step.label} changes that column"
+            )
+            raise SpecError(message, step.where, "Give the new value another name.")
 
         def replaces(table: str) -> str:
             value = table + identifier(self.published)
@@ -97,6 +105,14 @@ def in_window(contract: Contract, whole: Batch) -> Batch:
         typed = cast(value, STRING, field.type, field.values, utc=is_utc(whole.frame.sparkSession))
         inside = f"coalesce({period.holds(typed.value, field.type)}, NOT {typed.ok()})"
     return period.replacing(contract, replace(whole, frame=whole.frame.where(inside)))
+
+
+def _computes(step: Step, names: tuple[str, ...]) -> bool:
+    effect = effect_of(step)
+    return any(
+        (effect.expressions and name.lower() in effect.writes) or names_a_result(effect.query or "", name)
+        for name in names
+    )
 
 
 def _midnight(day: datetime.date | None, days: int = 0) -> datetime.datetime | None:

@@ -118,3 +118,12 @@ def fault(sql: str, *, query: bool) -> str | None:
     if not query and tokens[0].text.lower() in ("select", "with"):
         return "must be an expression, not a whole query"
     return None
+
+
+def names_a_result(query: str, name: str) -> bool:
+    """Whether the query seems to give this name to a value that it computes.
+
+    >>> names_a_result("SELECT trim(a) AS a, b FROM t", "a"), names_a_result("SELECT a FROM t", "a")
+    (True, False)
+    """
+    return bool(re.search(rf"(?i)(\bAS\s|\))\s*`?{re.escape(name)}\b", query))

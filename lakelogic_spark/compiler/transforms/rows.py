@@ -10,15 +10,16 @@ from lakelogic_spark.compiler.casts.ordering import unordered_check
 from lakelogic_spark.compiler.checks.groups import Check, Conversion
 from lakelogic_spark.compiler.scope import Scope
 from lakelogic_spark.compiler.transforms.registry import Effect, computes, named_by, transform
+from lakelogic_spark.compiler.writes.deletes import is_delete
 from lakelogic_spark.compiler.writes.messages import ARRIVAL, IS_TOMBSTONE, add_arrival, has_places
 from lakelogic_spark.errors import SpecError
 from lakelogic_spark.spec.settings import Settings
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.analysis import is_row_by_row
-from lakelogic_spark.sql.quoting import all_of, identifier, literal
+from lakelogic_spark.sql.quoting import all_of, any_of, identifier, literal
 from lakelogic_spark.sql.scanning import mentions
 from lakelogic_spark.sql.text import is_blank, sortable
-from lakelogic_spark.sql.types import DATE, STRING, array_of
+from lakelogic_spark.sql.types import DATE, STRING, array_of, find
 
 _RANK = hidden.PREFIX + "rank"
 _RIVALS = hidden.PREFIX + "rivals"
@@ -55,9 +56,22 @@ def _filter_effect(spec: Settings) -> Effect:
 def filter_rows(spec: Settings, scope: Scope) -> None:
     rows = scope.flow.count_and_split()
     condition = scope.user_sql(spec, "sql")
-    clauses = f"FROM {rows.sql} AS {scope.flow.alias([condition])}\nWHERE {condition}"
+    kept = _or_a_delete(scope, condition)
+    clauses = f"FROM {rows.sql} AS {scope.flow.alias([condition])}\nWHERE {kept}"
     scope.flow.query(rows.expressions(), clauses, user_sql=[condition])
     scope.flow.count_after("filter")
+
+
+def _or_a_delete(scope: Scope, condition: str) -> str:
+    """A delete record need hold only its key, so a filter cannot judge it by what it lacks."""
+    deletes, columns = scope.contract.target.deletes, scope.rows.columns
+    named = (name for name in columns if deletes and find(scope.final_name(name), [deletes.op_field]))
+    if not (deletes and (operation := next(named, None))):
+        return condition
+    read = mentions(condition) if scope.contract.source.topic else ()
+    lacks = any_of(f"{identifier(name)} IS NULL" for name in columns if name.lower() in read)
+    deleting = is_delete(replace(deletes, op_field=operation))
+    return f"IF({deleting}, {lacks} OR coalesce({condition}, TRUE), {condition})"
 
 
 def _deduplicates(key: str, order: str) -> Callable[[Settings], Effect]:

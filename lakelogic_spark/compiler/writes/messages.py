@@ -9,10 +9,12 @@ from lakelogic_spark.compiler.masking import masked
 from lakelogic_spark.compiler.relation import Relation
 from lakelogic_spark.compiler.scope import Scope
 from lakelogic_spark.compiler.writes.deletes import is_delete
+from lakelogic_spark.errors import SpecError
+from lakelogic_spark.spec.topic import OPERATION
 from lakelogic_spark.sql import hidden, places
 from lakelogic_spark.sql.quoting import all_of, identifier
 from lakelogic_spark.sql.text import as_text
-from lakelogic_spark.sql.types import STRING, TIMESTAMP, DataType, find
+from lakelogic_spark.sql.types import STRING, TIMESTAMP, Columns, DataType, find
 
 ARRIVAL = hidden.PREFIX + "arrival"
 IS_TOMBSTONE = places.is_tombstone(hidden.FILE)
@@ -21,6 +23,15 @@ _HELD, _HELD_KEY, _NEWEST = (hidden.PREFIX + name for name in ("held", "held_key
 
 def has_places(scope: Scope) -> bool:
     return scope.contract.source.topic is not None and hidden.FILE in scope.rows.hidden
+
+
+def require_operation(scope: Scope, before: Columns) -> None:
+    """After a step: the user has not named our column for the operation, so may not know to keep it."""
+    deletes, rows = scope.contract.target.deletes, scope.rows
+    is_gone = not (rows.open or find(OPERATION, rows.columns))
+    if deletes and deletes.op_field == OPERATION and OPERATION in before and is_gone:
+        message = f"{scope.label} drops the column {OPERATION}, which tells deletes from other messages"
+        raise SpecError(message, scope.flow.where, "Select it too.")
 
 
 def add_arrival(scope: Scope, keys: Sequence[str]) -> None:

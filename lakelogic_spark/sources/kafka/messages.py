@@ -22,6 +22,7 @@ from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.read_options import read_options
 from lakelogic_spark.sql import hidden, places
 from lakelogic_spark.sql.quoting import identifier, literal, literals
+from lakelogic_spark.sql.scanning import mentions, names_a_result
 from lakelogic_spark.sql.types import STRING, Columns, DataType, find, typed_nulls
 
 _SAMPLE, _EXAMPLES, _MAX_ROUNDS = 200, 200, 20
@@ -133,6 +134,7 @@ class MessageReader:
         earlier = {n: kind for n, kind in self.known.items() if not find(n, data)}
         place = hidden.FILE if hidden.FILE in rows.columns else places.place(name, *_PLACE, _IS_TOMBSTONE)
         values = {n: identifier(n) for n in data} | {n: f"CAST(NULL AS {k.sql})" for n, k in earlier.items()}
+        values |= {n: f"CAST(NULL AS {self._type_of_nulls(n).sql})" for n in self._shapes.only_null}
         values |= {n: n for n in (topic.KEY, *_PLACE, topic.CHANGED_AT) if n in self._named}
         values |= self._operation(values)
         values |= {hidden.MESSAGE_KEY: topic.KEY, hidden.FILE: place, hidden.RAW: hidden.RAW}
@@ -150,15 +152,25 @@ class MessageReader:
         hint = "Check its name, or add a rename step."
         said = [warning(f"no message has had '{n}', so it is NULL", contract.model_at, hint) for n in absent]
         return frame.selectExpr(
-            *map(identifier, frame.columns), *typed_nulls(dict.fromkeys(absent, STRING))
+            *map(identifier, frame.columns), *typed_nulls({n: self._type_of_nulls(n) for n in absent})
         ), ([] if is_blank else said)
 
     def _absent(self, present: Sequence[str]) -> Iterator[str]:
-        """The model's columns that no message has had. Which ones a query makes is not known here."""
-        generated = generated_columns(self.contract)
-        if not any(effect.query for effect in Effects(self.contract).of(self.contract.steps)):
-            lacking = (name for name in self.expected if not find(name, present))
-            yield from (name for name in lacking if "." not in name and name.lower() not in generated)
+        """The model's columns that no message has had, bar those that a query may make or join."""
+        contract = self.contract
+        generated = generated_columns(contract)
+        queries = [effect.query for effect in Effects(contract).of(contract.steps) if effect.query]
+        read = set[str]().union(*map(mentions, queries))
+        for name in (name for name in self.expected if not find(name, present)):
+            is_read = name.lower() in read and "join" not in read
+            is_sourced = not queries or (is_read and not any(names_a_result(sql, name) for sql in queries))
+            if is_sourced and "." not in name and name.lower() not in generated:
+                yield name
+
+    def _type_of_nulls(self, name: str) -> DataType:
+        """Text suits all SQL but that which looks inside a value."""
+        wanted = self.expected.get(find(name, self.expected) or "", STRING)
+        return wanted if wanted.is_nested else STRING
 
     def _operation(self, values: Mapping[str, str]) -> dict[str, str]:
         """The column of the operation, in which a tombstone has a delete's code."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from lakelogic_spark.compiler.casts.convert import NoCast, cast
 from lakelogic_spark.compiler.casts.json_shape import MAX_KEYS, Shape
 from lakelogic_spark.compiler.casts.json_sql import RecordColumns
+from lakelogic_spark.compiler.effects import Effects
 from lakelogic_spark.compiler.writes.evolution import holding_both
 from lakelogic_spark.sources.base import Usage
 from lakelogic_spark.spec import topic
@@ -55,6 +56,16 @@ class Shapes:
         return {name: kind for name, kind in _named_types(record).items() if name in valued}
 
     @property
+    def only_null(self) -> list[str]:
+        """The columns that are null in every record, and have no type from earlier batches."""
+        fields = self.shape.fields or {}
+        return [
+            name
+            for name, keys in self.columns(self.shape).keys.items()
+            if all(fields[key] == Shape() for key in keys) and not find(name, self._held)
+        ]
+
+    @property
     def remembered(self) -> Columns:
         """What the next batch is to know."""
         types = {
@@ -97,6 +108,10 @@ class Shapes:
                 return f"the message has the key '{name}', which the model does not list"
             if is_strict and usage.has_target and not (old or find(name, usage.stored)):
                 return f"the message has the new key '{name}', and schema_policy.evolution is strict"
+        wanted = self._wanted(name)
+        is_deeper = wanted and kind.is_nested and not wanted.is_nested and usage.is_computed(name)
+        if is_deeper and Effects(contract).untouched([name], contract.steps):
+            return f"the message has another shape: '{name}' is nested, and the model says {wanted}"
         old = old or (in_batch if usage.is_computed(name) else None)
         if not old or not self._is_bound(name):
             return None
@@ -108,6 +123,7 @@ class Shapes:
         if joined and not (is_strict and is_stored and joined != old):
             return None
         remedy = "list it in the model" if (old, kind) != (BIGINT, DOUBLE) else "set evolution: compatible"
+        remedy = "keep the pre steps' SQL off it" if wanted else remedy
         return f"the message has another shape: '{name}' has been {old}; correct it, or {remedy}"
 
     def _is_needed(self, name: str) -> bool:

@@ -18,6 +18,7 @@ from lakelogic_spark.spec.topic import Topic
 from lakelogic_spark.sql.types import Columns, parse_type
 
 _FORMAT = "kafka"
+_WIDE_BATCH = 100_000
 
 
 class KafkaSource(SpecSource):
@@ -31,6 +32,7 @@ class KafkaSource(SpecSource):
     resumes = False
     goal: Offsets | None = None
     reached: Offsets | None = None
+    _is_wide = False
 
     @property
     def topic(self) -> Topic:
@@ -50,6 +52,12 @@ class KafkaSource(SpecSource):
         """Whether the topic has changed since the last batch. The next ones go on to its new ends."""
         self.goal, self.resumes = None, False
         return self.broker.extent().end != self.reached
+
+    def widen(self) -> bool:
+        """Let a batch whose columns did not suit the contract be followed by a larger try, once."""
+        is_worth_it = bool(self.left) and not self._is_wide
+        self._is_wide = True
+        return is_worth_it
 
     def read(self) -> Batch:
         raise SpecError(f"{self.name} can be read only as a contract's source", self.spec.where)
@@ -71,6 +79,7 @@ class KafkaSource(SpecSource):
         known = {key: parse_type(kind) for key, kind in (before or {}).get("types", {}).items()}
         # One commit must replace the whole target; and a dry run, which stays where it is, must see it all.
         limit = self.topic.max_offsets if cursor.is_moving and not cursor.is_afresh else None
+        limit = max(limit, _WIDE_BATCH) if limit and self._is_wide and not known else limit
         with wrap_spark_errors(f"read {self.name}", self.spec.where):
             end, parsed = self._next(contract, start, goal, limit, known)
         self.goal, self.reached = goal, end

@@ -5,6 +5,7 @@ from dataclasses import replace
 from lakelogic_spark.compiler.effects import Effects
 from lakelogic_spark.compiler.relation import Relation
 from lakelogic_spark.compiler.writes.comparing import same_key, sequence
+from lakelogic_spark.compiler.writes.deletes import is_flagged
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.sql.quoting import identifier, literal
 from lakelogic_spark.sql.text import sortable
@@ -55,6 +56,15 @@ def clashes(contract: Contract, batch: Relation, stored: Relation, rewritten: Re
             ("=", "a version of the same time") if spec.scd2 else (">=", "a row that is as new or newer")
         )
         rows(meeting(stored, f"{same} AND {theirs} {sign} {ours}"), f"the target has {what} for this key")
+    if (
+        contract.source.topic
+        and spec.deletes
+        and spec.soft_delete
+        and find(spec.soft_delete.flag, stored.columns)
+    ):
+        # A tombstone has no sequence of its own to hold against the row's.
+        reason = "this key is deleted, maybe by a later message; send the message again"
+        rows(meeting(stored, f"{same} AND {is_flagged(contract, 'stored.')}"), reason)
     if spec.deletes and not spec.soft_delete and not spec.scd2:
         rows(
             meeting(stored, same, "ANTI"), "the target lacks this key, which a newer change may have deleted"

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from lakelogic_spark.delta.marks import BatchId
-from lakelogic_spark.errors import LakelogicError, brief, warning
+from lakelogic_spark.errors import LakelogicError, SpecError, brief, warning
 from lakelogic_spark.reports.model import now
 from lakelogic_spark.reports.run import RunReport
 from lakelogic_spark.sources.kafka.source import KafkaSource
@@ -21,7 +21,13 @@ def follow_topic(source: KafkaSource, first: BatchId, run: Callable[[BatchId], R
     """`run` loads one batch. The `first` has the run's id, and the report adds up them all."""
     source.drain, interval = first.run_id, source.topic.interval
     with _told_to_stop(interval is not None or source.topic.max_offsets is not None) as stop:
-        started, whole = time.monotonic(), run(first)
+        started = time.monotonic()
+        try:
+            whole = run(first)
+        except SpecError:  # A topic's first messages may lack a key that the contract needs.
+            if not source.widen():
+                raise
+            whole = run(first)
         _announce(whole, source)
         if whole.dry_run:
             return whole

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import pytest
 
-from lakelogic_spark import DataError, RunError, run_contract
+from lakelogic_spark import DataError, RunError, SpecError, run_contract
 from tests.end_to_end.processes import free_port
 from tests.helpers import assert_rows, contract_from, delta, failures, ledger, values
 from tests.spark.databases.shops import new_database
@@ -194,3 +194,19 @@ def test_a_lookback_over_a_query_in_spark_replaces_its_window(spark, tmp_path):
 
     assert_rows(run("1 month", 0, 1, 20, 40), "age int", [(0,), (1,), (20,)])
     assert_rows(run("3 days", 0, 2, 9), "age int", [(0,), (2,), (20,)])
+
+
+@pytest.mark.slow
+def test_a_window_settles_its_quarantined_rows_and_keeps_its_column(spark, postgres, tmp_path, billing):
+    shop = new_database(postgres, INVOICES + invoice(1, "2024-03-01", -1) + invoice(2, "2024-03-02", -1))
+    window = {"watermark_strategy": "date_range", "watermark_field": "changed_at"}
+    rule = "quality: {row_rules: [{name: paid, sql: total > 0}]}"
+    billing(shop, rule, from_date="2024-03-01", **window)()
+    shop.run("UPDATE invoices SET total = 1")
+    billing(shop, rule, from_date="2024-03-02", **window)()
+    states = values(delta(spark, tmp_path / "t_quarantine"), "id", "quarantine_state")
+    assert states == [("1", "active"), ("2", "superseded")]
+
+    shifted = "transformations: [{derive: {field: changed_at, sql: changed_at + INTERVAL 1 HOUR}}]"
+    with pytest.raises(SpecError, match="changes that column"):
+        billing(shop, shifted, from_date="2024-03-01", **window)()

@@ -6,6 +6,7 @@ from decimal import Decimal
 
 import pytest
 
+from lakelogic_spark import SpecError
 from lakelogic_spark.workflows.replay.workflow import replay_contract
 from tests.helpers import assert_rows, delta, ledger
 from tests.spark.streams.feeds import MERGE, MODEL, scans
@@ -159,3 +160,56 @@ def test_debezium_events_feed_a_history(feed):
         "id", "n", "IF(is_current, NULL, unix_seconds(effective_to)) AS until"
     )
     assert_rows(history, "id int, n int, until bigint", [(1, 1, 20), (1, 2, 30), (1, 3, None), (2, 1, 40)])
+
+
+@pytest.mark.slow
+def test_a_delete_passes_a_filter_and_no_replay_undoes_it(feed, spark):
+    text = (
+        MODEL.replace("min: 0", "max: 5")
+        + "primary_key: id\nmaterialization: {strategy: merge, sequence_by: n}\n"
+    )
+    text += "transformations: [{filter: {sql: n IS NOT NULL AND n > 0}}]"
+    feed.send([*scans([1]), *scans([1], n=9), ("1", None), *scans([2], n=0)])
+    assert ledger(feed.run(feed.contract(text, {"load_mode": "cdc"}))) == (4, 2, 0, 1, 1)
+    lenient = feed.contract(text.replace(", max: 5", ""), {"load_mode": "cdc"})
+    (held,) = replay_contract(lenient, spark, target=feed.target).held
+    assert "this key is deleted" in held.reason and feed.rows("id", "_lakelogic_is_deleted") == [(1, True)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("text", "first", "kept"),
+    [
+        (MODEL + "transformations: [{sql: 'SELECT id, n FROM source', phase: pre}]", {"id": 1}, [1, 2]),
+        (MODEL + "transformations: [{filter: {sql: n > 0}}]", {"id": 1, "n": {"a": 1}}, [2]),
+        (MERGE, {"n": 1}, [2]),
+        ("transformations: [{derive: {field: city, sql: home.city}}]", {"id": 1, "home": None}, [1, 2]),
+    ],
+    ids=["lacks a field", "nests a number", "lacks the key", "has null for an object"],
+)
+def test_the_shape_of_the_first_message_does_not_block_the_second(feed, text, first, kept):
+    feed.send(map(json.dumps, [first, {"id": 2, "n": 1, "home": {"city": "York"}}]), partition=0)
+    assert feed.run(feed.contract(text, max_offsets_per_trigger=1)).rows.read == 2
+    assert feed.ids() == kept
+
+
+@pytest.mark.slow
+def test_the_model_gives_a_type_to_an_object_that_has_only_been_null(feed):
+    text = """
+model: {fields: [{name: home, type: 'struct<city: string>'}, {name: work, type: 'struct<city: string>'}]}
+transformations: [{derive: {field: city, sql: 'coalesce(home.city, work.city)'}, phase: pre}]
+"""
+    feed.send(['{"id": 1, "home": null}'])
+    feed.run(feed.contract(text))
+    assert feed.rows("id", "home", "city") == [(1, None, None)]
+
+
+@pytest.mark.slow
+def test_our_columns_are_neither_leaked_nor_lost(feed):
+    feed.send(scans([1]))
+    keyed = "model: {fields: [{name: id, type: string, masking: redact}]}\n"
+    with pytest.raises(SpecError, match="uses _kafka_key, which may hold a value that it masks"):
+        feed.run(feed.contract(keyed + "quality: {row_rules: [{name: r, sql: _kafka_key IS NOT NULL}]}"))
+    narrow = MODEL + MERGE + "transformations: [{sql: 'SELECT id, n FROM source'}]"
+    with pytest.raises(SpecError, match="drops the column _kafka_op"):
+        feed.run(feed.contract(narrow, {"load_mode": "cdc"}))

@@ -152,3 +152,13 @@ def test_unchanged_rows_are_not_rewritten(spark, tmp_path):
     assert "0 inserted, 0 updated, 0 deleted, 2 unchanged" in str(report)
     assert sorted(delta(spark, tmp_path / "t").inputFiles()) == files
     assert load([(1, float("nan"), {"a": 1}), (2, 0.0, None), (3, -0.0, None)]).target["updated"] == 3
+
+
+@pytest.mark.slow
+def test_a_filter_does_not_judge_a_delete_by_what_it_lacks(spark, tmp_path):
+    text = "source: {cdc_op_field: op}\nmaterialization: {strategy: merge}\n"
+    steps = "transformations: [{filter: {sql: seq > 0}}, {rename: {from: code, to: op}}]"
+    load = loader(spark, tmp_path, text + steps, "id int, seq int, code string")
+    load([(1, 1, "I"), (2, 1, "I"), (3, None, "I")])
+    load([(1, None, "D"), (2, 0, "D")])
+    assert values(delta(spark, tmp_path / "t"), "id") == [(2,)]
