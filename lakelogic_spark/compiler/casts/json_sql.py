@@ -4,6 +4,7 @@ Spark's parser takes a number through a double even on its way to text. So numbe
 integers are first wrapped in strings that start with `_MARK`, and unwrapped afterwards.
 """
 
+import re
 from collections.abc import Mapping
 from copy import deepcopy
 
@@ -16,6 +17,7 @@ from lakelogic_spark.sql.types import DOUBLE, STRING, DataType, find
 _MARK = "\ufdd0\ufdd1"
 _CUT = "... (cut)\ufdd2"
 _KEPT = f'$1"$2{_CUT}"'
+_QUOTED = '$1"$2"'
 _INTEGER = r"(?:0|-?[1-9][0-9]*+)(?![0-9.eE])"
 _NUMBER = r"-?(?:0|[1-9][0-9]*+)(?:\.[0-9]++)?(?:[eE][+-]?[0-9]++)?|NaN|-?Infinity"
 OBJECT_START = r'^\s*\{\s*"'
@@ -47,17 +49,23 @@ class RecordColumns:
             self.types |= dict.fromkeys(keys, STRING if as_text or len(kinds) > 1 else kinds.pop())
         texts = [text for key, kind in self.types.items() for text in _texts(self.fields[key], kind)]
         self.has_nested_text = any(text.is_nested for text in texts)
-        self.has_fraction_text = any(s.scalars & {"double", "number"} for text in texts for s in text.walk())
+        self.has_fraction_text = any(map(_has_fractions, texts))
 
     @property
     def type(self) -> DataType:
         return DataType("struct", children=tuple(self.types.items()))
 
-    def expanded(self, text: str, tag: str = "") -> tuple[str, dict[str, str]]:
-        """A select expression that parses `text` once, and SQL for each column over its output."""
+    def expanded(self, text: str, tag: str = "", *, fits: Shape | None = None) -> tuple[str, dict[str, str]]:
+        """A select expression that parses `text` once, and SQL for each column over its output.
+
+        It is quicker if the text is known to have passed the grammar of the shape that it `fits`.
+        """
         names = {key: f"{hidden.PREFIX}key{tag}{number}" for number, key in enumerate(self.types)}
         kind, values = self.type, names
-        if self.has_fraction_text:
+        if self.has_fraction_text and fits and (keys := self._quotable(fits)):
+            member = rf'("(?:{"|".join(keys)})"\s*+:\s*+)({_NUMBER})'
+            text = f"regexp_replace({text}, {literal(member)}, {literal(_QUOTED)})"
+        elif self.has_fraction_text:
             text, kind = _marked(text), kind.replacing("double", STRING)
             values = {key: _finished(names[key], self.fields[key], self.types[key], 0) for key in names}
         parsed = f"from_json({text}, {literal(_ddl(kind))}, {_OPTIONS})"
@@ -65,6 +73,22 @@ class RecordColumns:
             name: f"coalesce({', '.join(values[key] for key in keys)})" for name, keys in self.keys.items()
         }
         return f"inline(array({parsed})) AS ({', '.join(names.values())})", columns
+
+    def _quotable(self, shape: Shape) -> list[str]:
+        """The keys whose numbers are wanted as text, if a search for their names finds them and no others."""
+        keys = [
+            key
+            for key, kind in self.types.items()
+            if any(_has_fractions(text) for text in _texts(self.fields[key], kind))
+        ]
+        names = [name for place in shape.walk() for name in place.fields or ()]
+        is_plain = all(
+            re.fullmatch(r"\w+", key, re.ASCII)
+            and not self.fields[key].is_nested
+            and sum(name.rpartition('"')[2] == key for name in names) == 1
+            for key in keys
+        )
+        return keys if is_plain and not (shape.escapes_letters or any(p.entry for p in shape.walk())) else []
 
     def repeats_a_key(self, text: str) -> str:
         """True where one record spells the same column in two ways."""
@@ -85,6 +109,10 @@ def _texts(shape: Shape, kind: DataType) -> list[Shape]:
     if kind == STRING:
         return [shape]
     return [text for name, child in kind.children for text in _texts(_child(shape, name), child)]
+
+
+def _has_fractions(shape: Shape) -> bool:
+    return any(place.scalars & {"double", "number"} for place in shape.walk())
 
 
 def _child(shape: Shape, name: str) -> Shape:
@@ -111,7 +139,7 @@ def opened(text: str, kind: DataType) -> str:
 
 
 def _finished(value: str, shape: Shape, kind: DataType, depth: int) -> str:
-    if not any(place.scalars & {"double", "number"} for place in shape.walk()):
+    if not _has_fractions(shape):
         return value
     if kind == DOUBLE:
         return f"try_cast(replace({value}, {literal(_MARK)}, '') AS DOUBLE)"

@@ -123,7 +123,7 @@ class MessageReader:
         kept = [f"{sql} AS {name}" for name, sql in own.items()]
         if not record.types:
             return checked.selectExpr(*kept)
-        expanded, columns = record.expanded("IF(is_record, text, NULL)")
+        expanded, columns = record.expanded("IF(is_record, text, NULL)", fits=shape)
         data = (f"{sql} AS {identifier(name)}" for name, sql in columns.items())
         return checked.selectExpr(*kept, expanded).selectExpr(*data, *own)
 

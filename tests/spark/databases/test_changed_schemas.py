@@ -38,6 +38,7 @@ def test_a_constant_means_what_it_does_in_spark(
     assert values(rows, "v") == [(value,) for value in kept]
 
 
+@pytest.mark.slow
 def test_a_value_that_outgrew_the_targets_type_stops_a_sync(spark, postgres, tmp_path):
     shop = new_database(
         postgres, "CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 1), (2, 2)"
@@ -66,6 +67,7 @@ def test_a_keyless_table_keeps_a_dropped_columns_values_when_another_is_added(sp
     assert_rows(delta(spark, tmp_path / "lake/t"), "a int, gone string, z int", [(1, "x", 4), (2, "y", 4)])
 
 
+@pytest.mark.slow
 def test_a_tolerance_takes_the_catalogs_key_and_needs_one(spark, postgres, tmp_path):
     shop = new_database(
         postgres,

@@ -70,6 +70,7 @@ def test_a_filtered_and_renamed_copy_is_counted_listed_and_synced(spark, postgre
     )
 
 
+@pytest.mark.slow
 def test_a_join_quarantines_a_row_whose_joining_value_is_odd_and_syncs(spark, postgres, tmp_path):
     days = "CREATE TABLE days (day date, name text); INSERT INTO days VALUES ('2024-03-01', 'Friday');"
     shop = new_database(postgres, f"{ORDERS}{days} UPDATE orders SET due = 'infinity' WHERE id = 2;")
@@ -92,6 +93,7 @@ def test_a_join_quarantines_a_row_whose_joining_value_is_odd_and_syncs(spark, po
     assert values(delta(spark, tmp_path / "t_quarantine"), "quarantine_state") == [("superseded",)]
 
 
+@pytest.mark.slow
 def test_sql_that_takes_a_tinyint_for_a_boolean_runs_and_changes_no_value(spark, mariadb, tmp_path):
     shop = new_database(
         mariadb, "CREATE TABLE t (id int, ok tinyint(1)); INSERT INTO t VALUES (1, 1), (2, 0), (3, 7);"
@@ -103,6 +105,7 @@ def test_sql_that_takes_a_tinyint_for_a_boolean_runs_and_changes_no_value(spark,
     assert failures(delta(spark, tmp_path / "t_quarantine"), "id", "ok") == [("3", "7", "ok_type")]
 
 
+@pytest.mark.slow
 def test_sql_sees_a_time_with_no_zone_as_it_is_written_in_any_session(spark, postgres, tmp_path):
     times = "('2024-03-09 23:30'), ('2024-03-10 02:30'), ('2024-03-10 23:30')"
     shop = new_database(postgres, f"CREATE TABLE t (at timestamp); INSERT INTO t VALUES {times};")
@@ -124,6 +127,7 @@ def test_sql_sees_a_time_with_no_zone_as_it_is_written_in_any_session(spark, pos
     )
 
 
+@pytest.mark.slow
 def test_a_target_of_other_types_is_compared_by_value_and_a_repeated_key_is_a_warning(
     spark, postgres, tmp_path
 ):
@@ -173,6 +177,7 @@ def test_a_table_that_is_truncated_under_the_snapshot_is_not_published(
     assert not (tmp_path / "t").exists()
 
 
+@pytest.mark.slow
 def test_without_psycopg_one_table_is_still_proven_and_a_database_is_refused(
     spark, postgres, tmp_path, monkeypatch
 ):
@@ -186,6 +191,7 @@ def test_without_psycopg_one_table_is_still_proven_and_a_database_is_refused(
         run_migration(migration(tmp_path, shop, "tables: {}"), spark, target=tmp_path / "lake")
 
 
+@pytest.mark.slow
 def test_a_resumed_table_is_proven_by_the_checksum_of_its_own_snapshot(spark, postgres, tmp_path):
     shop = new_database(postgres, ORDERS)
     whole = migration(tmp_path, shop, f"tables: {{}}\ntarget_schema: {tmp_path}/lake")

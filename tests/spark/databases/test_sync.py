@@ -274,6 +274,7 @@ def test_nothing_is_fetched_or_committed_if_nothing_changed(spark, shop, tmp_pat
     assert files(tmp_path / "lake") == before
 
 
+@pytest.mark.slow
 def test_a_dry_run_of_a_single_table_counts_and_changes_nothing(spark, shop, tmp_path):
     before = files(tmp_path / "lake")
     shop.run(FEW_CHANGES)
@@ -284,6 +285,7 @@ def test_a_dry_run_of_a_single_table_counts_and_changes_nothing(spark, shop, tmp
     assert files(tmp_path / "lake") == before
 
 
+@pytest.mark.slow
 def test_a_new_table_and_a_new_column_arrive(spark, shop, tmp_path):
     shop.run("""
         CREATE TABLE stores (id int PRIMARY KEY, city text);
@@ -313,6 +315,7 @@ def test_deleting_more_than_the_stated_share_is_a_gate(spark, shop, tmp_path, ca
     assert_caught_up(spark, shop, tmp_path)
 
 
+@pytest.mark.slow
 def test_when_most_rows_changed_each_is_fetched_once_and_there_is_one_commit(spark, shop, tmp_path):
     loaded = version(tmp_path / "lake/orders")
     shop.run("UPDATE orders SET amount = amount + 1 WHERE id % 10 <> 0; DELETE FROM orders WHERE id = 10")

@@ -280,6 +280,7 @@ def test_the_smallest_step_of_every_value_is_a_changed_row(spark, load, way):
 
 
 @pytest.mark.parametrize("way", TABLES)
+@pytest.mark.slow
 def test_one_changed_cell_fails_the_validation(spark, load, way):
     loaded = load(way)
     table = loaded.table
@@ -326,6 +327,7 @@ def test_a_step_finer_than_the_targets_type_fails_the_validation(spark, postgres
     assert report.validation.missing + report.validation.changed == 1
 
 
+@pytest.mark.slow
 def test_types_and_stand_ins_load_what_would_be_quarantined(spark, postgres, tmp_path):
     shop = new_database(
         postgres,
@@ -386,6 +388,7 @@ def test_a_stand_in_for_the_zero_date_leaves_other_odd_dates_in_quarantine(spark
     assert failures(delta(spark, tmp_path / "t_quarantine"), "id", "due") == [("3", "2024-00-10", "due_type")]
 
 
+@pytest.mark.slow
 def test_an_existing_targets_type_wins_and_rounds_nothing(spark, postgres, tmp_path):
     shop = new_database(
         postgres,

@@ -217,6 +217,7 @@ def moving_to_the_last_account(bank):
 
 
 @pytest.mark.parametrize("product", ["mariadb", MYSQL])
+@pytest.mark.slow
 def test_a_torn_read_of_ranges_is_never_a_success(spark, request, tmp_path, product):
     rows = insert("accounts", [(n, OPENING) for n in range(1, ACCOUNTS + 1)])
     bank = new_database(
@@ -270,7 +271,7 @@ def chinook_database(server, product, folder):
     return new_database(server, "\n".join(script))
 
 
-@pytest.mark.parametrize("product", ["postgres", "mariadb", MYSQL])
+@pytest.mark.parametrize("product", ["postgres", pytest.param("mariadb", marks=pytest.mark.slow), MYSQL])
 def test_chinook_migrates_whole_from_a_short_file(spark, request, shared_data, tmp_path, product):
     chinook = chinook_database(request.getfixturevalue(product), product, shared_data)
     file = migration_file(tmp_path, chinook, f"name: chinook\ntables: {{}}\ntarget_schema: {tmp_path}/lake\n")
@@ -291,6 +292,7 @@ def test_chinook_migrates_whole_from_a_short_file(spark, request, shared_data, t
         )
 
 
+@pytest.mark.slow
 def test_one_failure_does_not_stop_the_rest_and_the_same_run_id_resumes(spark, postgres, tmp_path):
     shop = new_database(
         postgres,
@@ -374,6 +376,7 @@ def test_a_table_that_row_security_cuts_down_is_read_only_when_allowed(spark, po
 
 
 @pytest.mark.parametrize("product", ["postgres", pytest.param("mariadb", marks=pytest.mark.slow), MYSQL])
+@pytest.mark.slow
 def test_what_init_prints_runs_as_a_migration(spark, request, tmp_path, monkeypatch, capsys, product):
     shop = new_database(
         request.getfixturevalue(product),
@@ -396,6 +399,7 @@ H2_TABLE = (
 
 
 @pytest.mark.parametrize("whole", [False, True], ids=["one table", "every table"])
+@pytest.mark.slow
 def test_another_database_is_proven_by_spark_and_the_report_says_so(spark, tmp_path, whole):
     connection = {
         "url": f"jdbc:h2:mem:{tmp_path.name};DB_CLOSE_DELAY=-1;INIT={H2_TABLE}",

@@ -55,3 +55,11 @@ def test_increments_carry_on_in_another_folder_with_nothing_loaded_twice(spark, 
     current = [row[:2] for row in stored("history", "is_current") if row[2]]
     assert current == [(1, "green" if is_old else "red"), (2, "tan"), (3, "blue"), *late[1:]]
     assert stored("events_quarantine", "quarantine_state") == [("x", "bad", "active")]
+
+
+def test_overlap_1_still_tells_the_rows_that_were_read(spark, warehouse):
+    shutil.unpack_archive(Path(__file__).parents[2] / "fixtures/overlap-1.zip", warehouse)
+    path = warehouse / "invoices.yaml"
+    path.write_text(path.read_text().replace("VALUES ", "VALUES (2, TIMESTAMP '2024-03-01 10:02:00'), "))
+    assert run_contract(load_contract(path), spark).rows.read == 1
+    assert values(delta(spark, warehouse / "invoices"), "id") == [(1,), (2,), (3,)]

@@ -87,6 +87,7 @@ quality: {row_rules: [{name: early, sql: _kafka_offset < 1}]}
     assert (feed.rows("id", "place"), list(feed.rejected())) == ([(7, "7/1/0/2023")], [(1, 1)])
 
 
+@pytest.mark.slow
 def test_a_repaired_message_is_replayed(feed, spark):
     feed.send([*scans([1]), *scans([2], n=-1), '{"id": 3, "n": 3', "hopeless"], partition=0)
     feed.run()
@@ -213,3 +214,19 @@ def test_our_columns_are_neither_leaked_nor_lost(feed):
     narrow = MODEL + MERGE + "transformations: [{sql: 'SELECT id, n FROM source'}]"
     with pytest.raises(SpecError, match="drops the column _kafka_op"):
         feed.run(feed.contract(narrow, {"load_mode": "cdc"}))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "rest",
+    ['"note": "\\"fee\\": 2.0"', '"note": {"fee": 2.50}', '"x\\"fee": 2.50'],
+    ids=["text", "nested", "key"],
+)
+def test_a_number_that_is_wanted_as_text_keeps_its_spelling_and_changes_no_other(feed, rest):
+    spelt = ["1.50", "-0", "1E+2", "12345678901234567890.10"]
+    feed.send([f'{{"fee" :\n{number}, "rate": 0.1, {rest}}}' for number in spelt])
+    feed.run(feed.contract("model: {fields: [{name: fee, type: string}]}"))
+    ((name, other),) = json.loads(f"{{{rest}}}").items()
+    rows = delta(feed.spark, feed.target).collect()
+    assert sorted((row.fee, row.rate) for row in rows) == [(number, 0.1) for number in sorted(spelt)]
+    assert [row.asDict(True)[name] for row in rows] == [other] * 4

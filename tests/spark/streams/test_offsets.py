@@ -125,6 +125,7 @@ def test_overwrite_holds_all_that_the_topic_does(feed):
     assert feed.ids() == [0, 1, 2]
 
 
+@pytest.mark.slow
 def test_a_login_is_used_and_never_shown(feed, monkeypatch):
     monkeypatch.setattr(broker, "TIMEOUT_SECONDS", 3)
     login = {"security_protocol": "SASL_PLAINTEXT", "sasl_username": USER, "sasl_password": "env:SECRET"}
