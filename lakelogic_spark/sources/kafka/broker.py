@@ -2,6 +2,7 @@
 
 import json
 import logging
+import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -44,7 +45,7 @@ class Broker:
 
     def __init__(self, topic: str, access: Access, where: FilePosition) -> None:
         self.topic, self.access, self.where = topic, access, where
-        self._last_fault = ""
+        self._last_fault, self._reader, self._topic_id = "", uuid.uuid4().hex, ""
         self._client: Any = None
 
     def extent(self) -> Extent:
@@ -70,7 +71,8 @@ class Broker:
 
             has_id = described.topic_id and described.topic_id.get_most_significant_bits()
             first = offsets(OffsetSpec.earliest())
-            return Extent(str(described.topic_id) if has_id else "", first, offsets(OffsetSpec.latest()))
+            self._topic_id = str(described.topic_id) if has_id else ""
+            return Extent(self._topic_id, first, offsets(OffsetSpec.latest()))
 
     def messages(self, spark: SparkSession, start: Offsets, end: Offsets) -> DataFrame:
         """The committed messages from `start` up to `end`. Each action reads them again."""
@@ -121,11 +123,11 @@ class Broker:
             "sasl.jaas.config": login,
             "ssl.truststore.location": access.ca_file,
             "ssl.truststore.type": "PEM" if access.ca_file else "",
-            "group.id": access.group_id,
+            # Executors keep a consumer for each group, and Spark would make a group for each query.
+            "group.id": access.group_id or f"spark-kafka-relation-{self._reader}-{self._topic_id}",
             "isolation.level": "read_committed",
             "allow.auto.create.topics": "false",
             "default.api.timeout.ms": str(1000 * TIMEOUT_SECONDS),
-            "max.poll.records": "10000",
         }
 
     def _note(self, fault: Any) -> None:
