@@ -7,7 +7,7 @@ RUN install-jars
 WORKDIR /app
 COPY --chown=spark:spark . .
 # A new named volume takes its owner from the folder that it is mounted on.
-RUN python3 -m venv /opt/venv && /opt/venv/bin/pip install --no-cache-dir ".[postgres,kafka]" \
+RUN python3 -m venv /opt/venv && /opt/venv/bin/pip install --no-cache-dir ".[postgres,kafka,notifications,openlineage]" \
     && rm -rf build ./*.egg-info && mkdir lakehouse && chown spark:spark . lakehouse
 ENV PATH=/opt/venv/bin:/opt/spark/bin:$PATH PYSPARK_PYTHON=/opt/venv/bin/python
 USER spark

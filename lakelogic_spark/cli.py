@@ -16,6 +16,7 @@ COMMANDS = {
     "run": "Run a contract, or a folder of them in dependency order.",
     "check": "Check contracts, migrations and tests, without Spark.",
     "compile": "Print the SQL of each view, by phase.",
+    "status": "Show each table's last runs, quarantine and service levels; exit 1 on a breach.",
     "migrate": "Load a migration's target, then validate it.",
     "validate": "Validate a migration's target, whoever loaded it.",
     "sync": "Bring a migration's target up to date by fetching what differs, then validate it.",

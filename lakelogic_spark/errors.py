@@ -12,6 +12,10 @@ SECRET_NAME = r"\w*(?:pas+w\w*|pwd|token|secret\w*|credentials?|(?:api|access|ac
 _WRITTEN_SECRET = re.compile(
     rf"""(?i)(\b(?:{SECRET_NAME})["']?\s*[:=](?![\s"']*(?:\$\{{|\{{\{{secrets/))\s*|//[^/:@\s]+:(?=[^/\s$]+@)).+"""
 )
+# The URL of a receiver of alerts is its password.
+_RECEIVER = re.compile(
+    r"(?i)(\b(?!s3|abfs|wasb|gs:|adl|dbfs|file|hdfs|kafka|postgres|mysql|mariadb)(?<!jdbc:)[a-z]\w*://).+"
+)
 _ORDINARY = re.compile(r"[A-Za-z_-]{0,10}\d{0,4}")
 
 
@@ -78,12 +82,16 @@ class FilePosition:
 
 @dataclass(frozen=True)
 class Problem:
-    """One error or warning: the problem, its place and its remedy."""
+    """One error or warning: the problem, its place and its remedy.
+
+    A message may quote the data. `shareable` is a wording that surely does not, for alerts.
+    """
 
     message: str
     location: FilePosition | None = None
     hint: str = ""
     severity: str = "error"
+    shareable: str = ""
 
     def brief(self) -> str:
         """The problem on one line, as reports hold it."""
@@ -95,12 +103,17 @@ class Problem:
         lines = [f"{f'{place}: ' if place else ''}{self.severity}: {self.message}"]
         if place and place.text.strip():
             start = max(0, place.column - 100)
-            text = _WRITTEN_SECRET.sub(r"\1***", place.text)
+            text = _RECEIVER.sub(r"\1***", _WRITTEN_SECRET.sub(r"\1***", place.text))
             lines.append(f"{place.line:>5} | {text[start : start + 160]}")
             lines.append(f"      | {' ' * (place.column - 1 - start)}^")
         if self.hint:
             lines.append(f"  {self.hint}")
         return scrub("\n".join(lines))
+
+
+def shareable(message: str, location: FilePosition | None = None, hint: str = "") -> Problem:
+    """An error whose message holds no value from the data."""
+    return Problem(message, location, hint, shareable=message)
 
 
 def warning(message: str, location: FilePosition | None = None, hint: str = "") -> Problem:
@@ -132,6 +145,10 @@ class DataError(LakelogicError):
     exit_code = 1
 
 
+class Breach(DataError):
+    """A service level stopped the batch."""
+
+
 class SpecError(LakelogicError):
     """The YAML or the command is wrong. Nothing was written."""
 
@@ -155,6 +172,10 @@ def as_our_error(error: Exception) -> LakelogicError:
     )
     ours.__cause__ = error
     return ours
+
+
+class MissingInput(RunError):
+    """Nothing exists at the location."""
 
 
 class CommitConflict(RunError):

@@ -19,6 +19,9 @@ QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=
 # The optimising compiler pays for itself only in a run of the whole suite.
 LASTING_JVM = "-Xms2g -XX:+UseSerialGC -XX:ReservedCodeCacheSize=512m"
 
+# A developer's own OpenLineage transport must get no event from a test.
+os.environ["OPENLINEAGE_DISABLED"] = "true"
+
 hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 hypothesis.settings.load_profile("seeded")
 
@@ -122,3 +125,12 @@ def warehouse(spark, tmp_path):
     spark.conf.set(WAREHOUSE, str(tmp_path / "lakehouse"))
     yield tmp_path / "lakehouse"
     spark.conf.set(WAREHOUSE, "")
+
+
+@pytest.fixture
+def hook():
+    """A receiver of POSTs, with its `.host` and the bodies that it has `.received`."""
+    from tests.receivers import http_receiver
+
+    with http_receiver() as server:
+        yield server

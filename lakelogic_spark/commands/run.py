@@ -11,13 +11,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from lakelogic_spark.commands import common
+from lakelogic_spark.engine.project import Project
 from lakelogic_spark.errors import LakelogicError, SpecError, warning
 from lakelogic_spark.reports.model import now
 from lakelogic_spark.reports.run import RunReport
 from lakelogic_spark.spec import storage
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.workflows.run.days import Day, day_range, in_project
-from lakelogic_spark.workflows.run.folder import Project
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -32,6 +32,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--select", **common.repeatable("NAME", about))
     parser.add_argument("--full-refresh", action="store_true", help="load an incremental source anew")
+    about = "take this batch's size as the new normal, from which volume is judged"
+    parser.add_argument("--accept-volume", action="store_true", help=about)
     parser.add_argument("--reprocess-from", metavar="DATE", help="replace the target's rows from this day on")
     parser.add_argument(
         "--reprocess-to", metavar="DATE", help="replace them up to this day, which is included"
@@ -78,7 +80,7 @@ def _run(
     from lakelogic_spark.workflows.run.contract import run_contract
     from lakelogic_spark.workflows.run.preview import preview
 
-    options = common.options(arguments, "source target quarantine dry_run full_refresh")
+    options = common.options(arguments, "source target quarantine dry_run full_refresh accept_volume")
     options["reprocess_from"], options["reprocess_to"] = days
     report = run_contract(contract, spark, links=links, run_id=run_id, **options)
     common.show(report, shown)

@@ -10,6 +10,7 @@ from lakelogic_spark.compiler.casts.convert import Cast
 from lakelogic_spark.compiler.checks.dataset_rules import measure
 from lakelogic_spark.compiler.checks.drift import require_masked_columns
 from lakelogic_spark.compiler.checks.groups import Check, CheckGroup, Conversion
+from lakelogic_spark.compiler.checks.measures import plan_measures
 from lakelogic_spark.compiler.checks.row_rules import names_in, row_check
 from lakelogic_spark.compiler.effects import Effects, effect_of, fingerprint
 from lakelogic_spark.compiler.flow import Flow
@@ -30,6 +31,7 @@ from lakelogic_spark.spec.contract import Contract, Field, Rule, Step
 from lakelogic_spark.spec.settings import Settings
 from lakelogic_spark.spec.topic import KEY, OPERATION
 from lakelogic_spark.sql import hidden
+from lakelogic_spark.sql.analysis import columns_named
 from lakelogic_spark.sql.determinism import sees_other_rows
 from lakelogic_spark.sql.quoting import identifier
 from lakelogic_spark.sql.types import STRING, Columns, find
@@ -106,6 +108,8 @@ class Planner:
         if contract.target.is_keyed:
             flow.rows = flow.require_staging(flow.rows)
         self.measure("post")
+        if self.run.is_load or not flow.catalog.online:
+            plan_measures(self.scope(), self.effects)
 
         with self.collecting():
             output.project_output(self.scope(), self.effects)
@@ -168,6 +172,8 @@ class Planner:
             require_operation(scope, before)
         scope.flow.applied += (step.number,)
         if flow is None:
+            if step in self.contract.python_steps[-1:]:
+                self.require_masked(replace(self.contract, steps=later), replace(self.run, lacking={}))
             self.remove_erased(len(self.contract.steps) - len(later))
 
     def remove_erased(self, steps_done: int, *, is_start: bool = False) -> None:
@@ -236,11 +242,21 @@ class Planner:
     def created_by_post_steps(self) -> set[str]:
         """What a query creates is learnt by analysing the post steps once beside the chain."""
         created = {name for effect in self.effects.of(self.post) for name in effect.writes}
-        rows = self.flow.rows
-        if any(effect.query for effect in self.effects.of(self.post)):
+        rows, effects = self.flow.rows, self.effects.of(self.post)
+        if any(effect.query or effect.is_code for effect in effects):
             wanted = {name for rule in self.rules for name in names_in(rule)} | {
                 field.name.lower() for field in self.fields
             }
+            if any(
+                effect.is_code for effect in effects
+            ):  # It is called once, so it may create what is missing.
+                named = {name.lower() for rule in self.rules for name in rule.columns}
+                in_sql = (columns_named(rule.settings["sql"]) for rule in self.rules if rule.kind == "sql")
+                wanted = named.union((field.name.lower() for field in self.fields), *in_sql)
+                missing = {
+                    n for n in wanted if not find(n, rows.columns) and not nested_path(n, rows.columns)
+                }
+                return created | (set() if rows.open else missing)
             probe = self.flow.probe()
             probe.add_checks(
                 "pre",
@@ -309,11 +325,14 @@ class Planner:
         ]
         return [name for name in named if "." in name]
 
+    def require_masked(self, contract: Contract, run: RunConstants) -> None:
+        """`contract` has the steps that are still to come."""
+        if self.flow.catalog.online and not run.are_fixtures:
+            self.drifted = require_masked_columns(contract, Effects(contract), self.flow.rows.columns, run)
+
     def guard_masks(self) -> None:
-        if self.flow.catalog.online and not self.run.are_fixtures:
-            self.drifted = require_masked_columns(
-                self.contract, self.effects, self.flow.rows.columns, self.run
-            )
+        if not self.contract.python_steps:  # Else the columns are known only after the last of those.
+            self.require_masked(self.contract, self.run)
         if self.contract.masked and find(KEY, self.flow.rows.columns) and not self.contract.field(KEY):
             message = f"the contract uses {KEY}, which may hold a value that it masks"
             raise SpecError(message, self.contract.model_at, f"List {KEY} in the model, masked or not.")
@@ -354,6 +373,7 @@ class Planner:
                 Problem(f"field '{f.name}' is missing, and schema_policy.evolution is strict", f.where, hint)
                 for f, hint in found
             )
+        self.flow.plan.drift += [f"'{field.name}' is missing" for field, _ in found]
         self.flow.plan.warnings += [
             warning(f"nothing supplies field '{f.name}', so it is NULL", f.where, hint) for f, hint in found
         ]
@@ -364,6 +384,13 @@ class Planner:
         }
         later, unlisted = self.effects.of(self.post), output.unknown_columns(self.contract, columns)
         unknown = [name for name in unlisted if all(effect.keeps(name.lower()) for effect in later)]
+        if self.contract.unknown_fields != "allow" and not any(effect.uses_unlisted for effect in later):
+            unused = (
+                name
+                for name in unknown
+                if not any(name.lower() in e.reads for e in self.effects.by_number.values())
+            )
+            self.flow.plan.drift += [f"'{name}' is not in the model" for name in unused]
         if self.contract.unknown_fields != "quarantine" or not unknown:
             return []
         message = f"Unknown fields present: {', '.join(unknown)}"

@@ -104,6 +104,8 @@ class Effects:
                     # A query still to come that does not show the value's origin may take it from any column.
                     unknown = set() if applied or name in present else set(effect.reads)
                     origins = column_origins(effect.query, name) or unknown
+                elif effect.is_code and not applied and name not in present:
+                    origins = present
                 elif name in effect.writes and effect.mixes_values:
                     origins = set(effect.reads)
                 # A column that the model lists unmasked is in the target as it is.

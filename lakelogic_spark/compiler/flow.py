@@ -44,6 +44,10 @@ class Flow:
         self.where: FilePosition | None = None
         self._uncounted: tuple[int, Count] | None = (0, Count(source.view))
         self._parted = 0
+        self.is_staged = False
+        """Whether `rows` come from staging, and no longer from the source."""
+        self.splits: list[tuple[Relation, tuple[int, ...]]] = []
+        """Since the last count: the rows before each split, and the steps that they had been through."""
         self.keeps_rejected: Callable[[], str | None] = lambda: None
         """A condition on the rejected rows, if some are to be removed rather than quarantined."""
 
@@ -164,11 +168,13 @@ class Flow:
         """Have the run stage `rows`, unless every query of them already sees the same ones."""
         if rows.staging_reason:
             self.plan.staged[rows.view] = rows.staging_reason
+            self.is_staged |= rows.view == self.rows.view
         return replace(rows, staging_reason="")
 
     def count_after(self, step: str) -> None:
         """Note that the views since the last `count_and_split` may have changed the number of rows."""
         self._uncounted = (len(self.plan.counts), Count(self.rows.view, step, self.phase))
+        self.splits = []
 
     def drop_rejected(self) -> Relation:
         """Split off the rejected rows, if there can be any, for SQL that must not see those."""
@@ -201,6 +207,7 @@ class Flow:
             kept = self.keeps_rejected()
             rejected = self.view(f"{query} AND {kept}" if kept else query, role="bad")
             self.plan.rejected.append(rejected.view)
+            self.splits.append((rows, self.applied))
             clauses = groups.split_clauses(rows, rejected=False)
         if flagged:
             self.query(
@@ -208,6 +215,7 @@ class Flow:
             )
         if kept:
             self.plan.counts.append(Count(self.rows.view, "erase", self.phase))
+            self.splits = []
         return self.rows
 
     def reject_unparsed(self) -> None:

@@ -32,6 +32,19 @@ class LinkCheck:
 
 
 @dataclass
+class Measures:
+    """What service levels measure in one scan of `view`, which may take the ledger's `count` too.
+
+    `values` has an aggregate function and its argument by level, and `unmeasurable` a reason.
+    """
+
+    view: str
+    values: dict[str, tuple[str, str]] = field(default_factory=dict)
+    unmeasurable: dict[str, str] = field(default_factory=dict)
+    count: Count | None = None
+
+
+@dataclass
 class Plan:
     """The views of a contract or a migration, and what a run must do with them.
 
@@ -52,6 +65,9 @@ class Plan:
     """The columns that `hidden.LACKS` can name."""
     operations: str | None = None
     """A view that counts the change records by their code."""
+    measures: Measures = field(default_factory=lambda: Measures(""))
+    drift: list[str] = field(default_factory=list)
+    """How the source's columns differ from the model's, in words."""
     days: str | None = None
     """In a backfill, a view that counts each `file`'s rows `inside` and `outside` its days."""
 

@@ -1,10 +1,14 @@
 """Views, and what the compiler knows about the rows in one."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
 from lakelogic_spark.errors import FilePosition, SpecError, suggest
+from lakelogic_spark.spec.contract import Contract
+from lakelogic_spark.spec.settings import Settings
 from lakelogic_spark.sql.quoting import identifier, identifiers
 from lakelogic_spark.sql.types import STRING, Columns, DataType, find
 
@@ -30,6 +34,18 @@ class View:
     parts: tuple[Fragment, ...] = ()
 
 
+@dataclass(frozen=True)
+class PythonCall:
+    """A Python step, with the `rows` and `links` that it gets. The `staged` views must be fixed before it."""
+
+    label: str
+    settings: Settings
+    contract: Contract
+    rows: Relation
+    links: Mapping[str, Relation]
+    staged: tuple[str, ...]
+
+
 class Catalog(Protocol):
     """Where views are defined. `prefix` makes their names unique."""
 
@@ -39,6 +55,9 @@ class Catalog(Protocol):
     def define(self, view: View) -> Columns | None:
         """Analyse the view and return its columns; None if there is no Spark to ask."""
 
+    def call(self, call: PythonCall) -> Relation | None:
+        """Return the rows that the function makes; None if it keeps its input, or there is no Spark."""
+
 
 class OfflineCatalog:
     """A catalog for `check` and `compile`, which knows no columns."""
@@ -47,6 +66,9 @@ class OfflineCatalog:
     online = False
 
     def define(self, view: View) -> Columns | None:
+        return None
+
+    def call(self, call: PythonCall) -> Relation | None:
         return None
 
 

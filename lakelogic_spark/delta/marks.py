@@ -46,6 +46,11 @@ class Mark:
     """Of a table of a whole database: the moment that it was read at, if the database names one."""
     checksum: str | None = None
     """And the checksum that the database computed for it."""
+    backfill: bool | None = None
+    new_normal: bool | None = None
+    """Whether its size was accepted, so that the baseline of volume starts here."""
+    measured: Mapping[str, float] | None = None
+    """The values of the service levels that the ledger does not settle."""
 
     def to_json(self) -> str:
         stated = {name: value for name, value in asdict(self).items() if value is not None}
@@ -74,16 +79,17 @@ class Commit:
     metrics: Mapping[str, str]
     mark: Mark | None
     time: str = ""
+    epoch_millis: int = 0
 
     @staticmethod
     def logged(
-        version: int, operation: str, parameters: Any, metrics: Any, metadata: str, time: str
+        version: int, operation: str, parameters: Any, metrics: Any, metadata: str, time: str, millis: int = 0
     ) -> Commit:
         mark = Mark.parse(metadata)
         # A commit by another thread of the caller's session can inherit a MERGE's mark, but not its text.
         if mark and mark.signed and mark.attempt not in str(parameters):
             mark = None
-        return Commit(version, operation, parameters or {}, metrics or {}, mark, time)
+        return Commit(version, operation, parameters or {}, metrics or {}, mark, time, millis)
 
 
 def changes_rows(commit: Commit) -> bool:

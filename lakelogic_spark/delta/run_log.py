@@ -9,9 +9,15 @@ from pyspark.sql import functions as F
 from lakelogic_spark.delta.marks import BatchId
 from lakelogic_spark.delta.owned import OwnedTable
 from lakelogic_spark.delta.table import Table
+from lakelogic_spark.spec.location import Location
 from lakelogic_spark.sql.quoting import literal
 
 FORMAT = 1
+
+
+def log_of_stops(target: str) -> Location:
+    """Where a contract with no run log records the runs that a service level has stopped, for `status`."""
+    return Location(target).with_suffix("_stops")
 
 
 def record_run(table: Table, batch_id: BatchId, report: Mapping[str, Any]) -> None:

@@ -110,7 +110,8 @@ class Table(TableRef):
         """The newest commits first. Delta keeps 30 days of them unless the table says otherwise."""
         described = self.spark.sql(f"DESCRIBE HISTORY {self.sql}" + (f" LIMIT {limit}" if limit else ""))
         names = ("version", "operation", "operationParameters", "operationMetrics", "userMetadata")
-        commits = [Commit.logged(*row) for row in described.selectExpr(*names, "string(timestamp)").collect()]
+        listed = described.selectExpr(*names, "string(timestamp)", "unix_millis(timestamp)").collect()
+        commits = [Commit.logged(*row) for row in listed]
         return commits if limit else with_restored_versions(commits, self._content)
 
     def file_names(self, version: int) -> set[str]:

@@ -26,6 +26,7 @@ from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier
 
 _MAX_OPERATIONS = 50
+_FIRST_MEASURE = 1_000_000_000
 _SMALL_BATCH = 2_000_000
 """Up to this many values, evaluating the rows once more is quicker than reading the quarantine back."""
 
@@ -35,11 +36,9 @@ def evaluate(
 ) -> Evaluation:
     """Fix a plan's rows in `staging`, if given, and check its links. `batches` are what it reads."""
     plan = compiled.plan
-    order = {view.name: position for position, view in enumerate(plan.views)}
-    for name in sorted(plan.staged, key=lambda name: order.get(name, -1)):
-        if staging:
-            with stage("staging rows"), views.explain_errors("stage the rows"):
-                views.substitute(name, staging.materialize(views.frame(name)))
+    if staging and views.unstaged(plan.staged):
+        with stage("staging rows"):
+            views.stage(plan.staged, staging.materialize)
     for check in plan.link_checks:
         with views.explain_errors("check the links"):
             found = [str(row[0]) for row in views.frame(check.view).limit(11).collect()]
@@ -79,7 +78,17 @@ class Evaluation:
 
     @cached_property
     def dataset_rules(self) -> list[DatasetRuleResult]:
-        return [self._dataset_rule(query) for query in self.compiled.dataset_queries]
+        if not (queries := self.compiled.dataset_queries):
+            return []
+        with stage("checking dataset rules"):
+            return [self._dataset_rule(query) for query in queries]
+
+    @property
+    def measured(self) -> dict[str, int]:
+        """The plan's measures, by level, where they have a value."""
+        found = self._counts[1]
+        numbered = enumerate(self.compiled.plan.measures.values, _FIRST_MEASURE)
+        return {name: found[number] for number, name in numbered if number in found}
 
     def results(self, bad: DataFrame) -> Results:
         """The ledger and the results of the rules. `bad` is `self.bad`, or a stored copy of it."""
@@ -106,27 +115,35 @@ class Evaluation:
 
     @cached_property
     def _counts(self) -> tuple[dict[Count, int], Counter[int]]:
-        """In one query: the plan's counts, and the failures of each check that only warns."""
+        """In one query: the plan's counts and measures, and the failures of each check that only warns."""
         views, plan = self.views, self.compiled.plan
-        counts = [entry for entry in plan.counts if isinstance(entry, Count)]
+        counts, measures = [entry for entry in plan.counts if isinstance(entry, Count)], plan.measures
         for name in [*(count.view for count in counts), *plan.warned]:
             views.frame(name)
         queries = [
             f"SELECT {-1 - position}, {count.query or f'count(*) FROM {identifier(count.view)}'}"
             for position, count in enumerate(counts)
+            if count is not measures.count
         ]
+        if measures.values:
+            views.frame(measures.view)
+            totals = {n: f"{f}({sql})" for n, (f, sql) in enumerate(measures.values.values(), _FIRST_MEASURE)}
+            totals |= {-1 - n: "count(*)" for n, count in enumerate(counts) if count is measures.count}
+            pairs = ", ".join(f"{number}, {total}" for number, total in totals.items())
+            one_row = f"SELECT map({pairs}) AS totals FROM {identifier(measures.view)}"
+            queries.append(f"SELECT explode(totals) FROM ({one_row})")
         for name in plan.warned:
             failures = f"SELECT explode(split({hidden.WARNED}, ',')) AS what FROM {identifier(name)}"
             queries.append(f"SELECT CAST(what AS INT), count(*) FROM ({failures}) GROUP BY 1")
         found: Counter[int] = Counter()
         with stage("counting rows"), views.explain_errors("count the rows"):
             for what, total in views.spark.sql(" UNION ALL ".join(queries)).collect():
-                found[what] += total
+                found.update({} if total is None else {what: total})
         return {count: found[-1 - position] for position, count in enumerate(counts)}, found
 
     def _dataset_rule(self, query: DatasetQuery) -> DatasetRuleResult:
         views, rule = self.views, query.rule
-        with stage("checking dataset rules"), views.explain_errors(f"evaluate {rule.label}"):
+        with views.explain_errors(f"evaluate {rule.label}"):
             rows = views.frame(query.view).limit(1).collect()
         value = rows[0][0] if rows else None
         passed = dataset_rules.passes(rule, value)

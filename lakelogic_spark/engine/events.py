@@ -2,10 +2,10 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pyspark.sql import SparkSession
 
@@ -13,16 +13,40 @@ from lakelogic_spark.delta.marks import BatchId
 from lakelogic_spark.errors import LakelogicError
 from lakelogic_spark.reports.model import Report, Results
 from lakelogic_spark.spec.location import Location
+from lakelogic_spark.spec.operations import Notification
+from lakelogic_spark.sql.types import Columns
+
+
+@dataclass
+class JobFacts:
+    """What listeners need beyond the report.
+
+    `inputs` are by location, and `origins` gives the inputs and columns that an `output` column is made from.
+    `drift` says how the columns have changed. A failure that `is_tried_again` at once is no news.
+    """
+
+    inputs: Mapping[str, Columns] = field(default_factory=dict)
+    output: Columns = field(default_factory=dict)
+    origins: Callable[[str], Sequence[tuple[str, str]]] = lambda column: ()
+    drift: Sequence[str] = ()
+    is_tried_again: bool = False
 
 
 @dataclass(frozen=True)
 class Job:
-    """One run of a contract, a migration or a replay. `report` fills up as it goes."""
+    """One run of a contract, a migration or a replay. `report` and `facts` fill up as it goes.
+
+    `file` is its YAML. `stream` names the stream that it is a batch of, if any.
+    """
 
     spark: SparkSession
     batch_id: BatchId
     report: Report
     run_log: Location | None = None
+    notifications: Sequence[Notification] = ()
+    file: str = ""
+    stream: str = ""
+    facts: JobFacts = field(default_factory=JobFacts)
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from lakelogic_spark.delta.table import register_mentioned
 from lakelogic_spark.engine.source_columns import column_usage
 from lakelogic_spark.errors import SpecError, suggest
 from lakelogic_spark.sources.base import Batch, Source, SpecSource
+from lakelogic_spark.sources.location import LocationSource
 from lakelogic_spark.sources.registry import Data, open_source
 from lakelogic_spark.spark.secrets import secret_row
 from lakelogic_spark.spark.session import is_utc
@@ -44,6 +45,14 @@ def open_links(spark: SparkSession, contract: Contract, overrides: Mapping[str, 
             raise SpecError(f"link '{link.name}' has no 'path' or 'table'", link.settings.where, hint)
         opened[link.name] = open_source(spark, link.source, data).read()
     return opened
+
+
+def absolute_name(source: Source) -> str:
+    """What lineage calls a source: a path in full. A database's URL may hold a password, so it is not filled in."""
+    if isinstance(source, LocationSource):
+        with suppress(SpecError):
+            return source.spec.location.resolved(reading=True).text
+    return source.name
 
 
 def own_links(contract: Contract, overrides: Mapping[str, Data]) -> dict[str, Data]:

@@ -20,6 +20,8 @@ def column_usage(contract: Contract, stored: Columns) -> Usage:
     reads = {name for step in steps for name in step.reads - set(step.renames)}
     reads |= {name for rule in rules for name in names_in(rule)}
 
+    has_code = bool(contract.python_steps)
+
     def names(name: str) -> list[str]:
         """A column's name before each step, and after the last."""
         found = [name.lower()]
@@ -36,21 +38,22 @@ def column_usage(contract: Contract, stored: Columns) -> Usage:
         )
 
     def is_unused(name: str) -> bool:
-        return not (is_published(name) or find(name, expected) or reads & set(names(name)))
+        return not (has_code or is_published(name) or find(name, expected) or reads & set(names(name)))
 
     def is_computed(name: str) -> bool:
         """After the pre steps, a column that the model lists has the model's type."""
         is_listed, known = bool(find(name, expected)), names(name)
         for step, effect, then in zip(contract.steps, steps, known, strict=False):
             sql = filter(None, (effect.query, *effect.expressions))
-            if (step.phase == "pre" or not is_listed) and any(then in mentions(text) for text in sql):
+            is_read = effect.is_code or any(then in mentions(text) for text in sql)
+            if (step.phase == "pre" or not is_listed) and is_read:
                 return True
         return not is_listed and any(known[-1] in names_in(rule) for rule in rules)
 
     def follows_target(name: str) -> bool:
         """Not if a step makes the stored value."""
         for step, then in zip(steps, names(name), strict=False):
-            if then in step.writes or names_a_result(step.query or "", then):
+            if step.is_code or then in step.writes or names_a_result(step.query or "", then):
                 return False
         return is_published(name)
 

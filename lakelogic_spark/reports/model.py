@@ -52,6 +52,29 @@ class DatasetRuleResult:
     severity: str = "error"
 
 
+@dataclass(frozen=True)
+class LevelResult:
+    """The outcome of a service level. `passed` is None if it could not be judged, and `detail` says why."""
+
+    name: str
+    passed: bool | None
+    value: Any
+    threshold: Any
+    detail: str = ""
+    warn_only: bool = False
+
+    @property
+    def is_breach(self) -> bool:
+        """One that alerts, fails `status`, and stops the batch if the contract says so."""
+        return self.passed is False and not self.warn_only
+
+    @property
+    def verdict(self) -> str:
+        return {True: "passed", None: "not judged", False: "warning" if self.warn_only else "BREACHED"}[
+            self.passed
+        ]
+
+
 def now() -> datetime.datetime:
     return datetime.datetime.now(datetime.timezone.utc)
 

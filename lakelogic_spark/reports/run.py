@@ -6,8 +6,8 @@ from itertools import zip_longest
 from typing import Any
 
 from lakelogic_spark.errors import scrub
-from lakelogic_spark.reports.model import DatasetRuleResult, Ledger, Report, Results
-from lakelogic_spark.reports.text import ledger_table, text_table
+from lakelogic_spark.reports.model import DatasetRuleResult, Ledger, LevelResult, Report, Results
+from lakelogic_spark.reports.text import ledger_table, level_lines, text_table
 
 _CHANGES = ("inserted", "updated", "deleted", "unchanged")
 _MAX_WARNINGS = 100
@@ -19,13 +19,14 @@ class RunReport(Report):
 
     _JSON_FIELDS = (
         "contract run_id status dry_run source target quarantine rows steps row_rules dataset_rules "
-        "execution warnings error started_at finished_at timings"
+        "service_levels execution warnings error started_at finished_at timings"
     )
 
     contract: str
     source: dict[str, Any] = field(default_factory=dict)
     rows: Ledger = field(default_factory=Ledger)
     dataset_rules: list[DatasetRuleResult] = field(default_factory=list)
+    service_levels: list[LevelResult] = field(default_factory=list)
     execution: dict[str, Any] = field(default_factory=dict)
 
     def record(self, results: Results) -> None:
@@ -34,12 +35,18 @@ class RunReport(Report):
         self.source |= {"operations": dict(results.operations)} if results.operations else {}
 
     def add_batch(self, later: "RunReport") -> None:
-        """Add a stream's next batch. A dataset rule keeps its last failure, else its last value."""
+        """Add a stream's next batch. A dataset rule or level keeps its last failure, else its last value."""
         if self.status == "skipped" and later.source.get("nothing_new"):
             return
         self.warnings = list(dict.fromkeys([*self.warnings, *later.warnings]))[-_MAX_WARNINGS:]
         for name, seconds in later.timings.items():
             self.timings[name] = round(self.timings.get(name, 0) + seconds, 3)
+        breached = {level.name: level for level in self.service_levels if level.passed is False}
+        latest = [
+            level if level.passed is False else breached.get(level.name, level)
+            for level in later.service_levels
+        ]
+        self.service_levels = latest or self.service_levels
         if later.source.get("nothing_new") or later.status == "failed":
             return
         if self.status == "skipped":
@@ -74,8 +81,9 @@ class RunReport(Report):
         if self.status == "skipped":
             outcome = "skipped, as this batch is already published"
         lines = [self._headline(self.contract, outcome)]
+        levels = ["Service levels", *level_lines(self.service_levels)] if self.service_levels else []
         if self.source.get("nothing_new"):
-            return f"{lines[0]}\n  nothing new to read"
+            return scrub("\n".join([*lines, "  nothing new to read", *levels]))
         if self.status == "failed" and not self.rows.read:
             return lines[0]
         source, quarantine, target = (
@@ -99,7 +107,7 @@ class RunReport(Report):
             lines += ["Dataset rules", *text_table(values, right=[1])]
         if is_published and any(r.severity == "error" and not r.passed for r in self.dataset_rules):
             lines.append("  To stop such a batch, set quality.fail_pipeline_on_dataset_error: true.")
-        return scrub("\n".join(lines))
+        return scrub("\n".join([*lines, *levels]))
 
 
 def _joined_sources(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:

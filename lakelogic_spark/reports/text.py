@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from lakelogic_spark.errors import scrub
-from lakelogic_spark.reports.model import Ledger, RowRuleResult, StepCount
+from lakelogic_spark.reports.model import Ledger, LevelResult, RowRuleResult, StepCount
 
 
 def printable(text: str, keep: str = "") -> str:
@@ -45,6 +45,25 @@ def ledger_table(
     added = ", ".join(f"{name} {count:,}" for name, count in changes if count > 0)
     notes = (source, removed, added, quarantine if rows.quarantined else "", target)
     return text_table([(*entry, scrub(note)) for entry, note in zip(vars(rows).items(), notes, strict=True)])
+
+
+def level_lines(levels: Sequence[LevelResult]) -> list[str]:
+    return text_table([(level.name, level.verdict, level.detail) for level in levels])
+
+
+def duration(seconds: float) -> str:
+    """A span of time in the unit that suits it.
+
+    >>> duration(45), duration(600), duration(6 * 3600), duration(9.5 * 86_400)
+    ('45 s', '10 min', '6 h', '9.5 days')
+    """
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    if seconds < 6000:
+        return f"{seconds / 60:.0f} min"
+    return (
+        f"{round(seconds / 3600, 1):g} h" if seconds < 72 * 3600 else f"{round(seconds / 86_400, 1):,g} days"
+    )
 
 
 def failure_counts(rules: Sequence[RowRuleResult]) -> str:

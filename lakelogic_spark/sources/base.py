@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Protocol
 from pyspark.sql import DataFrame, SparkSession
 
 from lakelogic_spark.delta.cursor import Cursor, LoadedFile, Position
-from lakelogic_spark.errors import Problem, RunError
+from lakelogic_spark.errors import MissingInput as MissingInput
+from lakelogic_spark.errors import Problem
 from lakelogic_spark.reports.model import now
 from lakelogic_spark.spark.files import File
 from lakelogic_spark.spec.contract import Contract
@@ -18,10 +19,6 @@ from lakelogic_spark.sql.types import DataType
 
 if TYPE_CHECKING:
     from lakelogic_spark.sources.window import Period
-
-
-class MissingInput(RunError):
-    """Nothing exists at the location."""
 
 
 @dataclass(frozen=True)

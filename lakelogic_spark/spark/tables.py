@@ -9,6 +9,7 @@ from pyspark.sql import DataFrame, SparkSession
 from lakelogic_spark.errors import SpecError
 from lakelogic_spark.spark.session import WAREHOUSE, setting
 from lakelogic_spark.spec.location import Location
+from lakelogic_spark.sql.hidden import is_hidden
 from lakelogic_spark.sql.quoting import identifier, name_parts
 from lakelogic_spark.sql.types import Columns, from_spark
 
@@ -17,6 +18,10 @@ _T = TypeVar("_T", bound="TableRef")
 
 def columns_of(frame: DataFrame) -> Columns:
     return {field.name: from_spark(field.dataType.jsonValue()) for field in frame.schema.fields}
+
+
+def data_columns(rows: DataFrame) -> Columns:
+    return {name: kind for name, kind in columns_of(rows).items() if not is_hidden(name)}
 
 
 def compute(rows: DataFrame) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from types import TracebackType
 
@@ -12,14 +12,15 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from lakelogic_spark.compiler.relation import Fragment, Relation, View
+from lakelogic_spark.compiler.relation import Fragment, PythonCall, Relation, View
 from lakelogic_spark.errors import CommitConflict, DataError, LakelogicError, RunError, SpecError, suggest
 from lakelogic_spark.spark.errors import SPARK_ERRORS, condition, safe_form, summary
 from lakelogic_spark.spark.session import is_connect
 from lakelogic_spark.spark.tables import columns_of, compute
+from lakelogic_spark.spark.user_code import UserFunction
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier
-from lakelogic_spark.sql.types import Columns
+from lakelogic_spark.sql.types import STRING, Columns
 
 _OUR_OWN_SQL = re.compile("_(typed|judged|good|bad|lines|nulls|conflicts|quarantine|target)$|_probe_")
 _BAD_PATTERN = re.compile(r"INVALID_PARAMETER_VALUE\.(PATTERN|REGEX)|INVALID_DATETIME_PATTERN")
@@ -39,6 +40,9 @@ class Views:
         self._views: dict[str, View] = {}
         self._frames: dict[str, DataFrame] = {}
         self._stale: set[str] = set()
+        self._staged: set[str] = set()
+        self.keep: Callable[[DataFrame], DataFrame] | None = None
+        """Stores rows for the run. Without it, a Python step's rows are evaluated at each use."""
 
     def __enter__(self) -> Views:
         return self
@@ -66,6 +70,8 @@ class Views:
         return Relation(name, data, tuple(filter(hidden.is_hidden, columns)), staging_reason)
 
     def define(self, view: View) -> Columns:
+        for name in self._stale.intersection(self._inputs(view)):
+            self.frame(name)
         try:
             frame = self.spark.sql(view.sql)
             names = frame.columns
@@ -79,6 +85,49 @@ class Views:
         self._views[view.name] = view
         self._register(view.name, frame)
         return columns_of(frame)
+
+    def call(self, call: PythonCall) -> Relation | None:
+        """A DataFrame keeps the plan that it was made from, so staging cannot wait until after this step."""
+        if self.keep:
+            self.stage(call.staged, self.keep)
+        function = UserFunction(call, hides_values=self.hide_values_in_errors)
+        links = {name: self._data(link) for name, link in call.links.items()}
+        if (made := function.apply(self._data(call.rows), links)) is None:
+            return None
+        with function.explain_errors():
+            columns = columns_of(made)
+        if _repeated(made.columns) or not columns or any(map(hidden.is_hidden, columns)):
+            message = f"{call.label} must return columns with distinct names, and returns {made.columns}"
+            raise SpecError(
+                message, function.where, f"Rename or drop them; none may start with {hidden.PREFIX}."
+            )
+        made = made.selectExpr(
+            *(
+                f"CAST({identifier(name)} AS {kind.replacing('void', STRING).sql}) AS {identifier(name)}"
+                if kind.contains("void")
+                else identifier(name)
+                for name, kind in columns.items()
+            )
+        )
+        with function.explain_errors():
+            rows = self.add_input(call.label, self.keep(made) if self.keep else made)
+        self._staged |= {rows.view} if self.keep else set()
+        return rows
+
+    def _data(self, rows: Relation) -> DataFrame:
+        frame = self.frame(rows.view) if self.keep else self.detached(rows.view)
+        return frame.selectExpr(*map(identifier, rows.columns))
+
+    def unstaged(self, names: Iterable[str]) -> list[str]:
+        """Those of these views that are still to be staged, in the order of the plan."""
+        wanted = set(names) - self._staged
+        return [name for name in self._frames if name in wanted]
+
+    def stage(self, names: Iterable[str], keep: Callable[[DataFrame], DataFrame]) -> None:
+        for name in self.unstaged(names):
+            with self.explain_errors("stage the rows"):
+                self.substitute(name, keep(self.frame(name)))
+            self._staged.add(name)
 
     def frame(self, name: str) -> DataFrame:
         """A view's rows, read from staging wherever that has taken the place of an earlier view."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from lakelogic_spark.errors import FilePosition, Problem, SpecError, keep_secret
 from lakelogic_spark.spec.location import Location
+from lakelogic_spark.spec.operations import Notification, ServiceLevels
 from lakelogic_spark.spec.settings import Settings
 from lakelogic_spark.spec.source import Link, Selection, SourceSpec
 from lakelogic_spark.spec.target import Lineage, QuarantineSpec, TargetSpec
@@ -32,7 +33,10 @@ class Field:
 
 @dataclass(frozen=True)
 class Step:
-    """One use of a transform. `number` counts from 1 as listed; bare SQL is `settings["sql"]`."""
+    """One use of a transform. `number` counts from 1 as listed; 0 is `external_logic`.
+
+    Bare SQL is `settings["sql"]`.
+    """
 
     kind: str
     settings: Settings
@@ -42,7 +46,7 @@ class Step:
 
     @property
     def label(self) -> str:
-        return f"step {self.number} ({self.kind})"
+        return f"step {self.number} ({self.kind})" if self.number else "external_logic"
 
 
 BOUNDS = ("must_be_between", "must_be_less_than", "must_be_greater_than")
@@ -107,6 +111,8 @@ class Contract:
     run_log: Location | None = None
     state: Location | None = None
     reprocess_column: str | None = None
+    service_levels: ServiceLevels = dataclass_field(default_factory=ServiceLevels)
+    notifications: tuple[Notification, ...] = ()
     identity_at: FilePosition | None = None
     salt_secret: tuple[str, FilePosition] | None = dataclass_field(default=None, repr=False)
     disabled_at: FilePosition | None = None
@@ -123,6 +129,10 @@ class Contract:
     @property
     def masked(self) -> tuple[Field, ...]:
         return tuple(field for field in self.fields if field.masking)
+
+    @property
+    def python_steps(self) -> tuple[Step, ...]:
+        return tuple(step for step in self.steps if step.kind == "python")
 
     @property
     def aliases(self) -> tuple[str, ...]:

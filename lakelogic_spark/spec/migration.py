@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from lakelogic_spark.errors import FilePosition, Problem, suggest
 from lakelogic_spark.spec.location import Location
+from lakelogic_spark.spec.operations import Notification
 from lakelogic_spark.spec.source import Connection, SourceSpec
 from lakelogic_spark.spec.validation import Validation
 from lakelogic_spark.sql.types import DataType, find
@@ -96,6 +97,7 @@ class Migration:
     allow_empty: bool = field(default=False, repr=False)
     max_delete_ratio: float = field(default=DEFAULT_DELETE_RATIO, repr=False)
     sha256: str = field(default="", repr=False)
+    notifications: tuple[Notification, ...] = field(default=(), repr=False)
     tables: TableChoice | None = field(default=None, repr=False)
 
     @property

@@ -43,6 +43,18 @@ def tables_read(sql: str) -> TableNames:
     return TableNames(frozenset(tuple(part.name for part in table.parts) for table in _tables(tree)))
 
 
+def columns_named(condition: str) -> set[str]:
+    """The columns in a condition, in lower case, without its keywords, functions and subqueries.
+
+    >>> sorted(columns_named("abs(Score) > low AND id IN (SELECT other FROM t)"))
+    ['id', 'low', 'score']
+    """
+    if (tree := _parse(condition)) is None:
+        return mentions(condition)
+    own = (column for column in tree.find_all(exp.Column) if column.parent_select is tree)
+    return {column.name.lower() for column in own}
+
+
 def column_origins(query: str, column: str) -> set[str]:
     """The other names, in lower case, whose values can reach a query's output `column`.
 

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from lakelogic_spark import apply_contract, load_contract
 from lakelogic_spark.cli import main
-from tests.helpers import blocks, delta, values
+from tests.helpers import blocks, delta, frame, values, write
 
 ROOT = Path(__file__).parents[2]
 pytestmark = pytest.mark.usefixtures("interpreted")
@@ -62,9 +63,18 @@ def test_the_readme(spark, warehouse):
         for line in text.splitlines()
     ]
     commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("lakelogic-spark ")]
-    assert [main(command) for command in commands] == [0] * 6
+    commands.append(shlex.split(dict(blocks(ROOT / "docs/service-levels.md"))["sh"])[1:])
+    assert [main(command) for command in commands] == [0] * 7
     assert values(delta(spark, warehouse / "silver.db/people"), "cust_id") == [(1,), (2,), (3,), (6,)]
     assert values(delta(spark, warehouse / "shop.db/sales"), "order_id") == [(n,) for n in range(1001, 1007)]
+
+
+def test_the_python_step(spark):
+    example = dict(blocks(ROOT / "docs/python-steps.md"))
+    write(Path("conf/contracts/hooks/score.py"), example["python"])
+    contract = load_contract(write(Path("conf/contracts/scored.yaml"), example["yaml"]))
+    rows = frame(spark, "age string", [("29",), ("30",), ("x",)])
+    assert values(apply_contract(contract, rows).good) == [("29", False), ("30", True), ("x", None)]
 
 
 def test_the_erasure(spark, warehouse):

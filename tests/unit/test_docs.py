@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WHOLE_FILES = (
     "README", "tutorial", "contracts", "loading", "increments", "reading-files", "databases", "database-types",
-    "streams", "database-sources",
+    "streams", "database-sources", "alerts", "python-steps",
 )  # fmt: skip
 
 
@@ -37,6 +37,14 @@ def test_yaml_examples_are_valid(page, tmp_path):
     assert (
         main(["check", *(str(write(tmp_path / f"{n}.yaml", text)) for n, text in enumerate(examples))]) == 0
     )
+
+
+@pytest.mark.parametrize("name", ["service-levels", "production"])
+def test_examples_of_project_files_are_valid(name, tmp_path, capsys):
+    *contracts, project = (text for language, text in blocks(ROOT / f"docs/{name}.md") if language == "yaml")
+    write(tmp_path / "_system.yaml", project)
+    write(tmp_path / "c.yaml", "tier: silver\n" + "".join(contracts))
+    assert (main(["check", str(tmp_path)]), capsys.readouterr().err) == (0, "")
 
 
 def test_links_lead_somewhere_and_the_readme_lists_every_page():

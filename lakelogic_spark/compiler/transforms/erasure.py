@@ -72,7 +72,7 @@ def _sets(contract: Contract, step: Step, name: str) -> bool:
         tables = [alias.lower() for alias in contract.aliases]
         return not all(passes_through(effect.query, n, tables) for n in (name, name.partition(".")[0]))
     brings_rows = step.kind == "join" and effect.opaque
-    return brings_rows or (_among(name, effect.writes) and step.kind not in _KEEP_VALUES)
+    return effect.is_code or brings_rows or (_among(name, effect.writes) and step.kind not in _KEEP_VALUES)
 
 
 def text_of(name: str, columns: Columns, table: str = "") -> str | None:

@@ -29,6 +29,8 @@ class Effect:
     removes_rows: bool = False
     needs_batch: bool = False
     """A row's result depends on the other rows of its batch."""
+    is_code: bool = False
+    """It is the user's Python, so it may read any column, and `reads` and `writes` tell nothing."""
     unique_key: tuple[str, ...] = ()
     """No two of its output rows share these columns, which are spelt as in the step."""
     keeps_null_keys: bool = False

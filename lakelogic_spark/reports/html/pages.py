@@ -6,6 +6,7 @@ from lakelogic_spark.reports.erasure import AFTERWARDS, ErasureReport
 from lakelogic_spark.reports.html import database as html_database
 from lakelogic_spark.reports.html import parts
 from lakelogic_spark.reports.html import run as html_run
+from lakelogic_spark.reports.html import status as html_status
 from lakelogic_spark.reports.html.parts import Html, badge, markup, section, table, tag
 from lakelogic_spark.reports.html.validation import validation
 from lakelogic_spark.reports.migration import MigrationReport
@@ -13,6 +14,7 @@ from lakelogic_spark.reports.model import Report
 from lakelogic_spark.reports.project import ProjectReport, left_out_lines
 from lakelogic_spark.reports.replay import ReplayReport
 from lakelogic_spark.reports.run import RunReport
+from lakelogic_spark.reports.status import StatusReport
 
 _TONES = {"succeeded": "good", "failed": "bad"}
 
@@ -31,6 +33,8 @@ def render(report: object) -> str:
         return parts.page(f"{report.new}: {report.headline}", _diff(report))
     if isinstance(report, ErasureReport):
         return parts.page(f"Erasure: {report.status}", _erasure(report))
+    if isinstance(report, StatusReport):
+        return parts.page(f"Status of {report.title}", html_status.status(report))
     raise TypeError(f"no page for {type(report).__name__}")
 
 
@@ -77,6 +81,7 @@ def _run(report: RunReport) -> Html:
         None if report.error and not rows.read else counts,
         html_run.row_rules(report.row_rules, report._details),
         html_run.dataset_rules(report.dataset_rules),
+        section("Service levels", html_run.service_levels(report.service_levels)),
         html_run.statements(report._details),
     )
 

@@ -3,7 +3,14 @@
 from collections.abc import Sequence
 
 from lakelogic_spark.reports.html.parts import Html, badge, bar, markup, section, table, tag, tiles, value
-from lakelogic_spark.reports.model import DatasetRuleResult, Details, Ledger, RowRuleResult, StepCount
+from lakelogic_spark.reports.model import (
+    DatasetRuleResult,
+    Details,
+    Ledger,
+    LevelResult,
+    RowRuleResult,
+    StepCount,
+)
 
 _RULES_OPEN = 5
 
@@ -66,6 +73,15 @@ def dataset_rules(rules: Sequence[DatasetRuleResult]) -> Html:
         for rule in rules
     )
     return section("Dataset rules", table(("rule", "value", ""), lines))
+
+
+def service_levels(levels: Sequence[LevelResult]) -> Html:
+    tones = {"passed": "good", "BREACHED": "bad", "warning": "warn"}
+    lines = (
+        (level.name, badge(level.verdict.lower(), tones.get(level.verdict, "plain")), level.detail)
+        for level in levels
+    )
+    return table(("", "", ""), lines)
 
 
 def statements(details: Details) -> Html:

@@ -156,12 +156,12 @@ class MessageReader:
         ), ([] if is_blank else said)
 
     def _absent(self, present: Sequence[str]) -> Iterator[str]:
-        """The model's columns that no message has had, bar those that a query may make or join."""
+        """The model's columns that no message has had, bar those that a query or Python may make."""
         contract = self.contract
         generated = generated_columns(contract)
         queries = [effect.query for effect in Effects(contract).of(contract.steps) if effect.query]
         read = set[str]().union(*map(mentions, queries))
-        for name in (name for name in self.expected if not find(name, present)):
+        for name in (name for name in self.expected if not (find(name, present) or contract.python_steps)):
             is_read = name.lower() in read and "join" not in read
             is_sourced = not queries or (is_read and not any(names_a_result(sql, name) for sql in queries))
             if is_sourced and "." not in name and name.lower() not in generated:

@@ -53,9 +53,13 @@ class KafkaSource(SpecSource):
         self.goal, self.resumes = None, False
         return self.broker.extent().end != self.reached
 
+    @property
+    def can_widen(self) -> bool:
+        return bool(self.left) and not self._is_wide
+
     def widen(self) -> bool:
         """Let a batch whose columns did not suit the contract be followed by a larger try, once."""
-        is_worth_it = bool(self.left) and not self._is_wide
+        is_worth_it = self.can_widen
         self._is_wide = True
         return is_worth_it
 

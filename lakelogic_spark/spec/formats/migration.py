@@ -12,6 +12,7 @@ from lakelogic_spark.errors import FilePosition, Problem, SpecError, suggest, wa
 from lakelogic_spark.spec.formats import schema, yaml
 from lakelogic_spark.spec.formats.migration_sources import read_source, with_database_keys, written_passwords
 from lakelogic_spark.spec.formats.migration_tables import misplaced_keys, read_tables
+from lakelogic_spark.spec.formats.notifications import build_notifications
 from lakelogic_spark.spec.location import table_or_path
 from lakelogic_spark.spec.migration import (
     DEFAULT_DELETE_RATIO,
@@ -46,7 +47,10 @@ def load_migration(path: str | os.PathLike[str], variables: Mapping[str, object]
         document["tables"] = Settings(document.key_at("tables"))
     problems = [*written_passwords(document), *schema.check(document, "migration"), *misplaced_keys(document)]
     _raise_errors(problems)
-    _substitute(document, {name: str(value) for name, value in (variables or {}).items()})
+    values = {name: str(value) for name, value in (variables or {}).items()}
+    notifications = build_notifications([document], values, problems)
+    document.pop("notifications", None)
+    _substitute(document, values)
     name = document.get("name", Path(path).name.split(".")[0])
     if "tables" in document:
         migration = read_tables(document, lambda table: _read(table, name, problems, is_part=True), problems)
@@ -54,7 +58,8 @@ def load_migration(path: str | os.PathLike[str], variables: Mapping[str, object]
         migration = _read(document, name, problems)
     _raise_errors(problems)
     warnings = tuple(schema.sorted_problems(problems))
-    return replace(migration, warnings=warnings, sha256=hashlib.sha256(data).hexdigest())
+    sha256 = hashlib.sha256(data).hexdigest()
+    return replace(migration, warnings=warnings, sha256=sha256, notifications=notifications)
 
 
 def _read(document: Settings, name: str, problems: list[Problem], *, is_part: bool = False) -> Migration:

@@ -21,7 +21,7 @@ _SHARED = ("lineage", "quarantine", "metadata", "schema_policy")
 _BY_LAYER = ("materialization", "server")
 _READ_AT_RUN_TIME = (
     "path", "table", "target", "target_path", "location", "options", "run_log_table", "state_table",
-    "table_name", "salt_secret",
+    "table_name", "salt_secret", "notifications",
 )  # fmt: skip
 _HOLDS_SQL = re.compile(
     r"\.transformations\.(sql|filter|filter\.sql|derive\.sql\w*|rollup\.(key_expr|aggregations\..*))"
@@ -107,6 +107,11 @@ def _check(file: Settings) -> list[Problem]:
                 problems.append(
                     Problem(f"there is no layer '{name}'", section.key_at(name), suggest(name, _LAYERS))
                 )
+    for section in map(file.section("slo").section, ("freshness", "row_count")):
+        for name in (name for name in section if name.lower() not in layers):
+            if meant := schema.near_miss(name, _LAYERS):
+                hint = f"Did you mean '{meant}'?"
+                problems.append(schema.Notice(f"there is no layer '{name}'", section.key_at(name), hint))
     for entry in (entry for entry in file.entries("contracts") if isinstance(entry, Settings)):
         if entry.get("depends_on"):
             hint = "A contract waits for those that it reads, and for its own 'depends_on'."
@@ -131,20 +136,27 @@ def disabled_at(document: Settings, project: ProjectFiles) -> FilePosition | Non
     return owner.key_at("enabled") if parse_bool(switch, switches=True, digits=True) is False else None
 
 
-def apply_project(document: Settings, project: ProjectFiles, *, named_environment: bool) -> list[Problem]:
-    """Give `document` its defaults, variables and environment, in place. Its own keys win."""
+def layer_names(document: Settings, project: ProjectFiles) -> tuple[str, str]:
+    """A contract's layer, by its usual name and by the project's; empty if it has none."""
     written = document.section("info").get("target_layer") or next(
         filter(None, map(document.get, ("tier", "layer", "target_layer"))), ""
     )
-    layer = named_layer = substitute(str(written), project.variables).lower()
-    layer = next((name for name in _LAYERS if project.variables[f"{name}_layer"].lower() == layer), layer)
+    named = substitute(str(written), project.variables).lower()
+    return next(
+        (name for name in _LAYERS if project.variables[f"{name}_layer"].lower() == named), named
+    ), named
+
+
+def apply_project(document: Settings, project: ProjectFiles, *, named_environment: bool) -> list[Problem]:
+    """Give `document` its defaults, variables and environment, in place. Its own keys win."""
+    layers = layer_names(document, project)
     own_policy = set(document.section("schema_policy")) - set(
         document.section("server").section("schema_policy")
     )
     problems: list[Problem] = []
     for file in reversed(project.files):
         for key in (key for key in (*_SHARED, *_BY_LAYER) if key in file):
-            for defaults in _defaults(file, key, (layer, named_layer)):
+            for defaults in _defaults(file, key, layers):
                 problems += schema.drop_unknown_keys(
                     defaults, schema.load_schema("contract")["properties"][key], key
                 )
@@ -212,7 +224,7 @@ def _substitute(parent: Any, variables: Mapping[str, str], path: str = "", *, la
             value = f"{{{next(iter(value))}}}"
         if isinstance(value, Positioned):
             problems += _substitute(value, variables, own_path, late=is_late and key != "target")
-        elif isinstance(value, str) and key != "masking_format":
+        elif isinstance(value, str) and key not in ("masking_format", "subject_template", "message_template"):
             try:
                 used = variables if is_late else _Expanded(variables, parent.at(key))
                 parent[key] = substitute(value, used, parent.at(key), _dialect(parent, own_path, variables))

@@ -3,19 +3,21 @@
 Before the check, values are read as the schema means them: `2024` where text is wanted, `yes` for a
 switch, one name for a list of names, `DESC` for `desc`.
 
-The schemas use three annotations of our own. `x-alias-of` names the key that a key is another
+The schemas use annotations of our own. `x-alias-of` names the key that a key is another
 spelling of. `x-unsupported` makes a key an error and `x-ignored` a warning; each holds the hint.
+Under an `x-lenient` key, which earlier releases took any value for, a mistake is a warning and is left out.
 """
 
 import difflib
 import functools
 import json
+import operator
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from importlib import resources
-from typing import Any
+from typing import Any, cast
 
 import jsonschema
 
@@ -53,22 +55,32 @@ def no_effect(key: str, where: FilePosition, hint: str = "") -> Notice:
     return Notice(f"'{key}' has no effect here", where, hint, key=key)
 
 
+def as_notice(problem: Problem) -> Notice:
+    """A mistake that must not stop a run. Its line is not quoted, as it may hold a receiver's URL."""
+    where = replace(problem.location, text="") if problem.location else None
+    ignored = "" if isinstance(problem, Notice) else ", so it is ignored"
+    return Notice(problem.message + ignored, where, problem.hint)
+
+
+@functools.cache
+def _schema_file(name: str) -> Schema:
+    return json.loads((resources.files("lakelogic_spark") / "schemas" / name).read_text("utf-8"))
+
+
 @functools.cache
 def load_schema(name: str) -> Schema:
     """The schema `schemas/<name>.schema.json`, with its references replaced by what they point to."""
-    root = json.loads(
-        (resources.files("lakelogic_spark") / "schemas" / f"{name}.schema.json").read_text("utf-8")
-    )
 
-    def inline(node: Any) -> Any:
+    def inline(node: Any, file: str) -> Any:
         if isinstance(node, list):
-            return [inline(item) for item in node]
+            return [inline(item, file) for item in node]
         if not isinstance(node, dict):
             return node
-        shared = inline(root["$defs"][node["$ref"].rpartition("/")[2]]) if "$ref" in node else {}
-        return shared | {key: inline(value) for key, value in node.items() if key not in ("$ref", "$defs")}
+        home, _, definition = node.get("$ref", "").partition("#/$defs/")
+        shared = inline(_schema_file(home or file)["$defs"][definition], home or file) if definition else {}
+        return shared | {k: inline(value, file) for k, value in node.items() if k not in ("$ref", "$defs")}
 
-    return inline(root)
+    return inline(_schema_file(f"{name}.schema.json"), f"{name}.schema.json")
 
 
 def check(document: Settings, schema_name: str) -> list[Problem]:
@@ -78,6 +90,30 @@ def check(document: Settings, schema_name: str) -> list[Problem]:
     for error in jsonschema.Draft202012Validator(schema).iter_errors(document):
         problems += _explain(error, document, schema, schema_name)
     return sorted_problems(problems)
+
+
+def check_strictly(document: Settings, key: str, schema_name: str) -> list[Problem]:
+    """The mistakes under an `x-lenient` key, as errors. They are removed."""
+    return list(_remove_mistakes(document, key, load_schema(schema_name)["properties"][key]))
+
+
+def _remove_mistakes(parent: Settings, key: str, schema: Schema) -> Iterator[Problem]:
+    """Normalise one key's value, and remove each part of it that the schema refuses."""
+    part = Settings(parent.where)
+    whole = {"properties": {key: {name: value for name, value in schema.items() if name != "x-lenient"}}}
+    part.take(key, parent)
+    yield from _normalise(part, whole)
+    errors = list(jsonschema.Draft202012Validator(whole).iter_errors(part))
+    yield from [problem for error in errors for problem in _explain(error, part, whole, "")]
+    for _, error in sorted({tuple(error.absolute_path): error for error in errors}.items(), reverse=True):
+        *path, last = error.absolute_path
+        owner = functools.reduce(operator.getitem, path, part)
+        if error.validator == "additionalProperties":
+            for name in _unknown_keys(owner[last], cast(Schema, error.schema)):
+                del owner[last][name]
+        else:
+            del owner[last]
+    parent.take(key, part) if key in part else parent.pop(key)
 
 
 def drop_unknown_keys(value: Settings, schema: Schema, name: str = "") -> Iterator[Problem]:
@@ -100,7 +136,8 @@ def drop_unknown_keys(value: Settings, schema: Schema, name: str = "") -> Iterat
             yield no_effect(f"{name}.{key}".lstrip("."), where, "It is not one of our keys.")
         del value[key]
     for key in (key for key in value if key in known and isinstance(value[key], Settings)):
-        yield from drop_unknown_keys(value[key], known[key], f"{name}.{key}".lstrip("."))
+        if "x-lenient" not in known[key]:
+            yield from drop_unknown_keys(value[key], known[key], f"{name}.{key}".lstrip("."))
 
 
 def near_miss(word: str, choices: Iterable[str]) -> str | None:
@@ -118,7 +155,10 @@ def near_miss(word: str, choices: Iterable[str]) -> str | None:
 
 def _has_effect(schema: Schema) -> bool:
     """On rows, that is: a slip in a key that is only `x-upkeep` does not stop a run."""
-    return not {"x-ignored", "x-upkeep"} & set(schema) and schema.get("description") != "Descriptive."
+    return (
+        not {"x-ignored", "x-upkeep", "x-lenient"} & set(schema)
+        and schema.get("description") != "Descriptive."
+    )
 
 
 def sorted_problems(problems: list[Problem]) -> list[Problem]:
@@ -146,6 +186,9 @@ def _normalise(parent: Any, schema: Schema) -> Iterator[Problem]:
     for key in keys:
         child = _child_schema(schema, key)
         types = _types(child)
+        if "x-lenient" in child:
+            yield from map(as_notice, _remove_mistakes(parent, key, child))
+            continue
         if parent[key] is None and isinstance(parent, Settings) and key in schema.get("properties", {}):
             # A key with nothing after it is absent, unless the block that should follow it is required.
             needed = key in schema.get("required", ()) or child.get("required")
@@ -294,5 +337,5 @@ def _owners(key: str, schema: Schema, name: str, *, effective: bool = False) -> 
     if key in properties and (not effective or _has_effect(properties[key])):
         yield name
     for child_name, child in properties.items():
-        if not effective or _has_effect(child):
+        if _has_effect(child) if effective else "x-lenient" not in child:
             yield from _owners(key, child, f"'{child_name}'", effective=effective)

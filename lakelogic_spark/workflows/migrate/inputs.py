@@ -10,19 +10,20 @@ from lakelogic_spark.compiler.migration import CompiledMigration, compile_migrat
 from lakelogic_spark.compiler.plan import Count, RunConstants
 from lakelogic_spark.databases.difference import Keep
 from lakelogic_spark.delta.table import Table, register_mentioned
-from lakelogic_spark.engine.events import stage
-from lakelogic_spark.engine.inputs import as_relation
+from lakelogic_spark.engine.events import JobFacts, stage
+from lakelogic_spark.engine.inputs import absolute_name, as_relation
 from lakelogic_spark.errors import SpecError
 from lakelogic_spark.reports.migration import MigrationReport
 from lakelogic_spark.sources.base import Batch, Source
 from lakelogic_spark.sources.location import LocationSource
 from lakelogic_spark.sources.registry import Data, open_source
 from lakelogic_spark.spark.session import is_utc
+from lakelogic_spark.spark.tables import data_columns
 from lakelogic_spark.spark.views import Views
 from lakelogic_spark.spec.location import Location
 from lakelogic_spark.spec.migration import Migration, source_named, unknown_source
 from lakelogic_spark.spec.source import SourceSpec
-from lakelogic_spark.sql.types import Columns
+from lakelogic_spark.sql.types import Columns, find
 from lakelogic_spark.workflows.migrate.reading import TableRead
 
 
@@ -117,6 +118,30 @@ def compile_over_sources(
         report.run_id, report.started_at, sources[migration.first].name, utc=is_utc(views.spark)
     )
     return compile_migration(migration, views, relations, run), batches
+
+
+def note_columns(
+    facts: JobFacts,
+    migration: Migration,
+    sources: Mapping[str, Source],
+    batches: Sequence[Batch],
+    output: Columns,
+) -> None:
+    """For listeners. Without `fields`, a column comes from the sources' columns of its name."""
+    read = {
+        named.alias: (absolute_name(sources[named.alias]), data_columns(batch.frame))
+        for named, batch in zip(migration.sources, batches, strict=True)
+    }
+    references = {
+        field.name: [(one.alias, one.column) for one in field.sources] for field in migration.fields
+    }
+    facts.inputs, facts.output = dict(read.values()), output
+    facts.origins = lambda name: [
+        (place, found)
+        for wanted, column in references.get(name, [(None, name)])
+        for alias, (place, columns) in read.items()
+        if wanted in (None, alias) and (found := find(column, columns))
+    ]
 
 
 def require_distinct(spark: SparkSession, written: Sequence[Table], read: Iterable[Source]) -> None:

@@ -37,6 +37,7 @@ from lakelogic_spark.workflows.migrate import evidence
 from lakelogic_spark.workflows.migrate.inputs import (
     MappedRows,
     compile_over_sources,
+    note_columns,
     open_target,
     require_distinct,
 )
@@ -150,6 +151,7 @@ class Preparation:
                 return self._compile(replace(wishes, as_spark_reads=True))
             except SpecError:
                 raise error from None
+        note_columns(self.job.facts, migration, self.sources, batches, compiled.good.columns)
         for read in () if self.is_part else reads.values():
             self.report.warn(padding_warnings(read.extract))
         return MappedRows(

@@ -104,8 +104,9 @@ def _perform(
     report = kind(migration.name, migration.version, run_id=batch_id.run_id, dry_run=dry_run)
     report.migration_sha256 = migration.sha256
     report.warn(migration.warnings)
+    job = Job(spark, batch_id, report, notifications=migration.notifications, file=migration.where.file)
     with (
-        lifecycle(Job(spark, batch_id, report), "run the migration", LISTENERS) as job,
+        lifecycle(job, "run the migration", LISTENERS),
         Servers(spark) as servers,
     ):
         check()

@@ -1,10 +1,9 @@
 """One batch of a contract: open its tables, read, evaluate and load."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from pyspark.sql import SparkSession
 
@@ -18,13 +17,14 @@ from lakelogic_spark.engine.details import note_plan
 from lakelogic_spark.engine.evaluate import evaluate
 from lakelogic_spark.engine.events import Job, stage
 from lakelogic_spark.engine.gates import contract_gates
+from lakelogic_spark.engine.health.monitor import Monitor, StoredRuns
 from lakelogic_spark.engine.lifecycle import lifecycle
 from lakelogic_spark.engine.load import find_loaded, load
 from lakelogic_spark.engine.source_columns import require_same_columns, without_rows
 from lakelogic_spark.engine.tables import LocationArgument
-from lakelogic_spark.errors import DataError, SpecError, scrub, warning
+from lakelogic_spark.errors import DataError, Problem, SpecError, scrub, warning
 from lakelogic_spark.listeners.registry import LISTENERS
-from lakelogic_spark.reports.model import Ledger
+from lakelogic_spark.reports.model import Ledger, Results
 from lakelogic_spark.reports.run import RunReport
 from lakelogic_spark.sources.base import Batch, NothingNew, Source
 from lakelogic_spark.sources.location import LocationSource
@@ -38,6 +38,7 @@ from lakelogic_spark.sql.types import typed_nulls
 from lakelogic_spark.targets.base import Receipt
 from lakelogic_spark.targets.salt import hashing_check
 from lakelogic_spark.workflows.run.backfill import backfill_batch, replaced_keys
+from lakelogic_spark.workflows.run.lineage import SOURCE, note_columns
 from lakelogic_spark.workflows.run.outputs import Outputs, open_outputs
 from lakelogic_spark.workflows.run.renames import require_same_identity
 from lakelogic_spark.workflows.run.upkeep import keep_up
@@ -45,7 +46,10 @@ from lakelogic_spark.workflows.run.upkeep import keep_up
 
 @dataclass(frozen=True)
 class Arguments:
-    """What the caller of a run has given, as `run_contract` describes it."""
+    """What the caller of a run has given, as `run_contract` describes it.
+
+    `stream` is as in `Job`, and `retries` tells whether a `SpecError` would be tried again at once.
+    """
 
     links: Mapping[str, Data] = field(default_factory=dict)
     target: LocationArgument = None
@@ -53,6 +57,9 @@ class Arguments:
     source: Data | None = None
     dry_run: bool = False
     full_refresh: bool = False
+    accept_volume: bool = False
+    stream: str = ""
+    retries: Callable[[], bool] | None = None
 
 
 def run_batch(
@@ -60,7 +67,9 @@ def run_batch(
 ) -> RunReport:
     report = RunReport(contract.name, run_id=batch_id.run_id, dry_run=given.dry_run)
     report.warn(contract.warnings)
-    job = Job(spark, batch_id, report, contract.run_log)
+    job = Job(
+        spark, batch_id, report, contract.run_log, contract.notifications, contract.where.file, given.stream
+    )
     with lifecycle(job, "run the contract", LISTENERS):
         outputs = open_outputs(
             job, contract, rows, given.target, given.quarantine, full_refresh=given.full_refresh
@@ -72,11 +81,17 @@ def run_batch(
             inputs.require_source(contract, rows)
             report.source["location"] = rows.name
             _require_apart(contract, rows, outputs.beside)
+            stored = StoredRuns(outputs.contract, outputs.snapshot, report.started_at)
+            monitor = Monitor(stored, report, outputs.full_refresh, given.accept_volume)
             try:
                 with staging:
-                    receipt = _load(job, report, outputs, rows, given.links, staging)
+                    receipt = _load(job, monitor, outputs, rows, given.links, staging)
+            except SpecError:
+                job.facts.is_tried_again = bool(given.retries and given.retries())
+                raise
             finally:
                 report.warn(staging.warnings)
+            monitor.finish()
         _conclude(report, receipt, given.source)
         if outputs.tables and not given.dry_run and _is_due_for_upkeep(contract, report):
             report.warn(keep_up(contract, outputs.tables))
@@ -89,11 +104,12 @@ def _is_due_for_upkeep(contract: Contract, report: RunReport) -> bool:
 
 
 def _load(
-    job: Job, report: RunReport, outputs: Outputs, source: Source, links: Mapping[str, Data], staging: Staging
+    job: Job, monitor: Monitor, outputs: Outputs, source: Source, links: Mapping[str, Data], staging: Staging
 ) -> Receipt:
     spark, contract, destination = job.spark, outputs.contract, outputs.destination
-    cursor = destination.cursor
+    cursor, report = destination.cursor, monitor.report
     with background(spark) as threads, Views(spark, hide_values_in_errors=bool(contract.masked)) as views:
+        views.keep = staging.materialize
 
         def prefetch_links_and_logs() -> Future[dict[str, Batch]]:
             opening = threads.start(lambda: inputs.open_links(spark, contract, links))
@@ -109,6 +125,7 @@ def _load(
             if isinstance(batch, NothingNew):
                 cursor.note(batch.position, batch.loaded)
                 report.source["nothing_new"] = True
+                report.warn(monitor.gate(Results(Ledger()), {}, {}))
                 return Receipt()
             report.warn(require_same_identity(contract, cursor, batch))
             opened = (opening or prefetch_links_and_logs()).result()
@@ -130,6 +147,7 @@ def _load(
                 report.source["backfill"] = {name: str(value) for name, value in vars(days).items()}
             compiled, has_columns = _compile(views, outputs, batch, opened, run)
         _describe(report, views, compiled.plan)
+        note_columns(job.facts, contract, compiled, outputs.stored, source, {SOURCE: batch, **opened}, links)
         batches = [batch, *opened.values()]
         with views.explain_errors("compare the batch with the target"):
             good, read = (
@@ -141,12 +159,18 @@ def _load(
         quarantine = report.quarantine.get("location", "the quarantine")
         skips_empty = contract.selection.empty_behavior == "skip" and not cursor.is_incremental
         mark = replace(job.batch_id.mark, source=scrub(source.name), salt_check=hashing_check(contract))
+        evaluation = evaluate(views, compiled, staging, batches)
+
+        def gates(results: Results) -> Iterator[Problem]:
+            yield from contract_gates(contract, quarantine, results, full_refresh=outputs.full_refresh)
+            yield from monitor.gate(results, evaluation.measured, compiled.plan.measures.unmeasurable)
+
         receipt = load(
             job,
-            evaluate(views, compiled, staging, batches),
+            evaluation,
             destination,
-            mark=lambda rows: replace(mark, rows=rows),
-            gates=partial(contract_gates, contract, quarantine, full_refresh=outputs.full_refresh),
+            mark=lambda rows: monitor.annotate(replace(mark, rows=rows)),
+            gates=gates,
             commit_if=lambda rows: rows.read > 0 or (has_columns and not skips_empty),
         )
         if erased and any(rule.failed for rule in report.row_rules if rule.name == LINE_PARSED):

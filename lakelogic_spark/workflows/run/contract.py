@@ -34,11 +34,13 @@ def run_contract(
     full_refresh: bool = False,
     reprocess_from: Day = None,
     reprocess_to: Day = None,
+    accept_volume: bool = False,
 ) -> RunReport:
     """Run a contract and return its report. A failure raises a `LakelogicError` with it as `.report`.
 
     `source` and each of `links` is a DataFrame or a location. Without `spark`, the active session is
     used, or one is started and stopped again. `reprocess_from` and `reprocess_to` make it a backfill.
+    `accept_volume` takes the batch's size as the new normal.
     """
     own = contract.source
     if source is not None and (own.topic or own.connection or own.sql):
@@ -47,7 +49,7 @@ def run_contract(
     if days := day_range(reprocess_from, reprocess_to, full_refresh=full_refresh):
         contract = as_backfill(contract, *days)
     first = BatchId.of(contract.name, run_id)
-    arguments = Arguments(links or {}, target, quarantine, source, dry_run, full_refresh)
+    arguments = Arguments(links or {}, target, quarantine, source, dry_run, full_refresh, accept_volume)
     given = {"source": source, "link": links, "target": target, "quarantine": quarantine}
     with (
         nullcontext(spark) if spark else spark_session(packages=connectors_for([contract], given)) as session
@@ -56,6 +58,9 @@ def run_contract(
 
         def run(batch_id: BatchId) -> RunReport:
             afresh = full_refresh and batch_id is first
-            return run_batch(contract, session, batch_id, rows, replace(arguments, full_refresh=afresh))
+            own = replace(arguments, full_refresh=afresh)
+            if isinstance(rows, KafkaSource):
+                own = replace(own, stream=first.attempt, retries=lambda: batch_id is first and rows.can_widen)
+            return run_batch(contract, session, batch_id, rows, own)
 
         return follow_topic(rows, first, run) if isinstance(rows, KafkaSource) else run(first)

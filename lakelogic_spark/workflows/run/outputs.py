@@ -43,6 +43,7 @@ class Outputs:
     full_refresh: bool = False
     stored: Columns = field(default_factory=dict)
     tables: ContractTables | None = None
+    snapshot: Snapshot | None = None
 
 
 def open_outputs(
@@ -89,9 +90,11 @@ def open_outputs(
     replaces_schema = full_refresh or spec.strategy == spec.evolution == "overwrite"
     stored = tables.target.columns() if snapshot.exists and not replaces_schema else {}
     if report.dry_run:
-        return Outputs(contract, dry_run_of(destination), tables.target, (), full_refresh, stored)
+        return Outputs(
+            contract, dry_run_of(destination), tables.target, (), full_refresh, stored, None, snapshot
+        )
     existing += [tables.target] if snapshot.exists else []
-    return Outputs(contract, destination, tables.target, existing, full_refresh, stored, tables)
+    return Outputs(contract, destination, tables.target, existing, full_refresh, stored, tables, snapshot)
 
 
 def _storage_warnings(contract: Contract, tables: ContractTables) -> Iterator[Problem]:

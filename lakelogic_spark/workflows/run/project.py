@@ -10,6 +10,7 @@ from pyspark.sql import SparkSession
 from lakelogic_spark.delta.marks import BatchId
 from lakelogic_spark.engine.connectors import connectors_for
 from lakelogic_spark.engine.inputs import own_links
+from lakelogic_spark.engine.project import Project
 from lakelogic_spark.reports.project import ProjectReport
 from lakelogic_spark.reports.run import RunReport
 from lakelogic_spark.sources.registry import Data
@@ -17,7 +18,6 @@ from lakelogic_spark.spark.session import spark_session
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.workflows.run.contract import run_contract
 from lakelogic_spark.workflows.run.days import Day, day_range, in_project
-from lakelogic_spark.workflows.run.folder import Project
 
 
 def run_project(
@@ -33,6 +33,7 @@ def run_project(
     select: str | Sequence[str] | None = None,
     reprocess_from: Day = None,
     reprocess_to: Day = None,
+    accept_volume: bool = False,
 ) -> ProjectReport:
     """Check every contract in a folder, then run them in dependency order, under one run id.
 
@@ -56,7 +57,9 @@ def run_project(
         def run(contract: Contract) -> RunReport:
             contract, first, last = in_project(contract, reprocess_from, reprocess_to)
             own = own_links(contract, links or {})
-            return common(contract, links=own, reprocess_from=first, reprocess_to=last)
+            return common(
+                contract, links=own, reprocess_from=first, reprocess_to=last, accept_volume=accept_volume
+            )
 
         report, errors = project.run(run_id, run)
     if errors:

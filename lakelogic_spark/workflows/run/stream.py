@@ -108,9 +108,8 @@ class _Sink:
                 metadata = spark.read.schema("id STRING").json(f"{escape_glob(self.checkpoint)}/metadata")
                 self.query = metadata.collect()[0][0]
         batch_id = BatchId(self.contract.name, f"{self.query}/{number}")
-        report = run_batch(
-            self.contract, spark, batch_id, MicroBatch(rows, self.query, number), self.arguments
-        )
+        given = replace(self.arguments, stream=self.query)
+        report = run_batch(self.contract, spark, batch_id, MicroBatch(rows, self.query, number), given)
         for text in (text for text in report.warnings if text not in self.warned):
             _log.warning("warning: %s", text)
         self.warned = set(report.warnings)

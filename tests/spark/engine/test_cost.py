@@ -10,17 +10,17 @@ from tests.helpers import contract_from, failures, ledger, values
 
 
 @pytest.mark.usefixtures("interpreted")
-def test_jobs_and_scans_do_not_grow_with_the_rules(spark, tmp_path, monkeypatch):
+def test_jobs_and_scans_do_not_grow_with_the_rules_or_service_levels(spark, tmp_path, monkeypatch):
     monkeypatch.setattr("lakelogic_spark.engine.evaluate._SMALL_BATCH", 0)
-    spark.range(0, 600, 1, 1).write.parquet(str(tmp_path / "in"))
+    spark.range(0, 600, 1, 1).selectExpr("id", "now() AS at").write.parquet(str(tmp_path / "in"))
     context, executions = spark.sparkContext, spark._jsparkSession.sharedState().statusStore()
 
-    def cost(rules):
+    def cost(rules, **more):
         text = {"quality": {"row_rules": [{"name": f"r{n}", "sql": f"id != {n}"} for n in range(rules)]}}
         spark.conf.set("spark.sql.ui.explainMode", "formatted")
         context.setJobGroup(f"rules {rules}", "")
         report = run_contract(
-            contract_from(tmp_path, text), spark, source=tmp_path / "in", target=tmp_path / f"t{rules}"
+            contract_from(tmp_path, text | more), spark, source=tmp_path / "in", target=tmp_path / f"t{rules}"
         )
         assert (ledger(report), report.execution["mode"]) == ((600, 0, 0, rules, 600 - rules), "direct")
         context._jsc.sc().listenerBus().waitUntilEmpty()
@@ -38,10 +38,15 @@ def test_jobs_and_scans_do_not_grow_with_the_rules(spark, tmp_path, monkeypatch)
 
     try:
         few, many = cost(5), cost(500)
+        levels = {
+            "freshness": {"field": "at", "threshold": 1},
+            "availability": {"field": "id", "threshold": 99},
+        }
+        judged = cost(6, service_levels=levels | {"row_count": {"min_rows": 1, "anomaly": {"enabled": True}}})
     finally:
         spark.conf.set("spark.sql.ui.explainMode", "simple")
         context.setLocalProperty("spark.jobGroup.id", None)
-    assert few == many
+    assert few == many == judged
     # A count from the footers, a look for a first bad row before the quarantine is created, and the two writes.
     assert few[1] == 4
 

@@ -4,9 +4,9 @@ import pytest
 
 from lakelogic_spark import SpecError
 from lakelogic_spark.cli import main
+from lakelogic_spark.engine.project import Project
 from lakelogic_spark.reports.html.pages import render
 from lakelogic_spark.reports.run import RunReport
-from lakelogic_spark.workflows.run.folder import Project
 from tests.helpers import contract_from, write
 
 SILVER = "{info: {table_name: t, target_layer: silver}, primary_key: id}"
@@ -25,21 +25,22 @@ def run(folder, *select):
     return [contract.contract for contract in report.contracts], report
 
 
-def test_a_public_project_is_refused_only_for_its_pdf_and_its_python(shared_data, capsys):
+def test_a_public_project_is_refused_only_for_its_pdf(shared_data, capsys):
     status, files, problems = check(shared_data / "rideflow", capsys)
-    assert (status, len(files), sum(line.endswith(": ok") for line in files)) == (2, 66, 64)
+    assert (status, len(files), sum(line.endswith(": ok") for line in files)) == (2, 66, 65)
     assert [line.partition(": error: ")[2] for line in problems if ": error: " in line] == [
         "format 'pdf' is not supported",
         "'extraction' is not supported",
-        "'external_logic' is not supported",
     ]
     assert len(files) + len(problems) < 250
+    unused = problems[0].partition("no effect here: ")[2].split(", ")
+    assert "cost" in unused and not [key for key in unused if key.startswith(("slo", "notif", "service"))]
 
 
 @pytest.mark.parametrize(
     ("text", "key"),
     [
-        ("notifications_enabled: true", "notifications_enabled"),
+        ("observatory: {enabled: true}", "observatory"),
         ("data_products: [a]", "data_products"),
         ("owners: [a]", "owners"),
         ("domain: a\ndomains: [a, b]", "domains"),
@@ -86,7 +87,7 @@ def test_a_project_may_name_its_own_layers(tmp_path, layer, strategy):
 
 
 def test_check_prints_each_problem_once_and_what_can_change_data_last(tmp_path, capsys):
-    write(tmp_path / "_domain.yaml", "slo: {a: 1}\nlinage: {}\nquality: {enforce_required: false}")
+    write(tmp_path / "_domain.yaml", "retention: {a: 1}\nlinage: {}\nquality: {enforce_required: false}")
     write(tmp_path / "_system.yaml", "cost: {a: 1}\nquarantine: {mode: append, maks: true}")
     for name in "ab":
         write(tmp_path / f"{name}.yaml", "transformations: [{deduplicate: {by: id}}]")
@@ -109,7 +110,7 @@ def test_check_prints_each_problem_once_and_what_can_change_data_last(tmp_path, 
         "  Also at b.yaml:1:33",
         "_domain.yaml:3:1: warning: a project has no setting 'quality'",
     ]
-    assert lines[0] == "warning: these keys have no effect here: cost, quarantine.mode, slo"
+    assert lines[0] == "warning: these keys have no effect here: cost, quarantine.mode, retention"
 
 
 def test_a_missing_key_is_blamed_on_the_contract_and_not_on_its_project(tmp_path):

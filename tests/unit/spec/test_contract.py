@@ -94,7 +94,10 @@ def test_an_error_shows_its_line(tmp_path):
         ("model: {fields: [{name: d, type: date, date_formats: yyyy-mm-dd}]}", 1, "MM is the month"),
         ("model: {fields: [{name: a, type: int, unique: true}]}", 1, "under quality.dataset_rules"),
         ("model: {fields: [{name: a, type: int, masking: encrypt}]}", 1, "'encrypt' is not supported"),
-        ("external_logic: {path: x.py}", 1, "'external_logic' is not supported"),
+        ("external_logic: {path: x.py, handles_output: true}", 1, "'handles_output' is not supported"),
+        ("external_logic: {path: x.ipynb, type: notebook}", 1, "type cannot be 'notebook'"),
+        ("external_logic: {path: x.py, engine: polars}", 1, "engine cannot be 'polars'"),
+        ("external_logic: {entrypoint: run}", 1, "external_logic needs 'path'"),
         ("source: {type: sftp}", 1, "'sftp' is not supported"),
         ("source: {path: a.csv, options: {delimeter: ';'}}", 1, "Did you mean 'delimiter'"),
         ("materialization: {strategy: merge}", 1, "merge needs a primary_key"),
@@ -174,14 +177,14 @@ quality:
 
 def test_what_has_no_effect_is_a_warning(tmp_path):
     text = """\
-        service_levels: {freshness: 1h}
+        cost: {budget: 1}
         upstream: [a]
         transformations:
           - derive: {field: b, sql: a}
           - deduplicate: {by: a}
     """
     assert [(w.location.line, w.message.split(",")[0]) for w in contract_from(tmp_path, text).warnings] == [
-        (1, "'service_levels' has no effect here"),
+        (1, "'cost' has no effect here"),
         (5, "step 2 (deduplicate) is a pre step"),
         (5, "deduplicate has no sort_by"),
     ]

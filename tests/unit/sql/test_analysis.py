@@ -3,9 +3,9 @@
 import pytest
 
 from lakelogic_spark import load_contract
+from lakelogic_spark.engine.project import dependencies
 from lakelogic_spark.sql.analysis import column_origins, is_row_by_row, reads_other_rows, tables_read
 from lakelogic_spark.sql.scanning import mentions
-from lakelogic_spark.workflows.run.folder import dependencies
 from tests.helpers import write
 
 

@@ -1,5 +1,6 @@
 """Read a contract file into a `Contract`."""
 
+import hashlib
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -13,9 +14,11 @@ from lakelogic_spark.spec.formats import schema, yaml
 from lakelogic_spark.spec.formats.lakelogic.live import with_stream_defaults
 from lakelogic_spark.spec.formats.lakelogic.model import build_fields, value_format
 from lakelogic_spark.spec.formats.lakelogic.rules import build_dataset_rules, build_row_rules
+from lakelogic_spark.spec.formats.lakelogic.service_levels import build_service_levels, require_clear_gate
 from lakelogic_spark.spec.formats.lakelogic.source import build_links, build_source
 from lakelogic_spark.spec.formats.lakelogic.target import build_lineage, build_quarantine, build_target
-from lakelogic_spark.spec.formats.project import apply_project, disabled_at, load_project
+from lakelogic_spark.spec.formats.notifications import build_notifications
+from lakelogic_spark.spec.formats.project import ProjectFiles, apply_project, disabled_at, load_project
 from lakelogic_spark.spec.location import table_or_path
 from lakelogic_spark.spec.read_options import value_options
 from lakelogic_spark.spec.settings import Settings, SettingsList
@@ -40,12 +43,14 @@ def read_contract(
         disabled = disabled_at(Settings(blank.where), project)
         return replace(blank, disabled_at=disabled), [*project.problems, *error.problems]
     problems = [*project.problems, *apply_project(document, project, named_environment=bool(env))]
-    problems += schema.check(document, "contract")
+    if not document.get("external_logic"):
+        document.pop("external_logic", None)
+    problems += [*require_clear_gate(document), *schema.check(document, "contract")]
     _remove_faulty(document, {problem.location for problem in problems if problem.severity == "error"})
     has_faults = any(problem.severity == "error" for problem in problems)
     later: list[Problem] = []
     try:
-        contract = _build(document, blank.name, project.variables, phases, later)
+        contract = _build(document, blank.name, project, phases, later)
     except (KeyError, TypeError, AttributeError, ValueError):
         if not has_faults:
             raise
@@ -78,10 +83,11 @@ def _remove_faulty(parent: Settings, faults: set[FilePosition | None]) -> None:
 def _build(
     document: Settings,
     name: str,
-    variables: Mapping[str, str],
+    project: ProjectFiles,
     phases: Mapping[str, str],
     problems: list[Problem],
 ) -> Contract:
+    variables = project.variables
     server, quality, metadata = map(document.section, ("server", "quality", "metadata"))
     policy = {
         "evolution": server.get("schema_evolution", "allow"),
@@ -135,7 +141,7 @@ def _build(
         links=build_links(document.entries("links"), document.get("dataset"), problems),
         fields=build_fields(fields, values, problems),
         values=values,
-        steps=_steps(document.entries("transformations"), phases, problems),
+        steps=(*_external_logic(document), *_steps(document.entries("transformations"), phases, problems)),
         row_rules=row_rules,
         dataset_rules=build_dataset_rules(quality, unique_key, document.key_at("primary_key"), problems),
         fail_on_dataset_error=quality.get("fail_pipeline_on_dataset_error", False),
@@ -147,6 +153,10 @@ def _build(
         run_log=table_or_path(metadata, "run_log_table"),
         state=table_or_path(metadata, "state_table"),
         reprocess_column=_reprocess_column(document.section("materialization"), problems),
+        service_levels=build_service_levels(document, project, problems),
+        notifications=build_notifications(
+            [document, document.section("quarantine"), *reversed(project.files)], variables, problems
+        ),
         salt_secret=_salt_secret(metadata, problems),
         links_at=document.key_at("links"),
         model_at=document.key_at("model"),
@@ -193,6 +203,13 @@ def _unenforced(fields: SettingsList, rules: tuple[Rule, ...]) -> list[Problem]:
     ]
 
 
+def _external_logic(document: Settings) -> list[Step]:
+    settings = document.section("external_logic")
+    return (
+        [Step("python", settings, "pre", 0, document.key_at("external_logic"))] if "path" in settings else []
+    )
+
+
 def _steps(items: SettingsList, phases: Mapping[str, str], problems: list[Problem]) -> tuple[Step, ...]:
     """The steps in the order they run: those of the pre phase, then the others."""
     steps: list[Step] = []
@@ -210,7 +227,8 @@ def _steps(items: SettingsList, phases: Mapping[str, str], problems: list[Proble
         if not isinstance(settings, Settings):
             settings = Settings(item.at(kind))
             settings.take("sql", item, kind)
-        phase = item.get("phase", phases[kind])
+        follows_post = kind == "python" and any(step.phase == "post" for step in steps)
+        phase = item.get("phase", "post" if follows_post else phases[kind])
         step = Step(kind, settings, phase, number, item.key_at(kind))
         passed = next(
             (s for s in steps if s.phase == "post" and ("phase" not in item or s in unplaced)), None
@@ -230,9 +248,11 @@ def _other_settings(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     """Every value by its dotted path, apart from fields, steps and rules."""
     if path == "links":
         value = {link["name"]: {k: v for k, v in link.items() if k != "name"} for link in value}
-    if path in ("model", "transformations", "quality.row_rules", "quality.dataset_rules"):
+    if path in ("model", "transformations", "quality.row_rules", "quality.dataset_rules", "external_logic"):
         return
-    if isinstance(value, Mapping):
+    if path in ("notifications", "quarantine.notifications"):  # Their URLs are secrets.
+        yield path, f"{len(value)} listed ({hashlib.sha256(repr(value).encode()).hexdigest()[:6]})"
+    elif isinstance(value, Mapping):
         for key, item in value.items():
             yield from _other_settings(item, f"{path}.{key}" if path else key)
     else:
