@@ -48,7 +48,7 @@ def open_links(spark: SparkSession, contract: Contract, overrides: Mapping[str, 
 
 
 def absolute_name(source: Source) -> str:
-    """What lineage calls a source: a path in full. A database's URL may hold a password, so it is not filled in."""
+    """What lineage calls a source: a path in full. A database's URL may hold a password, so it stays."""
     if isinstance(source, LocationSource):
         with suppress(SpecError):
             return source.spec.location.resolved(reading=True).text

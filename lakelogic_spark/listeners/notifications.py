@@ -91,7 +91,8 @@ def _send(receiver: Notification, url: str, alert: Alert) -> None:
     if receiver.kind != "webhook":
         import apprise
 
-        in_this_thread = apprise.AppriseAsset(async_mode=False)
+        # Its own threads would keep the process alive, and log the URL.
+        in_this_thread = apprise.AppriseAsset(async_mode=False, service_timeout=0)
         if (channel := apprise.Apprise(asset=in_this_thread)).add(url):
             kind = {"failure": "failure", "success": "success"}.get(alert.events[0], "warning")
             if not channel.notify(message, subject, apprise.NotifyType(kind), apprise.NotifyFormat.TEXT):

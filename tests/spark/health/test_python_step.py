@@ -63,7 +63,7 @@ def test_a_post_step_gets_the_good_rows_and_its_columns_are_checked(spark, tmp_p
     )
     assert_rows(split.good, "id int, orders int", [(1, 10)])
     assert failures(split.bad, "id", "orders") == [
-        ("0", None, "id_min"),
+        ("0", None, "id_range"),
         ("2", "5", "large"),
         ("3", None, "odd"),
     ]
