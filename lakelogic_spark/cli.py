@@ -24,6 +24,7 @@ COMMANDS = {
     "erase": "Remove a subject from a contract's or a folder's tables, and keep it out.",
     "diff": "Show what a change to a contract does.",
     "test": "Run given/expect tests of contracts.",
+    "export": "Print a contract in the Open Data Contract Standard.",
     "init": "Print a first contract for a file or a table, or a first migration for a database.",
 }
 

@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from lakelogic_spark.commands import common
 from lakelogic_spark.compiler.migration import compile_offline
-from lakelogic_spark.engine.definitions import check_contract, errors_in, load_suite
+from lakelogic_spark.engine.definitions import check_file, errors_in, load_suite
 from lakelogic_spark.errors import Problem, SpecError, scrub
+from lakelogic_spark.reports.model import Clause
+from lakelogic_spark.reports.text import clause_lines
 from lakelogic_spark.spec.formats.files import kind_of, yaml_files
 from lakelogic_spark.spec.formats.migration import load_migration
 from lakelogic_spark.spec.formats.schema import Notice
@@ -27,12 +29,13 @@ def execute(arguments: argparse.Namespace) -> int:
     found: list[Problem] = []
     for path in dict.fromkeys(file for given in paths for file in yaml_files(given)):
         try:
-            problems = _problems(path, dict(arguments.var), arguments.env)
+            problems, clauses = _check(path, dict(arguments.var), arguments.env)
         except SpecError as error:
-            problems = error.problems
+            problems, clauses = error.problems, ()
         found += problems
         errors = len(errors_in(problems))
-        print(f"{path}: {f'{errors} error' + 's' * (errors > 1) if errors else 'ok'}", flush=True)
+        verdict = f"{path}: {f'{errors} error' + 's' * (errors > 1) if errors else 'ok'}"
+        print(verdict, *map(scrub, clause_lines(() if errors else clauses)), sep="\n", flush=True)
     for text in _summary(list(dict.fromkeys(found))):
         print(scrub(text), file=sys.stderr)
     return SpecError.exit_code if errors_in(found) else 0
@@ -62,13 +65,17 @@ def _alike(problems: Iterable[Problem]) -> Iterable[list[Problem]]:
     return groups.values()
 
 
-def _problems(path: str, variables: dict[str, str], env: str | None) -> Sequence[Problem]:
+def _check(
+    path: str, variables: dict[str, str], env: str | None
+) -> tuple[Sequence[Problem], Sequence[Clause]]:
     kind = kind_of(path)
     if kind == "test":
         load_suite(path, variables, env)
-        return ()
+        return (), ()
     if kind == "migration":
         migration = load_migration(path, variables=variables)
         compile_offline(migration)  # Finds the mistakes inside expressions.
-        return migration.warnings
-    return check_contract(path, variables, env).warnings
+        return migration.warnings, ()
+    file = check_file(path, variables, env)
+    problems = [*file.problems, *(problem for contract in file.contracts for problem in contract.warnings)]
+    return list(dict.fromkeys(problems)), file.clauses

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
-from lakelogic_spark.engine.definitions import load_contract
+from lakelogic_spark.engine.definitions import load_contract, load_contracts
 from lakelogic_spark.errors import LakelogicError, RunError, SpecError, as_our_error, brief
 from lakelogic_spark.reports.html import pages as html
 from lakelogic_spark.spec import storage
@@ -65,7 +65,8 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "--target": {"metavar": "LOCATION", "help": "the table of good rows: a path, a URI or table:NAME"},
     "--quarantine": {"metavar": "LOCATION", "help": "the table of bad rows"},
     "--var": repeatable("NAME=VALUE", "a value for {NAME}"),
-    "--env": {"metavar": "NAME", "help": "the environment"},
+    "--env": {"metavar": "NAME", "help": "the environment; for ODCS, also a server"},
+    "--object": {"metavar": "NAME", "help": "one table of an ODCS file"},
     "--run-id": {"type": _run_id, "metavar": "ID", "help": "names the batch; a retry never doubles a row"},
     "--report": repeatable("FILE", "write the report: JSON, or HTML for *.html"),
     "--dry-run": {"action": "store_true", "help": "evaluate and report, but change no table"},
@@ -192,7 +193,39 @@ def show(report: Printable, shown: set[str] | None = None) -> None:
 
 
 def contract_at(path: str, arguments: argparse.Namespace) -> Contract:
+    _require_contract(path)
+    return load_contract(
+        path, variables=dict(arguments.var), env=arguments.env, object=getattr(arguments, "object", None)
+    )
+
+
+def contracts_at(path: str, arguments: argparse.Namespace) -> list[Contract]:
+    """An ODCS file may hold several."""
+    _require_contract(path)
+    return load_contracts(path, dict(arguments.var), arguments.env, arguments.object)
+
+
+def has_several(path: str, arguments: argparse.Namespace) -> bool:
+    """Whether it is a project: a folder, or a file of several tables of which none is chosen."""
+    if not storage.is_folder(path):
+        return len(contracts_at(path, arguments)) > 1
+    if arguments.object:
+        raise SpecError("--object applies to one file, not to a folder", hint="Use --select.")
+    return True
+
+
+def refuse_for_several(path: str, arguments: argparse.Namespace, flags: str) -> None:
+    if single := next((flag for flag in flags.split() if getattr(arguments, flag)), None):
+        if storage.is_folder(path):
+            raise SpecError(
+                f"--{single} applies to one contract, not to a folder", hint="Use --var or --env."
+            )
+        raise SpecError(
+            f"--{single} applies to one table, and {path} has several", hint="Choose one with --object."
+        )
+
+
+def _require_contract(path: str) -> None:
     if kind_of(path) != "contract":
         message = f"{path} is not a contract"
         raise SpecError(message, hint="Use 'migrate' for a migration, and 'test' for tests.")
-    return load_contract(path, variables=dict(arguments.var), env=arguments.env)

@@ -6,7 +6,8 @@ import sys
 from lakelogic_spark.commands import common
 from lakelogic_spark.compiler.migration import compile_offline
 from lakelogic_spark.compiler.offline import as_script, plan_offline
-from lakelogic_spark.engine.definitions import load_contract
+from lakelogic_spark.engine.definitions import load_contracts
+from lakelogic_spark.reports.text import printable
 from lakelogic_spark.spec.formats.files import kind_of
 from lakelogic_spark.spec.formats.migration import load_migration
 
@@ -18,7 +19,7 @@ _APPROXIMATE = """\
 
 def configure(parser: argparse.ArgumentParser) -> None:
     common.add_file(parser, "FILE", "--contract", "--migration")
-    common.add_flags(parser, "--var --env")
+    common.add_flags(parser, "--var --env --object")
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -27,11 +28,16 @@ def execute(arguments: argparse.Namespace) -> int:
         migration = load_migration(path, variables=variables)
         warnings, script = migration.warnings, compile_offline(migration)
     else:
-        contract = load_contract(path, variables=variables, env=arguments.env)
-        warnings, script = (
-            contract.warnings,
-            f"{_APPROXIMATE}\n{as_script(plan_offline(contract).plan.views)}",
+        contracts = load_contracts(path, variables, arguments.env, arguments.object)
+        warnings = tuple(dict.fromkeys(problem for contract in contracts for problem in contract.warnings))
+        titles = (
+            f"-- ######## {printable(one.name)} ########\n\n" * (len(contracts) > 1) for one in contracts
         )
+        scripts = (
+            title + as_script(plan_offline(one).plan.views)
+            for title, one in zip(titles, contracts, strict=True)
+        )
+        script = f"{_APPROXIMATE}\n" + "\n\n".join(scripts)
     for problem in warnings:
         print(problem, file=sys.stderr)
     print(script)

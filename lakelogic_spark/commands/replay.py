@@ -11,7 +11,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     common.add_file(parser, "CONTRACT", "--contract")
     parser.add_argument("--run-id", dest="run_ids", **common.repeatable("ID", "only rows of this run"))
     parser.add_argument("--rule", dest="rules", **common.repeatable("NAME", "only rows that failed this"))
-    common.add_flags(parser, "--link --target --quarantine --var --env --report --dry-run --warehouse")
+    common.add_flags(
+        parser, "--link --target --quarantine --var --env --object --report --dry-run --warehouse"
+    )
 
 
 def execute(arguments: argparse.Namespace) -> int:

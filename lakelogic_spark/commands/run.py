@@ -15,7 +15,6 @@ from lakelogic_spark.engine.project import Project
 from lakelogic_spark.errors import LakelogicError, SpecError, warning
 from lakelogic_spark.reports.model import now
 from lakelogic_spark.reports.run import RunReport
-from lakelogic_spark.spec import storage
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.workflows.run.days import Day, day_range, in_project
 
@@ -26,7 +25,7 @@ if TYPE_CHECKING:
 def configure(parser: argparse.ArgumentParser) -> None:
     common.add_file(parser, "CONTRACT|FOLDER", "--contract")
     parser.add_argument("--source", metavar="LOCATION", help="read this instead of the contract's source")
-    common.add_flags(parser, "--link --target --quarantine --var --env --run-id --report --dry-run")
+    common.add_flags(parser, "--link --target --quarantine --var --env --object --run-id --report --dry-run")
     about = (
         "run this part of a folder: a contract's name, a glob or a subfolder; +NAME adds what it waits for"
     )
@@ -51,7 +50,11 @@ def execute(arguments: argparse.Namespace) -> int:
         arguments, lambda error: RunReport(name, run_id=run_id, error=error, finished_at=now())
     ):
         day_range(arguments.reprocess_from, arguments.reprocess_to, full_refresh=arguments.full_refresh)
-        return _run_folder(path, run_id, arguments) if storage.is_folder(path) else _run_file(path, arguments)
+        return (
+            _run_folder(path, run_id, arguments)
+            if common.has_several(path, arguments)
+            else _run_file(path, arguments)
+        )
 
 
 def _run_file(path: str, arguments: argparse.Namespace) -> int:
@@ -91,10 +94,7 @@ def _run(
 
 def _run_folder(folder: str, run_id: str, arguments: argparse.Namespace) -> int:
     """The exit code is that of the first failure."""
-    if single := next(
-        (flag for flag in ("source", "target", "quarantine") if getattr(arguments, flag)), None
-    ):
-        raise SpecError(f"--{single} applies to one contract, not to a folder", hint="Use --var or --env.")
+    common.refuse_for_several(folder, arguments, "source target quarantine")
     links = dict(arguments.link)
     project = Project.load(folder, dict(arguments.var), arguments.env, links, arguments.select or None)
     shown: set[str] = set()

@@ -16,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     common.add_file(parser, "CONTRACT|FOLDER", "--contract")
     parser.add_argument("--select", **common.repeatable("NAME", "show this part of a folder, as for run"))
     parser.add_argument("--json", action="store_true", help="print the JSON report instead of the summary")
-    common.add_flags(parser, "--target --quarantine --var --env --report --warehouse")
+    common.add_flags(parser, "--target --quarantine --var --env --object --report --warehouse")
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -39,13 +39,12 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def _project(path: str, arguments: argparse.Namespace) -> Project:
-    if not storage.is_folder(path):
+    if not common.has_several(path, arguments):
         if arguments.select:
             raise SpecError("--select applies to a folder, not to one contract", hint="Give the folder.")
         contract = common.contract_at(path, arguments)
         if not (contract.target.location or arguments.target):
             raise SpecError("the contract names no target", contract.where, "Pass --target.")
         return Project([contract], {0: set()}, {})
-    if single := next((flag for flag in ("target", "quarantine") if getattr(arguments, flag)), None):
-        raise SpecError(f"--{single} applies to one contract, not to a folder", hint="Use --var or --env.")
+    common.refuse_for_several(path, arguments, "target quarantine")
     return Project.load(path, dict(arguments.var), arguments.env, (), arguments.select or None)

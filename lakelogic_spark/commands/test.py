@@ -13,13 +13,13 @@ from lakelogic_spark.reports.suite import CaseResult, junit, summary
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE|FOLDER")
     parser.add_argument("--junit", metavar="FILE", help="write the results as JUnit XML")
-    common.add_flags(parser, "--var --env --warehouse")
+    common.add_flags(parser, "--var --env --object --warehouse")
 
 
 def execute(arguments: argparse.Namespace) -> int:
     """Every file is checked before any test runs. The exit code is the highest of the tests'."""
     common.require_writable(filter(None, [arguments.junit]))
-    load = partial(load_suite, variables=dict(arguments.var), env=arguments.env)
+    load = partial(load_suite, variables=dict(arguments.var), env=arguments.env, part=arguments.object)
     suites, results, status = load_tests(arguments.files, load), [], 0
     with common.spark_for(arguments) as spark:
         from lakelogic_spark.workflows.test import comparer, failures

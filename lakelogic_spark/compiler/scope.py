@@ -1,7 +1,7 @@
 """What the compiler of one step or rule can see and use."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from lakelogic_spark.compiler.casts.convert import Cast, NoCast, cast
@@ -24,6 +24,7 @@ class Scope:
     `final_name` gives the name that a column has once the later steps have run.
     `defer` offers a check to the rules at the end of the phase, and says whether it was taken.
     `is_cast_later` says whether a column reaches the model's cast unchanged.
+    `bound` are nested values that stand under a name, as a column does.
     """
 
     flow: Flow
@@ -34,6 +35,7 @@ class Scope:
     defer: Callable[[list[str], str], bool] = lambda columns, rule: False
     changes_row_count: bool = False
     is_cast_later: Callable[[str], bool] = lambda column: False
+    bound: Mapping[str, tuple[str, DataType]] = field(default_factory=dict)
 
     @property
     def rows(self) -> Relation:
@@ -49,6 +51,8 @@ class Scope:
 
     def column(self, name: str, where: FilePosition | None) -> str:
         """A column's name as the data spells it, or a path into a nested one, for `operand`."""
+        if name in self.bound:
+            return name
         if not nested_path(name, self.rows.columns):
             return self.rows.resolve(name, where)
         try:
@@ -59,6 +63,8 @@ class Scope:
         return name
 
     def operand(self, name: str) -> tuple[str, DataType]:
+        if name in self.bound:
+            return self.bound[name]
         if path := nested_path(name, self.rows.columns):
             return value_at(identifier(path.column), self.rows.columns[path.column], path.keys)
         return identifier(name), self.rows.type_of(name)

@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from lakelogic_spark.compiler.effects import user_sql
-from lakelogic_spark.engine.definitions import check_contract, errors_in
+from lakelogic_spark.engine.definitions import check_file, errors_in
 from lakelogic_spark.engine.scheduler import run_in_order
 from lakelogic_spark.errors import LakelogicError, Problem, SpecError, brief, suggest, warning
 from lakelogic_spark.reports.model import now
@@ -50,7 +50,11 @@ class Project:
         """Only the mistakes of the contracts that are to run are raised."""
         folder = storage.plain(folder)
         reasons = {path: _why_no_contract(path) for path in yaml_files(folder)}
-        found = [check_contract(path, variables, env) for path in reasons if not reasons[path]]
+        files = {path: check_file(path, variables, env) for path in reasons if not reasons[path]}
+        found = [contract for file in files.values() for contract in file.contracts]
+        if problems := [p for file in files.values() if not file.contracts for p in errors_in(file.problems)]:
+            raise SpecError(problems)
+        reasons |= {path: "it has no table" for path, file in files.items() if not file.contracts}
         if not found:
             message = (
                 f"there is no contract in {folder}"
@@ -59,10 +63,14 @@ class Project:
             )
             raise SpecError(message, hint="Use 'migrate' for a migration.")
         chosen = range(len(found)) if select is None else _selected(found, folder, select)
+        contracts, others = list[Contract](), list[Contract]()
         for position, contract in enumerate(found):
             if contract.disabled_at or position not in chosen:
-                reasons[contract.where.file] = "enabled: false" if contract.disabled_at else "not selected"
-        contracts = [contract for contract in found if not reasons[contract.where.file]]
+                name = contract.where.file + (f" ({contract.part})" if contract.part else "")
+                reasons[name] = "enabled: false" if contract.disabled_at else "not selected"
+                others.append(contract)
+            else:
+                contracts.append(contract)
         if problems := [problem for c in contracts for problem in errors_in(c.warnings)]:
             raise SpecError(dict.fromkeys(problems))
         declared = [link.name for contract in found for link in contract.links]
@@ -70,7 +78,6 @@ class Project:
             message = f"no contract in {folder} has a link '{unknown}'"
             raise SpecError(message, hint=suggest(unknown, declared))
         left_out = {path: reason for path, reason in (reasons | passed_over(folder)).items() if reason}
-        others = [contract for contract in found if reasons[contract.where.file]]
         return Project(list(map(_draining, contracts)), dependencies(contracts, others), left_out)
 
     def run(

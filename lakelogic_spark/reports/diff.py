@@ -15,7 +15,7 @@ _EXAMPLES = 5
 
 @dataclass(frozen=True)
 class Change:
-    """One difference between two contracts. `area` is column, step, rule, dataset rule or setting."""
+    """One difference between two contracts. `area` is table, column, step, rule, dataset rule or setting."""
 
     area: str
     name: str

@@ -75,6 +75,15 @@ class LevelResult:
         ]
 
 
+@dataclass(frozen=True)
+class Clause:
+    """One demand of a contract in another standard, with the `reason` if it is not enforced."""
+
+    path: str
+    enforced: bool
+    reason: str | None = None
+
+
 def now() -> datetime.datetime:
     return datetime.datetime.now(datetime.timezone.utc)
 

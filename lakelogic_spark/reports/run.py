@@ -6,8 +6,8 @@ from itertools import zip_longest
 from typing import Any
 
 from lakelogic_spark.errors import scrub
-from lakelogic_spark.reports.model import DatasetRuleResult, Ledger, LevelResult, Report, Results
-from lakelogic_spark.reports.text import ledger_table, level_lines, text_table
+from lakelogic_spark.reports.model import Clause, DatasetRuleResult, Ledger, LevelResult, Report, Results
+from lakelogic_spark.reports.text import clause_lines, ledger_table, level_lines, text_table
 
 _CHANGES = ("inserted", "updated", "deleted", "unchanged")
 _MAX_WARNINGS = 100
@@ -19,7 +19,7 @@ class RunReport(Report):
 
     _JSON_FIELDS = (
         "contract run_id status dry_run source target quarantine rows steps row_rules dataset_rules "
-        "service_levels execution warnings error started_at finished_at timings"
+        "service_levels clauses execution warnings error started_at finished_at timings"
     )
 
     contract: str
@@ -27,6 +27,7 @@ class RunReport(Report):
     rows: Ledger = field(default_factory=Ledger)
     dataset_rules: list[DatasetRuleResult] = field(default_factory=list)
     service_levels: list[LevelResult] = field(default_factory=list)
+    clauses: list[Clause] = field(default_factory=list)
     execution: dict[str, Any] = field(default_factory=dict)
 
     def record(self, results: Results) -> None:
@@ -107,6 +108,8 @@ class RunReport(Report):
             lines += ["Dataset rules", *text_table(values, right=[1])]
         if is_published and any(r.severity == "error" and not r.passed for r in self.dataset_rules):
             lines.append("  To stop such a batch, set quality.fail_pipeline_on_dataset_error: true.")
+        if unenforced := [clause for clause in self.clauses if not clause.enforced]:
+            levels += [f"Clauses: {len(self.clauses) - len(unenforced)} enforced", *clause_lines(unenforced)]
         return scrub("\n".join([*lines, *levels]))
 
 

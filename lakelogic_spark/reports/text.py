@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from lakelogic_spark.errors import scrub
-from lakelogic_spark.reports.model import Ledger, LevelResult, RowRuleResult, StepCount
+from lakelogic_spark.reports.model import Clause, Ledger, LevelResult, RowRuleResult, StepCount
 
 
 def printable(text: str, keep: str = "") -> str:
@@ -45,6 +45,13 @@ def ledger_table(
     added = ", ".join(f"{name} {count:,}" for name, count in changes if count > 0)
     notes = (source, removed, added, quarantine if rows.quarantined else "", target)
     return text_table([(*entry, scrub(note)) for entry, note in zip(vars(rows).items(), notes, strict=True)])
+
+
+def clause_lines(clauses: Sequence[Clause]) -> list[str]:
+    return [
+        printable(f"  enforced      {c.path}" if c.enforced else f"  not enforced  {c.path}: {c.reason}")
+        for c in clauses
+    ]
 
 
 def level_lines(levels: Sequence[LevelResult]) -> list[str]:

@@ -1,12 +1,15 @@
 """A contract, with its fields, steps and rules, as frozen definitions that any format can give."""
 
+import enum
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from dataclasses import field as dataclass_field
-from typing import Any
+from decimal import Decimal
+from typing import Any, NamedTuple
 
 from lakelogic_spark.errors import FilePosition, Problem, SpecError, keep_secret
+from lakelogic_spark.reports.model import Clause
 from lakelogic_spark.spec.location import Location
 from lakelogic_spark.spec.operations import Notification, ServiceLevels
 from lakelogic_spark.spec.settings import Settings
@@ -52,12 +55,29 @@ class Step:
 BOUNDS = ("must_be_between", "must_be_less_than", "must_be_greater_than")
 
 
+class Each(enum.Enum):
+    """A step of a path that leads to every element of an array, or to every key or value of a map."""
+
+    ELEMENT = "element"
+    KEY = "key"
+    VALUE = "value"
+
+
+class Comparison(NamedTuple):
+    """What a dataset rule's result must satisfy: an `operator` such as `>=`, with its numbers."""
+
+    operator: str
+    values: tuple[Decimal, ...]
+
+
 @dataclass(frozen=True)
 class Rule:
     """One rule of a `kind`, such as `range`, with the `settings` that the reference lists for that kind.
 
     `check` is the generated name and `name` the user's, else the same. `phase` is None if unwritten.
     `columns` are those that the rule is about; for SQL, only the field it was written on.
+    A row rule may judge the values `within` its column. The kinds `all_of` and `failing_rows` have row
+    rules as their `parts`. A dataset rule's result must be as `expected`, if that is given.
     """
 
     name: str
@@ -71,6 +91,9 @@ class Rule:
     phase: str | None = None
     allow_null: bool = False
     from_model: bool = False
+    within: tuple[str | Each, ...] = ()
+    parts: tuple["Rule", ...] = ()
+    expected: tuple[Comparison, ...] = ()
 
     @property
     def label(self) -> str:
@@ -85,6 +108,7 @@ class Contract:
     batch. The `*_at` fields place messages.
     `other_settings` has what `diff` compares as written, by dotted path.
     `disabled_at` is the place of the `enabled: false` that leaves it out of a folder's run.
+    `part` names it in a file that can hold several, whose `clauses` are listed in reports.
     """
 
     name: str
@@ -113,6 +137,9 @@ class Contract:
     reprocess_column: str | None = None
     service_levels: ServiceLevels = dataclass_field(default_factory=ServiceLevels)
     notifications: tuple[Notification, ...] = ()
+    part: str | None = None
+    clauses: tuple[Clause, ...] = ()
+    other_names: tuple[str, ...] = ()
     identity_at: FilePosition | None = None
     salt_secret: tuple[str, FilePosition] | None = dataclass_field(default=None, repr=False)
     disabled_at: FilePosition | None = None
@@ -137,7 +164,7 @@ class Contract:
     @property
     def aliases(self) -> tuple[str, ...]:
         """The names by which SQL reads the batch."""
-        return tuple(dict.fromkeys(["source", self.dataset or "source"]))
+        return tuple(dict.fromkeys(["source", self.dataset or "source", *self.other_names]))
 
     def salt(self) -> str:
         """The salt of hashed fields, read now; empty if there is none."""
@@ -149,3 +176,12 @@ class Contract:
 
     def field(self, name: str) -> Field | None:
         return next((field for field in self.fields if field.name.lower() == name.lower()), None)
+
+
+@dataclass(frozen=True)
+class ContractFile:
+    """The contracts of one file. Its own `problems` and `clauses` are also known where it has no contract."""
+
+    contracts: tuple[Contract, ...]
+    problems: tuple[Problem, ...] = ()
+    clauses: tuple[Clause, ...] = ()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from lakelogic_spark.errors import FilePosition
@@ -72,3 +72,22 @@ class Settings(dict[str, Any], Positioned):
 class SettingsList(list[Any], Positioned):
     def __init__(self, where: FilePosition) -> None:
         Positioned.__init__(self, where)
+
+    def add(self, other: Any, key: str | int) -> None:
+        """Append one entry of a mapping or a list, with its place."""
+        self.value_places[len(self)] = other.at(key)
+        if key in other.spellings:
+            self.spellings[len(self)] = other.spellings[key]
+        self.append(other[key])
+
+
+def overlaid(layers: Iterable[Settings], result: Settings) -> Settings:
+    """Lay each layer's settings over `result`, at every depth."""
+    for layer in layers:
+        for key in layer:
+            below = result.get(key)
+            result.take(key, layer)
+            if isinstance(layer[key], Settings):
+                parts = [part for part in (below, layer[key]) if isinstance(part, Settings)]
+                result[key] = overlaid(parts, Settings(layer.key_at(key)))
+    return result

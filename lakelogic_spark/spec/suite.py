@@ -40,6 +40,7 @@ class Suite:
     columns: Mapping[str, Columns]
     places: Mapping[str, FilePosition]
     cases: tuple[Case, ...]
+    part: str | None = None
 
     def require_links(self, declared: Iterable[str]) -> None:
         known = list(declared)

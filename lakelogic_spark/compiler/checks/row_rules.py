@@ -1,22 +1,25 @@
 """Row rules as checks."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 
-from lakelogic_spark.compiler.casts.convert import cast
+from lakelogic_spark.compiler.casts.convert import NoCast, cast
+from lakelogic_spark.compiler.checks.collections import as_collection, for_each, key_count, size
 from lakelogic_spark.compiler.checks.groups import Check
-from lakelogic_spark.compiler.constants import Constant
+from lakelogic_spark.compiler.constants import Constant, Operand
 from lakelogic_spark.compiler.links import broadcast_hint, key_pair
 from lakelogic_spark.compiler.scope import Scope
 from lakelogic_spark.compiler.writes.deletes import is_delete
 from lakelogic_spark.errors import SpecError
-from lakelogic_spark.spec.contract import Rule
+from lakelogic_spark.spec.contract import Each, Rule
+from lakelogic_spark.spec.settings import Settings
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import all_of, identifier, literal, literals
 from lakelogic_spark.sql.scanning import mentions
-from lakelogic_spark.sql.text import as_text, stripped
-from lakelogic_spark.sql.types import DATE, DOUBLE, STRING, TIMESTAMP, find
+from lakelogic_spark.sql.text import as_text, sortable, stripped
+from lakelogic_spark.sql.types import DATE, DOUBLE, STRING, TIMESTAMP, array_of, find
 
 _REMOVING_CODES = {
     "d",
@@ -55,8 +58,7 @@ def row_check(rule: Rule, scope: Scope, number: int) -> Check:
     if rule.kind == "sql":
         condition = _Condition(scope.user_sql(rule.settings, "sql"), " ".join(rule.settings["sql"].split()))
     else:
-        column = scope.column(rule.columns[0], rule.where)
-        condition = _CONDITIONS[rule.kind](rule, scope, column, f"{hidden.PREFIX}rule_{number}")
+        condition = _built_in(rule, scope, f"{hidden.PREFIX}rule_{number}")
     passes = f"coalesce({condition.sql}, {literal(rule.allow_null)})"
     target = scope.contract.target
     if target.deletes and find(target.deletes.op_field, scope.rows.columns):
@@ -68,6 +70,35 @@ def row_check(rule: Rule, scope: Scope, number: int) -> Check:
     message = f"[{scope.flow.phase}] Rule failed: {rule.name} ({condition.shown})"
     check = Check(rule.name, passes, message, rule.category, rule.severity, rule.where, names_in(rule))
     return replace(check, join=condition.join, user_sql=condition.sql if rule.kind == "sql" else "")
+
+
+def passes_all(rules: Sequence[Rule], scope: Scope) -> str:
+    """A condition that is never NULL, for built-in rules that need no link."""
+    return all_of(f"coalesce({_built_in(rule, scope, '').sql}, {literal(rule.allow_null)})" for rule in rules)
+
+
+def _built_in(rule: Rule, scope: Scope, slot: str) -> _Condition:
+    column, build, shown = scope.column(rule.columns[0], rule.where), _CONDITIONS[rule.kind], []
+    name = ".".join([column, *(step.value if isinstance(step, Each) else step for step in rule.within)])
+
+    def passes(value: Operand) -> str:
+        condition = build(replace(rule, columns=(name,)), replace(scope, bound={name: value}), name, slot)
+        shown.append(condition.shown)
+        return f"coalesce({condition.sql}, {literal(rule.allow_null)})"
+
+    try:
+        if not rule.within:
+            return build(rule, scope, column, slot)
+        return _Condition(for_each(scope.operand(column), rule.within, passes), shown[0])
+    except NoCast as reason:
+        raise SpecError(
+            f"{rule.label} cannot check '{name}': {reason}", rule.where, "Give it a type."
+        ) from None
+
+
+def _all_of(rule: Rule, scope: Scope, column: str, slot: str) -> _Condition:
+    shown = " AND ".join(_built_in(part, scope, slot).shown for part in rule.parts)
+    return _Condition(passes_all(rule.parts, scope), shown)
 
 
 def _not_null(rule: Rule, scope: Scope, column: str, slot: str) -> _Condition:
@@ -98,6 +129,50 @@ def _accepted_values(rule: Rule, scope: Scope, column: str, slot: str) -> _Condi
     return _Condition(" OR ".join(options), f"{column} IN ({shown})")
 
 
+def _refused_values(rule: Rule, scope: Scope, column: str, slot: str) -> _Condition:
+    """A value that the column's type cannot hold is not in it."""
+    (sql, kind), listed = scope.operand(column), rule.settings["values"]
+    constants = [
+        Constant.at(listed, position) for position in range(len(listed)) if listed[position] is not None
+    ]
+    values = list(filter(None, (constant.as_type(kind) for constant in constants)))
+    shown = f"{column} NOT IN ({', '.join(repr(constant.text) for constant in constants)})"
+    return _Condition(f"{sql} NOT IN ({', '.join(values)})" if values else "TRUE", shown)
+
+
+def _multiple_of(rule: Rule, scope: Scope, column: str, slot: str) -> _Condition:
+    """In decimals, as the double 0.3 is no multiple of the double 0.1."""
+    (sql, kind), unit = scope.operand(column), Decimal(rule.settings["of"])
+    scale = min(max(-int(unit.as_tuple().exponent), 0), 30)
+    exact = f"try_cast(CAST({sql} AS STRING) AS DECIMAL(38,{scale}))"
+    is_whole = (
+        f"{exact} = {sql}"
+        if kind.is_numeric and not kind.is_float
+        else f"double({exact}) = try_cast(string({sql}) AS DOUBLE)"
+    )
+    passes = f"IF({sql} IS NULL, NULL, coalesce({is_whole} AND {exact} % {literal(unit)} = 0, FALSE))"
+    return _Condition(passes, f"{column} is a multiple of {unit}")
+
+
+def _count(rule: Rule, scope: Scope, column: str, slot: str) -> _Condition:
+    """Text that is no array, or no object, fails."""
+    value, of_keys = scope.operand(column), rule.kind == "key_count"
+    count = key_count(value) if of_keys else size(as_collection(value, array_of(STRING))[0])
+    bounds = [
+        f"{sign} {rule.settings[key]}" for key, sign in (("min", ">="), ("max", "<=")) if key in rule.settings
+    ]
+    passes = (
+        f"IF({value[0]} IS NULL, NULL, coalesce({all_of(f'{count} {bound}' for bound in bounds)}, FALSE))"
+    )
+    return _Condition(passes, f"{column} has {' and '.join(bounds)} {'keys' if of_keys else 'items'}")
+
+
+def _unique_items(rule: Rule, scope: Scope, column: str, slot: str) -> _Condition:
+    sql, kind = as_collection(scope.operand(column), array_of(STRING))
+    items = f"transform({sql}, `an item` -> {sortable('`an item`', kind.children[0][1])})"
+    return _Condition(f"{size(f'array_distinct({items})')} = {size(sql)}", f"{column} repeats no item")
+
+
 def _range(rule: Rule, scope: Scope, column: str, slot: str) -> _Condition:
     settings, equal = rule.settings, "=" if rule.settings.get("inclusive", True) else ""
     signs = {key: sign + equal for key, sign in (("min", ">"), ("max", "<")) if settings.get(key) is not None}
@@ -117,10 +192,11 @@ def _range(rule: Rule, scope: Scope, column: str, slot: str) -> _Condition:
     )
 
 
-def _max_length(rule: Rule, scope: Scope, column: str, slot: str) -> _Condition:
-    limit, (sql, kind) = rule.settings["max_length"], scope.operand(column)
+def _length(rule: Rule, scope: Scope, column: str, slot: str) -> _Condition:
+    limit = f"{'<=' if rule.kind == 'max_length' else '>='} {rule.settings[rule.kind]}"
+    sql, kind = scope.operand(column)
     value = sql if kind.kind == "binary" else as_text(sql, kind, utc=scope.run.utc)
-    return _Condition(f"length({value}) <= {limit}", f"length({column}) <= {limit}")
+    return _Condition(f"length({value}) {limit}", f"length({column}) {limit}")
 
 
 def _regex_match(rule: Rule, scope: Scope, column: str, slot: str) -> _Condition:
@@ -163,14 +239,26 @@ def _known_operation(rule: Rule, scope: Scope, column: str, slot: str) -> _Condi
 def _referential_integrity(rule: Rule, scope: Scope, column: str, slot: str) -> _Condition:
     settings = rule.settings
     link = scope.link(settings)
-    ours, theirs = key_pair(scope, column, link, settings, "key")
-    keys = (
-        f"SELECT {broadcast_hint(scope, settings)}* FROM (SELECT DISTINCT {theirs} AS {slot} FROM {link.sql})"
+    columns = [scope.column(name, rule.where) for name in rule.columns]
+    names, slots = (
+        settings.get("keys", [settings.get("key")]),
+        [slot, *(f"{slot}_{n}" for n in range(1, len(columns)))],
     )
+    specs = (
+        Settings.of({"reference": settings["reference"], "key": name}, settings.at("key")) for name in names
+    )
+    ours, theirs = zip(
+        *(key_pair(scope, name, link, spec, "key") for name, spec in zip(columns, specs, strict=True)),
+        strict=True,
+    )
+    distinct = ", ".join(f"{value} AS {name}" for value, name in zip(theirs, slots, strict=True))
+    keys = f"SELECT {broadcast_hint(scope, settings)}* FROM (SELECT DISTINCT {distinct} FROM {link.sql})"
+    present = " AND ".join(f"{scope.operand(name)[0]} IS NOT NULL" for name in columns)
+    shown = column if len(columns) == 1 else f"({', '.join(columns)})"
     return _Condition(
-        f"CASE WHEN {scope.operand(column)[0]} IS NOT NULL THEN {slot} IS NOT NULL END",
-        f"{column} IN (SELECT {settings['key']} FROM {settings['reference']})",
-        f"LEFT JOIN ({keys}) ON {ours} = {slot}",
+        f"CASE WHEN {present} THEN {slot} IS NOT NULL END",
+        f"{shown} IN (SELECT {', '.join(names)} FROM {settings['reference']})",
+        f"LEFT JOIN ({keys}) ON {' AND '.join(f'{a} = {b}' for a, b in zip(ours, slots, strict=True))}",
     )
 
 
@@ -218,7 +306,14 @@ _CONDITIONS: dict[str, Callable[[Rule, Scope, str, str], _Condition]] = {
     "known_operation": _known_operation,
     "accepted_values": _accepted_values,
     "range": _range,
-    "max_length": _max_length,
+    "min_length": _length,
+    "max_length": _length,
+    "refused_values": _refused_values,
+    "multiple_of": _multiple_of,
+    "item_count": _count,
+    "key_count": _count,
+    "unique_items": _unique_items,
+    "all_of": _all_of,
     "regex_match": _regex_match,
     "referential_integrity": _referential_integrity,
     "lifecycle_window": _lifecycle_window,

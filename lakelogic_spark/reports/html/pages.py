@@ -82,6 +82,7 @@ def _run(report: RunReport) -> Html:
         html_run.row_rules(report.row_rules, report._details),
         html_run.dataset_rules(report.dataset_rules),
         section("Service levels", html_run.service_levels(report.service_levels)),
+        html_run.clauses(report.clauses),
         html_run.statements(report._details),
     )
 

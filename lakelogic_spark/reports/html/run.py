@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from lakelogic_spark.reports.html.parts import Html, badge, bar, markup, section, table, tag, tiles, value
 from lakelogic_spark.reports.model import (
+    Clause,
     DatasetRuleResult,
     Details,
     Ledger,
@@ -82,6 +83,14 @@ def service_levels(levels: Sequence[LevelResult]) -> Html:
         for level in levels
     )
     return table(("", "", ""), lines)
+
+
+def clauses(listed: Sequence[Clause]) -> Html:
+    lines = (
+        (one.path, badge("enforced", "good") if one.enforced else badge("not enforced", "warn"), one.reason)
+        for one in sorted(listed, key=lambda one: one.enforced)
+    )
+    return section("Clauses", table(("", "", ""), lines))
 
 
 def statements(details: Details) -> Html:

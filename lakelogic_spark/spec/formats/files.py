@@ -6,6 +6,7 @@ from pathlib import Path
 from lakelogic_spark.errors import SpecError
 from lakelogic_spark.spec import storage
 from lakelogic_spark.spec.formats import project, yaml
+from lakelogic_spark.spec.formats.odcs.document import is_odcs
 
 _SUFFIXES = (".yaml", ".yml")
 _CONTRACT_KEYS = ("source", "model", "transformations", "quality", "info")
@@ -64,6 +65,8 @@ def _walk(folder: Path) -> Iterator[tuple[str, str]]:
 def kind_of(path: str) -> str:
     """Whether a file is a "contract", a "migration" or a "test" of a contract."""
     document = yaml.read_yaml(path)
+    if is_odcs(document):
+        return "contract"
     is_contract = any(key in document for key in _CONTRACT_KEYS)
     is_migration = any(key in document for key in _MIGRATION_KEYS)
     is_test = ("contract" in document or "tests" in document) and not is_contract and not is_migration

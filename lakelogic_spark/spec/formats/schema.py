@@ -85,10 +85,18 @@ def load_schema(name: str) -> Schema:
 
 def check(document: Settings, schema_name: str) -> list[Problem]:
     """Normalise `document` in place, and return its errors and warnings in the order of the file."""
-    schema = load_schema(schema_name)
+    return check_against(document, load_schema(schema_name), f"a {schema_name}")
+
+
+def load_definition(schema_name: str, name: str) -> Schema:
+    """One of a schema's `$defs`, which must refer to no other."""
+    return cast(Schema, _schema_file(f"{schema_name}.schema.json")["$defs"][name])
+
+
+def check_against(document: Settings, schema: Schema, title: str) -> list[Problem]:
     problems = list(_normalise(document, schema))
     for error in jsonschema.Draft202012Validator(schema).iter_errors(document):
-        problems += _explain(error, document, schema, schema_name)
+        problems += _explain(error, document, schema, title)
     return sorted_problems(problems)
 
 
@@ -261,7 +269,7 @@ def _explain(
     value: Any = error.instance
     schema: Any = error.schema
     bound: Any = error.validator_value
-    name = next((key for key in reversed(path) if isinstance(key, str)), f"a {title}")
+    name = next((key for key in reversed(path) if isinstance(key, str)), title)
     subject = f"an item of {name}" if path and isinstance(path[-1], int) else name
     place = parent.at(path[-1]) if path else document.where
     if error.validator == "additionalProperties":

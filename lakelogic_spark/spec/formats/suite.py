@@ -64,7 +64,7 @@ def read_suite(path: str) -> Suite:
         problems.append(Problem(f"no row of '{name}' has a column", places[name], hint))
     if problems:
         raise SpecError(schema.sorted_problems(problems))
-    return Suite(path, contract, columns, places, tuple(cases.values()))
+    return Suite(path, contract, columns, places, tuple(cases.values()), document.get("object"))
 
 
 def _row(item: Settings) -> WrittenRow:

@@ -20,7 +20,7 @@ _BEHAVIOUR = (
 _ABOUT_A_RULE = ("name", "description", "category", "severity", "phase", "allow_null", "field", "fields")
 _OF_A_CONSTRAINT = {"range": ("min", "max"), "accepted_values": ("values",), "max_length": ("max_length",)}
 _UPPER_BOUNDS = ("max", "max_length", "must_be_less_than")
-_LOWER_BOUNDS = ("min", "must_be_greater_than")
+_LOWER_BOUNDS = ("min", "min_length", "must_be_greater_than")
 
 
 def changes(old: Contract, new: Contract) -> list[Change]:
@@ -32,6 +32,16 @@ def changes(old: Contract, new: Contract) -> list[Change]:
         *_rules("dataset rule", old.dataset_rules, new.dataset_rules, can_reject=new.fail_on_dataset_error),
         *_settings(old, new),
     ]
+
+
+def changes_of_tables(old: Sequence[Contract], new: Sequence[Contract]) -> list[Change]:
+    """For files of several tables, which are paired by name."""
+    was, now = ({str(contract.part or contract.name): contract for contract in side} for side in (old, new))
+    found = [Change("table", name, "removed", "", True) for name in was if name not in now]
+    for name in now:
+        own = changes(was[name], now[name]) if name in was else [Change("table", "", "added", "", False)]
+        found += (replace(change, name=f"{name}: {change.name}".removesuffix(": ")) for change in own)
+    return found
 
 
 def _columns(old: Contract, new: Contract) -> Iterator[Change]:
@@ -123,6 +133,9 @@ def _meaning(rule: Rule) -> dict[str, Any]:
             " " if t.kind == "space" else t.text for t in scan(rule.settings["sql"].strip())
         )
     own = {"check": rule.kind, "columns": list(rule.columns), "severity": rule.severity, "phase": rule.phase}
+    stated |= {f"must be {name}": list(values) for name, values in rule.expected}
+    stated |= {"of": list(map(_meaning, rule.parts))} if rule.parts else {}
+    stated |= {"within": [getattr(step, "value", step) for step in rule.within]} if rule.within else {}
     return {k: v for k, v in {**own, **stated, "allow_null": rule.allow_null}.items() if v is not None}
 
 

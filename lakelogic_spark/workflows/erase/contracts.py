@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from lakelogic_spark.engine.definitions import check_contract, errors_in
+from lakelogic_spark.engine.definitions import check_file, errors_in
 from lakelogic_spark.errors import Problem, SpecError, warning
 from lakelogic_spark.spec import storage
 from lakelogic_spark.spec.contract import Contract
@@ -18,8 +18,7 @@ def contracts_in(
     for file in yaml_files(path):
         if (kind := kind_of(file)) == "migration":
             left_out[file] = "a migration"
-        elif kind == "contract":
-            contract = check_contract(file, variables, env)
+        for contract in check_file(file, variables, env).contracts if kind == "contract" else ():
             if contract.disabled_at and errors_in(contract.warnings):
                 left_out[file] = "disabled, and has mistakes"
             else:

@@ -65,7 +65,9 @@ class Arguments:
 def run_batch(
     contract: Contract, spark: SparkSession, batch_id: BatchId, rows: Source, given: Arguments
 ) -> RunReport:
-    report = RunReport(contract.name, run_id=batch_id.run_id, dry_run=given.dry_run)
+    report = RunReport(
+        contract.name, run_id=batch_id.run_id, dry_run=given.dry_run, clauses=[*contract.clauses]
+    )
     report.warn(contract.warnings)
     job = Job(
         spark, batch_id, report, contract.run_log, contract.notifications, contract.where.file, given.stream

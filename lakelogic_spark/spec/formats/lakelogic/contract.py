@@ -1,16 +1,13 @@
 """Read a contract file into a `Contract`."""
 
 import hashlib
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from lakelogic_spark.errors import FilePosition, Problem, SpecError, nearest, warning
-from lakelogic_spark.spec import storage
+from lakelogic_spark.errors import FilePosition, Problem, nearest, warning
 from lakelogic_spark.spec.contract import Contract, Rule, Step
-from lakelogic_spark.spec.formats import schema, yaml
+from lakelogic_spark.spec.formats import schema
 from lakelogic_spark.spec.formats.lakelogic.live import with_stream_defaults
 from lakelogic_spark.spec.formats.lakelogic.model import build_fields, value_format
 from lakelogic_spark.spec.formats.lakelogic.rules import build_dataset_rules, build_row_rules
@@ -18,7 +15,7 @@ from lakelogic_spark.spec.formats.lakelogic.service_levels import build_service_
 from lakelogic_spark.spec.formats.lakelogic.source import build_links, build_source
 from lakelogic_spark.spec.formats.lakelogic.target import build_lineage, build_quarantine, build_target
 from lakelogic_spark.spec.formats.notifications import build_notifications
-from lakelogic_spark.spec.formats.project import ProjectFiles, apply_project, disabled_at, load_project
+from lakelogic_spark.spec.formats.project import ProjectFiles, apply_project, disabled_at
 from lakelogic_spark.spec.location import table_or_path
 from lakelogic_spark.spec.read_options import value_options
 from lakelogic_spark.spec.settings import Settings, SettingsList
@@ -28,24 +25,22 @@ from lakelogic_spark.spec.variables import REFERENCE, substitute
 _RUN_METADATA = ("run_log_table", "state_table", "run_log_dir", "run_log_path")
 
 
-def read_contract(
-    path: str | os.PathLike[str], variables: Mapping[str, object], env: str | None, phases: Mapping[str, str]
+def prepare(document: Settings, project: ProjectFiles, env: str | None) -> list[Problem]:
+    """Give a contract its defaults and variables, and check it against the schema, in place."""
+    problems = [*project.problems, *apply_project(document, project, named_environment=bool(env))]
+    if not document.get("external_logic"):
+        document.pop("external_logic", None)
+    return [*problems, *require_clear_gate(document), *schema.check(document, "contract")]
+
+
+def contract_of(
+    document: Settings, name: str, project: ProjectFiles, env: str | None, phases: Mapping[str, str]
 ) -> tuple[Contract, list[Problem]]:
     """Return as much of the contract as is valid, so that its steps can be checked too, and all problems.
 
     `phases` has each transform's name, with its default phase.
     """
-    project = load_project(path, variables, env)
-    blank = Contract(Path(path).stem, FilePosition(storage.plain(path)))
-    try:
-        document = yaml.read_yaml(path)
-    except SpecError as error:
-        disabled = disabled_at(Settings(blank.where), project)
-        return replace(blank, disabled_at=disabled), [*project.problems, *error.problems]
-    problems = [*project.problems, *apply_project(document, project, named_environment=bool(env))]
-    if not document.get("external_logic"):
-        document.pop("external_logic", None)
-    problems += [*require_clear_gate(document), *schema.check(document, "contract")]
+    blank, problems = Contract(name, FilePosition(document.where.file)), prepare(document, project, env)
     _remove_faulty(document, {problem.location for problem in problems if problem.severity == "error"})
     has_faults = any(problem.severity == "error" for problem in problems)
     later: list[Problem] = []

@@ -46,7 +46,7 @@ def build_row_rules(fields: SettingsList, quality: Settings, problems: list[Prob
             rules += [
                 replace(r, columns=r.columns or (field["name"],)) for r in _rules(item, _ROW_KINDS, problems)
             ]
-    return _with_distinct_names([*rules, *listed], problems)
+    return with_distinct_names([*rules, *listed], problems)
 
 
 def build_dataset_rules(
@@ -62,7 +62,7 @@ def build_dataset_rules(
         rules.append(
             Rule(name, name, "unique", Settings(key_at), tuple(key), "uniqueness", key_at, from_model=True)
         )
-    return _with_distinct_names(rules, problems)
+    return with_distinct_names(rules, problems)
 
 
 def _constraints(field: Settings, enforce_required: bool) -> Iterator[Rule]:
@@ -134,7 +134,7 @@ def _fault(kind: str, settings: Settings, columns: list[str]) -> tuple[str, str]
     return None
 
 
-def _with_distinct_names(rules: list[Rule], problems: list[Problem]) -> tuple[Rule, ...]:
+def with_distinct_names(rules: list[Rule], problems: list[Problem]) -> tuple[Rule, ...]:
     named: dict[str, Rule] = {}
     for rule in rules:
         name, copy = rule.name, 1

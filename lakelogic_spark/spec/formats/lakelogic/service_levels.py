@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import fields, replace
 
 from lakelogic_spark.errors import Problem
@@ -18,7 +18,7 @@ from lakelogic_spark.spec.operations import (
     Schedule,
     ServiceLevels,
 )
-from lakelogic_spark.spec.settings import Settings
+from lakelogic_spark.spec.settings import Settings, overlaid
 
 
 def require_clear_gate(document: Settings) -> list[Problem]:
@@ -32,13 +32,13 @@ def require_clear_gate(document: Settings) -> list[Problem]:
 
 def build_service_levels(document: Settings, project: ProjectFiles, problems: list[Problem]) -> ServiceLevels:
     layers, where = layer_names(document, project), document.key_at("service_levels")
-    slo = _overlaid((file.section("slo") for file in project.files), Settings(where))
-    own = _overlaid((f.section("service_levels") for f in (*project.files, document)), Settings(where))
+    slo = overlaid((file.section("slo") for file in project.files), Settings(where))
+    own = overlaid((f.section("service_levels") for f in (*project.files, document)), Settings(where))
     is_gate, found = own.get("on_breach") == "fail", list[Problem]()
 
     def of_layer(key: str) -> Settings:
         named = (name for name in slo.section(key) if name.lower() in layers)
-        return _overlaid(map(slo.section(key).section, named), Settings(slo.key_at(key)))
+        return overlaid(map(slo.section(key).section, named), Settings(slo.key_at(key)))
 
     if not layers[0] and (unused := next((key for key in ("freshness", "row_count") if slo.get(key)), None)):
         message = f"slo.{unused} is set by layer, and this contract names none"
@@ -46,7 +46,7 @@ def build_service_levels(document: Settings, project: ProjectFiles, problems: li
     inherited = of_layer("row_count")
     if is_gate or "row_count" in own:
         inherited.pop("warn_only", None)
-    counts = _overlaid([inherited, own.section("row_count")], Settings(where))
+    counts = overlaid([inherited, own.section("row_count")], Settings(where))
     bounds = _bounds(counts, "min_rows", "max_rows")
     bounds |= _bounds(slo.section("quality"), "min_good_ratio", "max_quarantine_ratio")
     bounds |= _bounds(own.section("quality"), "min_good_ratio", "max_quarantine_ratio")
@@ -75,18 +75,6 @@ def build_service_levels(document: Settings, project: ProjectFiles, problems: li
         hint = "Add freshness, availability, row_count or quality."
         problems.append(schema.Notice("on_breach has no level to judge", own.key_at("on_breach"), hint))
     return levels
-
-
-def _overlaid(layers: Iterable[Settings], result: Settings) -> Settings:
-    """Each layer's settings over those before it, at every depth."""
-    for layer in layers:
-        for key in layer:
-            below = result.get(key)
-            result.take(key, layer)
-            if isinstance(layer[key], Settings):
-                parts = [part for part in (below, layer[key]) if isinstance(part, Settings)]
-                result[key] = _overlaid(parts, Settings(layer.key_at(key)))
-    return result
 
 
 def _bounds(settings: Settings, *keys: str) -> dict[str, Bound]:
@@ -133,7 +121,7 @@ def _availability(own: Settings, problems: list[Problem]) -> Availability | None
 def _anomaly(owners: list[Settings], problems: list[Problem]) -> Anomaly | None:
     if not (stated := [owner for owner in owners if "anomaly" in owner]):
         return None
-    settings = _overlaid(
+    settings = overlaid(
         (owner.section("anomaly") for owner in stated), Settings(stated[-1].key_at("anomaly"))
     )
     if not settings.get("enabled", True):

@@ -1,0 +1,1 @@
+"""The Open Data Contract Standard, as a second format for the same `Contract`."""
