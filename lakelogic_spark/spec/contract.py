@@ -63,7 +63,7 @@ class Each(enum.Enum):
     VALUE = "value"
 
 
-class Comparison(NamedTuple):
+class Expectation(NamedTuple):
     """What a dataset rule's result must satisfy: an `operator` such as `>=`, with its numbers."""
 
     operator: str
@@ -93,7 +93,7 @@ class Rule:
     from_model: bool = False
     within: tuple[str | Each, ...] = ()
     parts: tuple["Rule", ...] = ()
-    expected: tuple[Comparison, ...] = ()
+    expected: tuple[Expectation, ...] = ()
 
     @property
     def label(self) -> str:

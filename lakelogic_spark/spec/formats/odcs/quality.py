@@ -7,7 +7,7 @@ from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from lakelogic_spark.errors import nearest, suggest
-from lakelogic_spark.spec.contract import Comparison, Rule
+from lakelogic_spark.spec.contract import Expectation, Rule
 from lakelogic_spark.spec.formats import schema
 from lakelogic_spark.spec.formats.odcs.constraints import in_model
 from lakelogic_spark.spec.formats.odcs.document import filled_in
@@ -31,7 +31,7 @@ _FORMER = {
     "nullCount": "nullValues",
 }
 _ONLY_WARNS = ("info", "warning", "warn", "low", "minor", "trivial")
-_IS_ZERO = (Comparison("=", (Decimal(0),)),)
+_IS_ZERO = (Expectation("=", (Decimal(0),)),)
 _QUOTE = '["`]?'
 _TABLE = re.compile(
     rf"(?:{_QUOTE}(?:\$?\{{\w+\}}|\w+){_QUOTE}\.)*{_QUOTE}\$?\{{(?:object|table|model)\}}{_QUOTE}"
@@ -144,13 +144,13 @@ def _read(
     return None
 
 
-def _comparisons(table: SchemaObject, item: Settings) -> tuple[Comparison, ...]:
+def _comparisons(table: SchemaObject, item: Settings) -> tuple[Expectation, ...]:
     found = []
     for key in (key for key in item if key in OPERATORS):
         values = item[key] if isinstance(item[key], list) else [item[key]]
         numbers = tuple(number for number in map(_number, values) if number is not None)
         if len(numbers) == len(values) == 1 + key.endswith("Between"):
-            found.append(Comparison(OPERATORS[key], tuple(sorted(numbers))))
+            found.append(Expectation(OPERATORS[key], tuple(sorted(numbers))))
         else:
             wanted = "two numbers" if key.endswith("Between") else "a number"
             table.reader.error(
