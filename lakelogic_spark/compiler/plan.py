@@ -110,6 +110,7 @@ class RunConstants:
     salt: str = "''"
     lacking: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The columns that only some of the batch's files have, each with the files that do not."""
+    source_columns: tuple[str, ...] = ()
     omits_nulls: bool = True
     """A column that is absent means NULL, as in JSON. Otherwise it means that the value is not known."""
     is_load: bool = False

@@ -46,7 +46,8 @@ class Mark:
     """Of a table of a whole database: the moment that it was read at, if the database names one."""
     checksum: str | None = None
     """And the checksum that the database computed for it."""
-    backfill: bool | None = None
+    kind: str | None = None
+    """Of a batch that is not an ordinary one: a backfill, or a full refresh, asked for or not."""
     new_normal: bool | None = None
     """Whether its size was accepted, so that the baseline of volume starts here."""
     measured: Mapping[str, float] | None = None

@@ -20,6 +20,13 @@ def log_of_stops(target: str) -> Location:
     return Location(target).with_suffix("_stops")
 
 
+def last_run_failed(table: Table, contract: str) -> bool:
+    if not OwnedTable(table, "run log", FORMAT).exists():
+        return False
+    runs = table.read().where(F.col("contract") == contract)
+    return bool(runs.agg(F.max_by("status", "finished_at")).collect()[0][0] == "failed")
+
+
 def record_run(table: Table, batch_id: BatchId, report: Mapping[str, Any]) -> None:
     """Write a JSON report's row. A retry replaces it; a skipped run writes it only if a crash left it out."""
     log, status, target = OwnedTable(table, "run log", FORMAT), report["status"], report["target"]

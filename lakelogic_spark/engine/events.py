@@ -23,6 +23,7 @@ class JobFacts:
 
     `inputs` are by location, and `origins` gives the inputs and columns that an `output` column is made from.
     `drift` says how the columns have changed. A failure that `is_tried_again` at once is no news.
+    A success that leaves no commit `ends_a_stop` by a service level, if there was one.
     """
 
     inputs: Mapping[str, Columns] = field(default_factory=dict)
@@ -30,6 +31,7 @@ class JobFacts:
     origins: Callable[[str], Sequence[tuple[str, str]]] = lambda column: ()
     drift: Sequence[str] = ()
     is_tried_again: bool = False
+    ends_a_stop: bool = False
 
 
 @dataclass(frozen=True)

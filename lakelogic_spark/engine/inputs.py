@@ -85,8 +85,11 @@ def compile_over(
     """Have Spark analyse every view of the contract."""
     register_mentioned(views.spark, user_sql(contract))
     relations = link_relations(views, links)
-    run = replace(run, lacking=source.lacking, has_tombstones=source.has_tombstones)
-    return compile_contract(contract, views, as_relation(views, "source", source), relations, run)
+    rows = as_relation(views, "source", source)
+    run = replace(
+        run, lacking=source.lacking, source_columns=(*rows.columns,), has_tombstones=source.has_tombstones
+    )
+    return compile_contract(contract, views, rows, relations, run)
 
 
 def link_relations(views: Views, links: Mapping[str, Batch]) -> dict[str, Relation]:

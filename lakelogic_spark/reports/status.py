@@ -45,6 +45,10 @@ class PastRun:
     expected: Band | None = None
 
     @property
+    def is_load(self) -> bool:
+        return self.status == "succeeded" and self.rows.accepted > 0
+
+    @property
     def outcome(self) -> str:
         return self.status if self.status == "failed" or self.kind == "ordinary" else self.kind
 
@@ -136,7 +140,7 @@ class StatusReport(Report):
                 t.contract,
                 t.state,
                 t.age,
-                next((r.rows.accepted for r in t.runs if r.version is not None), 0),
+                next((r.rows.accepted for r in t.runs if r.is_load), 0),
                 t.waiting,
             )
             for t in self.tables

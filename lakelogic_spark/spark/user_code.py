@@ -37,6 +37,7 @@ class UserFunction:
         """What it returns, as a DataFrame or None."""
         with _importable(self.file):
             function = self._load()
+        with _importable(self.file):
             arguments = self._arguments(
                 function, {"contract": self.call.contract, "engine": "spark", "links": links}
             )
@@ -44,10 +45,11 @@ class UserFunction:
                 result = function(rows, **arguments)
         result = result[0] if isinstance(result, tuple) and result else result
         if result is not None and getattr(result, "isStreaming", None) is not False:
-            kind = (
-                "a stream" if getattr(result, "isStreaming", None) is True else f"a {type(result).__name__}"
+            kind = f"a {type(result).__module__.partition('.')[0]} {type(result).__name__}".replace(
+                "builtins ", ""
             )
-            hint = "Return a Spark DataFrame, a tuple that starts with one, or None to keep the rows."
+            kind = "a stream" if getattr(result, "isStreaming", None) is True else kind
+            hint = "Return a Spark DataFrame (createDataFrame makes one), or None to keep the rows."
             raise SpecError(f"{self.call.label}: {self.name} returned {kind}", self.where, hint)
         return result
 
@@ -135,7 +137,10 @@ def _plain(value: Any) -> Any:
 
 @contextmanager
 def _importable(file: str) -> Iterator[None]:
-    """Let the file import its neighbours, and forget them afterwards: another step's may have their names."""
+    """Let the file import its neighbours, and forget them afterwards.
+
+    Then their functions reach executors by value, and another step's neighbours may have the same names.
+    """
     folder, before = os.path.dirname(os.path.abspath(file)), set(sys.modules)
     if storage.is_remote(file) or folder in sys.path:
         yield

@@ -86,7 +86,10 @@ def _judge(status: TableStatus, stored: StoredRuns) -> None:
             band = volume.expected_band(wanted.anomaly, runs[position + 1 :], run.time)
             run.expected = band if isinstance(band, Band) else None
     status.service_levels = [stored.freshness(level) for level in wanted.freshness]
-    counted = (n for n, run in enumerate(runs) if run.kind == "ordinary" and _has_ledger(run))
+    # A batch that was stopped has been withdrawn if a later run succeeded without it.
+    current = next((n for n, run in enumerate(runs) if run.status == "succeeded"), len(runs))
+    standing = ((n, run) for n, run in enumerate(runs) if n < current or run.status == "succeeded")
+    counted = (n for n, run in standing if run.kind == "ordinary" and _has_ledger(run))
     if (last := next(counted, None)) is not None:
         status.service_levels += levels.judge_batch(contract, runs[last], runs[last + 1 :], {})
     else:

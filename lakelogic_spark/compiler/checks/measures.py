@@ -10,7 +10,7 @@ from lakelogic_spark.compiler.nested import nested_path, value_at
 from lakelogic_spark.compiler.output import generated_columns
 from lakelogic_spark.compiler.plan import Count, Measures
 from lakelogic_spark.compiler.scope import Scope
-from lakelogic_spark.errors import suggest
+from lakelogic_spark.errors import SpecError, suggest
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.operations import LOAD_TIME, Availability, Freshness
 from lakelogic_spark.sql import hidden
@@ -81,6 +81,10 @@ def plan_measures(scope: Scope, effects: Effects) -> None:
             used.append(name)
         except Unmeasurable as reason:
             measures.unmeasurable["availability"] = str(reason)
+    for name, level in _own_columns(contract) if levels.is_gate else ():
+        if reason := measures.unmeasurable.get(getattr(level, "name", "availability")):
+            hint = f"{suggest(name, flow.rows.columns)} " * reason.startswith("there is no")
+            raise SpecError(f"this level cannot be judged: {reason}", level.where, f"{hint}A gate needs it.")
     flow.plan.measures = measures
     if used and not flow.is_staged and not _joins_the_count(scope, effects, measures, used):
         flow.mark_nondeterministic("service levels measure the rows")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from lakelogic_spark.compiler.effects import Effects
 from lakelogic_spark.compiler.scope import Scope
 from lakelogic_spark.sql import hidden
-from lakelogic_spark.sql.quoting import all_of, identifier, literal, literals
+from lakelogic_spark.sql.quoting import all_of, any_of, identifier, literal, literals
 from lakelogic_spark.sql.types import find
 
 
@@ -28,6 +28,13 @@ def flag_absent(scope: Scope, effects: Effects, filled: Iterable[str], when: str
         inputs = [name for name in effect.reads if name in absent or find(name, rows.columns)]
         if inputs and all(name in absent for name in inputs):
             absent |= dict.fromkeys(effect.writes, all_of(sorted({absent[name] for name in inputs})))
+    if run.lacking and scope.contract.python_steps:
+        lacks_any = any_of(sorted({absent[name.lower()] for name in run.lacking}))
+        absent = {
+            name.lower(): lacks_any for name in rows.columns if not find(name, run.source_columns)
+        } | absent
+        message = "some files lack a column and Python may use it, so no NULL in a new column is merged"
+        scope.flow.warn(message, target.where, "To blank stored values, load those files on their own.")
     flags = {
         name: f"IF({absent[name.lower()]} AND {identifier(name)} IS NULL, {literal(name.lower())}, NULL)"
         for name in rows.columns

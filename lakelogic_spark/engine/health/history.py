@@ -33,8 +33,8 @@ def marked_runs(
 def _published(contract: Contract, commits: Sequence[Commit]) -> Iterator[PastRun]:
     for commit, mark in marked_commits(commits):
         if mark.contract == contract.name and mark.rows and not mark.replay:
-            kind = kind_of_run(
-                contract, mark.rows, is_backfill=bool(mark.backfill), is_afresh=bool(mark.afresh)
+            kind = mark.kind or kind_of_run(
+                contract, mark.rows, is_backfill=False, is_afresh=bool(mark.afresh)
             )
             yield PastRun(
                 mark.run_id,

@@ -29,7 +29,9 @@ def judge_freshness(level: Freshness, newest: float | str, what: str, time: date
     if isinstance(newest, str):
         return unjudged(level.name, threshold, newest)
     age = max(0.0, time.timestamp() - newest)
-    detail = f"{what} is {duration(age)} old; the limit is {duration(level.hours * 3600)}"
+    old, limit = duration(age), duration(level.hours * 3600)
+    about = "" if old != limit else "just over " if age > level.hours * 3600 else "nearly "
+    detail = f"{what} is {about}{old} old; the limit is {limit}"
     return LevelResult(level.name, age <= level.hours * 3600, round(age / 3600, 4), threshold, detail)
 
 

@@ -70,7 +70,7 @@ class StoredRuns:
 
     @property
     def last_load(self) -> PastRun | None:
-        return next((run for run in self.runs if run.status == "succeeded" and run.rows.accepted), None)
+        return next((run for run in self.runs if run.is_load), None)
 
     def freshness(self, level: Freshness) -> LevelResult:
         """Of the rows that the target holds."""
@@ -157,7 +157,7 @@ class Monitor:
         is_backfill = bool(self.stored.contract.selection.backfill)
         return replace(
             mark,
-            backfill=is_backfill or None,
+            kind="backfill" if is_backfill else "full refresh" if self.is_afresh else None,
             new_normal=self.accepts_volume or None,
             measured=self.measured or None,
         )
@@ -173,7 +173,7 @@ class Monitor:
 
     def _earlier(self) -> list[PastRun]:
         self.stored.runs = self._reading(lambda: self.stored.runs) or []
-        return self.stored.runs
+        return [run for run in self.stored.runs if run.run_id != self.report.run_id]
 
     def _reading(self, read: Callable[[], T]) -> T | None:
         """A table that cannot be read fails only a run that has asked for a gate."""

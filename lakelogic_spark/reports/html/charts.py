@@ -135,7 +135,12 @@ def _node(position: int, table: TableStatus, x: float, y: float) -> Html:
             tag("title", name),
             _shape("rect", x=x, y=y, width=_NODE_WIDTH, height=_NODE_HEIGHT, rx=6),
             _shape("text.name", label, x=x + 10, y=y + 16),
-            _shape("text.state", " · ".join(filter(None, (table.state, table.age))), x=x + 10, y=y + 31),
+            _shape(
+                "text.state",
+                " · ".join(filter(None, (table.state, table.age and f"loaded {table.age}"))),
+                x=x + 10,
+                y=y + 31,
+            ),
         ),
         href=f"#table{position}",
     )

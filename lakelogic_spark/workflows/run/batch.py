@@ -92,6 +92,7 @@ def run_batch(
             finally:
                 report.warn(staging.warnings)
             monitor.finish()
+            job.facts.ends_a_stop = contract.service_levels.is_gate and not receipt.commit
         _conclude(report, receipt, given.source)
         if outputs.tables and not given.dry_run and _is_due_for_upkeep(contract, report):
             report.warn(keep_up(contract, outputs.tables))
@@ -129,6 +130,7 @@ def _load(
                 return Receipt()
             report.warn(require_same_identity(contract, cursor, batch))
             opened = (opening or prefetch_links_and_logs()).result()
+        monitor.is_afresh |= batch.is_whole and bool(batch.files)  # A correction has all files loaded again.
         report.source |= batch.detected
         report.warn(problem for link in opened.values() for problem in link.warnings)
 
@@ -162,8 +164,8 @@ def _load(
         evaluation = evaluate(views, compiled, staging, batches)
 
         def gates(results: Results) -> Iterator[Problem]:
-            yield from contract_gates(contract, quarantine, results, full_refresh=outputs.full_refresh)
             yield from monitor.gate(results, evaluation.measured, compiled.plan.measures.unmeasurable)
+            yield from contract_gates(contract, quarantine, results, full_refresh=outputs.full_refresh)
 
         receipt = load(
             job,

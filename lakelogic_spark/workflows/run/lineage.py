@@ -41,6 +41,8 @@ def note_columns(
     ]
     new = [f"'{name}' is new" for name in facts.output if stored and not find(name, stored)]
     facts.drift = list(dict.fromkeys([*compiled.plan.drift, *new]))[:_MAX_DRIFT]
+    if facts.drift and any(step.kind in ("python", "pivot") for step in contract.steps):
+        facts.drift = ["some have changed; their names may come from the data"]
 
 
 def origins_of(contract: Contract, column: str, inputs: Mapping[str, Columns]) -> list[tuple[str, str]]:

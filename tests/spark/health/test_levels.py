@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from lakelogic_spark import DataError, run_contract
+from lakelogic_spark import DataError, SpecError, run_contract
 from lakelogic_spark.cli import main
 from tests.helpers import contract_from, delta, write, write_jsonl
 
@@ -171,3 +171,34 @@ def test_weekdays_and_the_age_of_a_load_come_from_the_commits(spark, tmp_path, c
         (True, 1),
         (True, [6, 22]),
     ]
+
+
+@pytest.mark.slow
+def test_a_reload_is_not_judged_and_a_withdrawn_batch_is_forgotten(spark, tmp_path, capsys):
+    text = f"""
+        source: {{path: {tmp_path}/in, load_mode: incremental, changed_files: replace}}
+        materialization: {{target_path: {tmp_path}/t}}
+        service_levels: {{row_count: {{anomaly: {{min_runs_before_enforcement: 1, max_ratio: 1.5}}}}, on_breach: fail}}
+    """
+    contract = contract_from(tmp_path, text)
+
+    def load(name, rows, first=0):
+        write(tmp_path / f"in/{name}.csv", "id\n" + "".join(f"{n}\n" for n in range(first, first + rows)))
+        return [(level.passed, level.threshold) for level in run_contract(contract, spark).service_levels]
+
+    judged = [load("a", 10), load("b", 10, 10), load("a", 10, 100), load("c", 10, 20)]
+    assert judged == [[(None, None)], [(True, [5, 15])]] * 2
+    with pytest.raises(DataError):
+        load("stray", 1, 500)
+    assert status(tmp_path, capsys)[0] == 1
+    (tmp_path / "in/stray.csv").unlink()
+    run_contract(contract, spark)
+    assert status(tmp_path, capsys)[0] == 0
+
+
+def test_a_gate_on_a_column_that_is_not_there_is_refused(spark, tmp_path):
+    contract = contract_from(
+        tmp_path, "service_levels: {freshness: {field: idd, threshold: 1h}, on_breach: fail}"
+    )
+    with pytest.raises(SpecError, match="Did you mean 'id'"):
+        run_contract(contract, spark, source=spark.range(1), dry_run=True)

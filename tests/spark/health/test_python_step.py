@@ -88,6 +88,7 @@ def test_none_keeps_the_rows(spark, tmp_path):
         ("def runs(rows): pass", SpecError, "Did you mean 'runs'"),
         ("def run(rows, cutoff): pass", SpecError, "missing a required argument: 'cutoff'"),
         ("def run(rows): return rows.columns", SpecError, "run returned a list"),
+        ("import pandas\ndef run(rows): return pandas.DataFrame()", SpecError, "returned a pandas DataFrame"),
         ("def run(rows): return rows.select('id', 'id')", SpecError, "distinct names"),
     ],
 )
@@ -154,3 +155,19 @@ def test_it_can_make_rows_from_none(spark, tmp_path):
     report = run_contract(contract_from(tmp_path, text), spark, target=tmp_path / "t")
     assert (ledger(report), report.warnings) == ((0, 0, 3, 0, 3), [])
     assert values(delta(spark, tmp_path / "t")) == [(0,), (1,), (2,)]
+
+
+@pytest.mark.slow
+def test_a_neighbours_udf_blanks_no_stored_value_for_a_file_that_lacks_its_column(spark, tmp_path):
+    write(tmp_path / "texts.py", "def up(text):\n    return text and text.upper()")
+    code = "import texts\nfrom pyspark.sql.functions import udf\ndef run(r): return r.withColumn('tier', udf(texts.up)('t'))"
+    write(tmp_path / "step.py", code)
+    text = "primary_key: [id]\nmaterialization: {strategy: merge}\nexternal_logic: {path: step.py}"
+    for name, rows in {"1/a": "id,v,t\n1,a,gold", "2/b": "id,v\n1,b", "2/c": "id,v,t\n2,c,tin"}.items():
+        write(tmp_path / f"{name}.csv", rows)
+    for day in "12":
+        run_contract(contract_from(tmp_path, text), spark, source=tmp_path / day, target=tmp_path / "t")
+    assert values(delta(spark, tmp_path / "t"), "v", "t", "tier") == [
+        ("b", "gold", "GOLD"),
+        ("c", "tin", "TIN"),
+    ]
