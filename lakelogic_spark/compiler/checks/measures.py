@@ -81,10 +81,10 @@ def plan_measures(scope: Scope, effects: Effects) -> None:
             used.append(name)
         except Unmeasurable as reason:
             measures.unmeasurable["availability"] = str(reason)
-    for name, level in _own_columns(contract) if levels.is_gate else ():
-        if reason := measures.unmeasurable.get(getattr(level, "name", "availability")):
-            hint = f"{suggest(name, flow.rows.columns)} " * reason.startswith("there is no")
-            raise SpecError(f"this level cannot be judged: {reason}", level.where, f"{hint}A gate needs it.")
+    for name, gate in _own_columns(contract) if levels.is_gate else ():
+        if why := measures.unmeasurable.get(getattr(gate, "name", "availability")):
+            hint = f"{suggest(name, flow.rows.columns)} " * why.startswith("there is no")
+            raise SpecError(f"this level cannot be judged: {why}", gate.where, f"{hint}A gate needs it.")
     flow.plan.measures = measures
     if used and not flow.is_staged and not _joins_the_count(scope, effects, measures, used):
         flow.mark_nondeterministic("service levels measure the rows")

@@ -41,7 +41,8 @@ def trend(runs: Sequence[PastRun], end: datetime.datetime) -> Html:
         return _ROWS_BASE - (_ROWS_BASE - _ROWS_TOP) * min(rows / top, 1)
 
     bands, bars = [], []
-    for run, share in zip(runs, shares, strict=True):
+    # Runs that are minutes apart share a place, so the short bars are drawn last.
+    for run, share in sorted(zip(runs, shares, strict=True), key=lambda pair: -pair[0].rows.accepted):
         x = _LEFT + 2 + (room - width - 4) * (run.time - start).total_seconds() / span
         rows, band = run.rows, run.expected
         if band:

@@ -49,6 +49,7 @@ def test_a_filter_goes_to_the_database_only_where_it_means_the_same(spark, reque
 
 
 @pytest.mark.main_path
+@pytest.mark.slow_on_oldest
 def test_a_filtered_and_renamed_copy_is_counted_listed_and_synced(spark, postgres, tmp_path):
     shop, target = new_database(postgres, ORDERS), tmp_path / "t"
     text = f"{ONE_TABLE}filter: due > '2024-01-01'\nfields: [{{name: key, source: id}}, {{name: status}}]\n"

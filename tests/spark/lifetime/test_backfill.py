@@ -18,6 +18,7 @@ def land(folder, name, *rows):
 
 
 @pytest.mark.main_path
+@pytest.mark.slow_on_oldest
 def test_a_backfill_replaces_its_days_in_one_commit_and_the_increment_goes_on(spark, tmp_path):
     load, target = (
         pipeline(spark, tmp_path, more=DATED + "materialization: {partition_by: day}"),

@@ -23,6 +23,7 @@ def ids(spark, path):
 
 
 @pytest.mark.main_path
+@pytest.mark.slow_on_oldest
 def test_each_file_is_read_once_whatever_its_age(spark, tmp_path):
     load = loader(spark, tmp_path, "")
     write(tmp_path / "in/a.csv", "id\n1\nx\n")

@@ -69,6 +69,7 @@ def test_a_later_batch_is_ordered_like_one(spark, tmp_path):
 
 
 @pytest.mark.main_path
+@pytest.mark.slow_on_oldest
 def test_a_merge_keeps_what_a_file_lacks(spark, tmp_path):
     derive = "transformations: [{derive: {field: big, sql: upper(b)}}]\n"
     load = loader(spark, tmp_path, MERGE + MODEL + derive)

@@ -32,6 +32,7 @@ def day(number):
 
 
 @pytest.mark.main_path
+@pytest.mark.slow_on_oldest
 def test_a_late_row_is_slotted_in_and_a_repeat_changes_nothing(spark, tmp_path):
     load = loader(spark, tmp_path, f"{TRACKED}, unknown_member: {{default_values: {{colour: none}}}}")
     load([(1, "red", day(1)), (1, "blue", day(9)), (2, "tan", day(1)), (3, "timeless", None)])

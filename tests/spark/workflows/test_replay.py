@@ -51,6 +51,7 @@ def held(report):
 
 
 @pytest.mark.main_path
+@pytest.mark.slow_on_oldest
 def test_repaired_rows_of_several_checks_return_once(tables):
     definition = """
         model:
