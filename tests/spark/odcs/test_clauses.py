@@ -20,9 +20,10 @@ def metric(name, arguments=""):
 
 
 PRICED = "{name: price, physicalType: 'numeric(5,2)', logicalTypeOptions: {minimum: 0}}"
-# The property, a value that passes, one that fails, and the end of its rule's name. NULL fails only the first five.
+# The property, a value that passes, one that fails, and the end of its rule's name. NULL fails only the first six.
 SIMPLE = [
     ("logicalType: string, required: true", "a", None, "required"),
+    ("physicalType: TEXT NOT NULL", "a", None, "required"),
     ("required: true", "a", None, "required"),
     ("logicalType: string, primaryKey: true", "a", None, "required"),
     (metric("nullValues"), "a", None, "nullValues"),
@@ -30,6 +31,8 @@ SIMPLE = [
     (metric("invalidValues", "validValues: [a, bb], pattern: '^.$'"), "a", "bb", "invalidValues"),
     ("physicalType: INT, quality: [{rule: validValues, validValues: [1, 2]}]", "2", "3", "accepted_values"),
     ("logicalType: number, enum: [{value: 1.5}, {value: 2}]", "2.0", "2.5", "accepted_values"),
+    ("physicalType: \"enum('a','b''c')\"", "b'c", "b", "enum"),
+    (options("string", r"pattern: '^(?P<a_b>.)\k<a_b>$'"), "aa", "ab", "pattern"),
     ("physicalType: NVARCHAR(2)", "ab", "abc", "type"),
     ("physicalType: 'NUMBER(3,1)'", "99.9", "100", "type"),
     ("physicalType: uuid", "123e4567-e89b-12d3-a456-426614174000", "123e4567", "uuid"),
@@ -59,6 +62,7 @@ NESTED = [
     (options("array", "uniqueItems: true"), "[1, 2]", "[1, 1]", "unique_items"),
     (options("vector", "dimensions: 2"), "[1, 2]", "[1]", "dimensions"),
     (options("object", "required: [a]"), '{"a": 1}', '{"b": 1}', "a_required"),
+    ("logicalType: object, required: [a]", '{"a": 1}', '{"b": 1}', "a_required"),
     (options("object", "maxProperties: 1"), '{"a": 1}', '{"a": 1, "b": 2}', "max_properties"),
     (
         f"{options('object', 'minProperties: 2')}, properties: [{{name: a}}, {{name: b}}]",
@@ -100,7 +104,7 @@ NESTED = [
 ]
 
 
-@pytest.mark.parametrize(("cases", "refuse_null"), [(SIMPLE, 5), (NESTED, 0)], ids=["simple", "nested"])
+@pytest.mark.parametrize(("cases", "refuse_null"), [(SIMPLE, 6), (NESTED, 0)], ids=["simple", "nested"])
 def test_row_clauses(spark, tmp_path, cases, refuse_null):
     """Each column has its passing value in every row but two of its own."""
     names = [f"c{n}" for n in range(len(cases))]

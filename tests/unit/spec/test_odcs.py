@@ -58,6 +58,10 @@ def test_the_standards_examples_pass_check(shared_data, capsys):
         ("physicalType: 'STRUCT<a INT64, b:ARRAY<STRING>>'", "struct<a:bigint,b:array<string>>"),
         ("physicalType: jsonb, logicalType: array, items: {logicalType: boolean}", "array<boolean>"),
         ("physicalType: mystery, logicalType: date", "date"),
+        ("physicalType: DATE, logicalType: timestamp", "timestamp"),
+        ("physicalType: tinyint(1), logicalType: boolean, enum: [true]", "boolean"),
+        ("logicalType: array, items: integer", "array<bigint>"),
+        ("logicalType: [integer, 'null']", "bigint"),
         ("logicalType: date, logicalTypeOptions: {format: 'yyyy-MM-dd HH:mm'}", "timestamp"),
         ("logicalType: timestamp, logicalTypeOptions: {defaultTimezone: Europe/Paris}", "timestamp_ntz"),
         ("logicalType: integer, logicalTypeOptions: {format: u32}", "bigint"),
@@ -75,6 +79,7 @@ def test_types(tmp_path, written, expected):
         ("required: perhaps", "required must be true or false"),
         ("logicalTypeOptions: {minLength: -1}", "minLength must be at least 0"),
         ("logicalTypeOptions: {pattern: '('}", "not a regular expression"),
+        ("logicalTypeOptions: {pattern: '*.csv'}", "not a regular expression"),
         ("logicalTypeOptions: {pattern: '${NO_SUCH}'}", "NO_SUCH is not set"),
         ("logicalType: integer, enum: [{value: low}]", "'low' cannot be compared with a"),
         ("quality: [{metric: nullValues, mustBeLesThan: 5}]", "Did you mean 'mustBeLessThan'"),
@@ -89,6 +94,76 @@ def test_what_is_unclear_is_an_error_at_its_line(tmp_path, written, said):
     with pytest.raises(SpecError, match=said) as raised:
         load_contract(write(tmp_path / "c.yaml", text))
     assert {p.location.line for p in raised.value.problems if p.severity == "error"} == {5}
+
+
+@pytest.mark.parametrize(
+    ("written", "clause", "reason"),
+    [
+        ("logicalType: date, physicalType: text, logicalTypeOptions: {format: dd/MM/yyyy, minimum: '2020-01-01'}", "logicalTypeOptions.minimum", "stored as string"),
+        ("logicalType: timestamp, physicalType: long, logicalTypeOptions: {minimum: '2020-01-01'}", "logicalTypeOptions.minimum", "stored as bigint"),
+        ("logicalType: number, quality: [{metric: invalidValues, validValues: ['>0']}]", "quality[0]", "comparisons"),
+        ("quality: [{type: sql, query: 'SELECT count(*) AS n FROM {object}'}]", "quality[0]", "no operator"),
+        ("quality: [{rule: regexPattern, mustBeRegex: a}]", "quality[0]", "no metric"),
+        ("maxLength: 3", "maxLength", "no such key here"),
+        ("isNullable: false", "isNullable", "no such key here"),
+        ("logicalTypeOptions: {enum: [a]}", "logicalTypeOptions.enum", "no such key here"),
+    ],
+)  # fmt: skip
+def test_a_clause_that_cannot_be_judged_is_listed_and_the_file_loads(tmp_path, written, clause, reason):
+    clauses = {clause.path: clause for clause in odcs_table(tmp_path, {"a": written}).clauses}
+    found = clauses[f"schema.t.properties.a.{clause}"]
+    assert not found.enforced and reason in found.reason
+
+
+@pytest.mark.parametrize(
+    ("server", "written", "expected"),
+    [
+        ("postgres", 'SELECT 1 FROM {object} WHERE "Order Id" = "open"', 'SELECT 1 FROM source WHERE `Order Id` = "open"'),
+        ("mysql", 'SELECT 1 FROM t WHERE x = "Order Id"', 'SELECT 1 FROM t WHERE x = "Order Id"'),
+        ("postgres", 'SELECT 1 FROM "sales"."t"', "SELECT 1 FROM `t`"),
+        ("databricks", "SELECT main.sales.t.x FROM main.sales.t, SALES.t", "SELECT `t`.x FROM `t`, `t`"),
+        ("bigquery", "SELECT 1 FROM `p.sales.t`", "SELECT 1 FROM `t`"),
+        ("databricks", "SELECT 1 FROM archive.t, sales.u", "SELECT 1 FROM archive.t, sales.u"),
+    ],
+)  # fmt: skip
+def test_a_query_names_its_table_and_columns_as_its_server_does(tmp_path, server, written, expected):
+    table = {"name": "t", "properties": [{"name": "Order Id"}], "quality": [{"query": written, "mustBe": 1}]}
+    contract = load_contract(odcs_file(tmp_path, table, servers=[{"type": server, "schema": "sales"}]))
+    assert contract.dataset_rules[0].settings["sql"] == expected
+    assert ("t" in contract.aliases) == (" t " in expected or "`t`" in expected)
+
+
+def test_short_forms_and_oracles_date(tmp_path):
+    a = {
+        "name": "a",
+        "relationships": ["db.sales.u.id"],
+        "quality": [{"metric": "nullValues", "mustBe": "5%"}],
+    }
+    tables = [
+        {"name": "t", "properties": [a]},
+        {"name": "u", "properties": [{"name": "id", "physicalType": "DATE"}]},
+    ]
+    path = odcs_file(tmp_path, *tables, apiVersion="odcs/v3.0.0", servers=[{"type": "oracle"}])
+    t, u = check_file(str(path), None, None).contracts
+    assert [(rule.settings["reference"], rule.settings["keys"]) for rule in t.row_rules] == [("u", ["id"])]
+    assert [(dict(rule.settings), rule.expected) for rule in t.dataset_rules] == [
+        ({"percent": True}, (("=", (5,)),))
+    ]
+    assert str(u.fields[0].type) == "timestamp"
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "dataset: t\nsource: {type: database, path: 'jdbc:postgresql://db.invalid/d?user=u&password=hunter'}",
+        "dataset: t\nsource: {type: database, path: 'postgresql://u:hunter@db.invalid/d'}",
+        "source: {path: 's3a://b/in', options: {engine_options: {fs.s3a.secret.key: hunter}}}",
+    ],
+)
+def test_an_export_shows_no_password(tmp_path, capsys, keys):
+    assert main(["export", str(write(tmp_path / "c.yaml", keys))]) == 2
+    printed = "".join(capsys.readouterr())
+    assert "would show this password" in printed and "hunter" not in printed
 
 
 def test_an_untidy_file_loads(tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """What a table's properties say of their values, as fields and rules."""
 
 import re
+from collections.abc import Iterator
 from decimal import Decimal
 
 from lakelogic_spark.spec.contract import Rule
@@ -24,6 +25,9 @@ def read_constraints(table: SchemaObject, document: Settings) -> None:
             _constraints(table, value)
             for key in value.options:
                 _option(table, value, key)
+            table.clauses += table.reader.misplaced_in(value.settings, value.path)
+            table.clauses += table.reader.misplaced_in(value.options, f"{value.path}.logicalTypeOptions")
+    table.clauses += table.reader.misplaced_in(table.settings, table.path)
     _primary_key(table, document)
     _partitions(table, document)
 
@@ -66,10 +70,20 @@ def _type_clauses(table: SchemaObject, value: Property) -> None:
             rules = (
                 value.rule(form, "regex_match", settings.at(key), pattern=FORMATS[form]) for form in forms
             )
-            table.enforce(f"{value.path}.{key}", settings, key, *rules)
+            table.enforce(f"{value.path}.{key}", settings, key, *rules, *_within_type(value, key))
         else:
             instead = f"the logical type makes it {value.type}" if value.type else "it is not cast"
             table.skip(f"{value.path}.{key}", f"'{text}' is not a type that we know; {instead}")
+
+
+def _within_type(value: Property, key: str) -> Iterator[Rule]:
+    """What a type such as `enum('a','b') NOT NULL` says besides."""
+    text, where = value.settings[key].strip(), value.settings.at(key)
+    if re.search(r"(?i)\snot\s+null$", text) and not value.settings.get("required"):
+        yield value.rule("required", "not_null", where)
+    if re.match(r"(?i)enum\s*\(\s*'", text):
+        listed = [member.replace("''", "'") for member in re.findall("'((?:[^']|'')*)'", text)]
+        yield value.rule("enum", "accepted_values", where, values=(Settings.of({key: listed}, where), key))
 
 
 def require(table: SchemaObject, value: Property, key: str) -> list[Rule]:
@@ -185,6 +199,11 @@ def _bound(table: SchemaObject, value: Property, key: str) -> list[Rule] | str |
         return f"it is {value.type}"
     if value.type and value.type.is_temporal and not re.match(r"\d{4}-\d\d-\d\d", str(options[key])):
         return "its value is not a date in ISO 8601"
+    is_iso_day = value.logical == "date" and options.get("format", "date") in ("date", "yyyy-MM-dd")
+    if value.logical in ("date", "timestamp") and value.type and not value.type.is_temporal:
+        is_number = isinstance(options[key], int | Decimal) and value.type.is_numeric
+        if not (is_number or (is_iso_day and value.type.kind == "string")):
+            return f"it is stored as {value.type}, which does not sort as this bound does"
     if value.logical == "time" and not re.fullmatch(r"HH:mm:ss(\.S+)?", options.get("format", "HH:mm:ss")):
         return "times in this format have no order as text"
     is_inclusive = key == plain and not is_switched

@@ -13,7 +13,7 @@ from lakelogic_spark.spec.formats.odcs.constraints import read_constraints
 from lakelogic_spark.spec.formats.odcs.document import Reader, our_keys, require_version
 from lakelogic_spark.spec.formats.odcs.quality import read_quality
 from lakelogic_spark.spec.formats.odcs.references import read_relationships, read_service_levels
-from lakelogic_spark.spec.formats.odcs.servers import chosen_server, source_at
+from lakelogic_spark.spec.formats.odcs.servers import ServerKinds, chosen_server, source_at
 from lakelogic_spark.spec.formats.odcs.table import SchemaObject
 from lakelogic_spark.spec.formats.project import ProjectFiles
 from lakelogic_spark.spec.settings import Settings, SettingsList, overlaid
@@ -29,13 +29,13 @@ def read_odcs(
     reader = Reader()
     reader.checked(document, "contract")
     servers = list(reader.items(document, "servers", "server"))
-    tables = _tables(document, frozenset(server.get("type", "").lower() for server in servers), reader)
+    tables = _tables(document, ServerKinds.of(servers), reader)
     written = {name: Settings(table.settings.where) for name, table in tables.items()}
     for name, table in tables.items():
         read_constraints(table, written[name])
         read_quality(table, tables)
         read_relationships(table, tables)
-    unused = read_service_levels(document, tables, reader)
+    unused = [*read_service_levels(document, tables, reader), *reader.misplaced_in(document, "")]
     contracts = {}
     if env and servers:  # A server is an environment too.
         names = {s[key]: Settings(s.where) for s in servers for key in ("server", "environment") if key in s}
@@ -56,7 +56,7 @@ def read_odcs(
     return ContractFile(finished, tuple(schema.sorted_problems(reader.problems)), clauses)
 
 
-def _tables(document: Settings, servers: frozenset[str], reader: Reader) -> dict[str, SchemaObject]:
+def _tables(document: Settings, servers: ServerKinds, reader: Reader) -> dict[str, SchemaObject]:
     shared, tables = our_keys(document, reader), dict[str, SchemaObject]()
     for item in reader.items(document, "schema", "object"):
         for key in {"name", "physicalName"} & set(item):

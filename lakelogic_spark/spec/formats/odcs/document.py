@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lakelogic_spark.errors import FilePosition, Problem, SpecError
+from lakelogic_spark.reports.model import Clause
 from lakelogic_spark.spec.formats import schema
 from lakelogic_spark.spec.settings import Settings, SettingsList
 from lakelogic_spark.spec.variables import expand_environment, substitute
@@ -15,6 +16,10 @@ OURS = "lakelogic"
 """The custom property that holds the keys of our own format."""
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^{}]*))?\}")
+_CONSTRAIN = (
+    "quality", "enum", "required", "unique", "primaryKey", "relationships", "references",
+    "nullable", "isNullable", "isUnique", "isPrimary", "isPrimaryKey",
+)  # fmt: skip
 _ABOUT = ("description", "label", "customProperties", "authoritativeDefinitions", "tags")
 
 
@@ -26,7 +31,7 @@ def is_odcs(document: Settings) -> bool:
 
 
 def require_version(document: Settings) -> None:
-    version = str(document.get("apiVersion", "v3")).lower().lstrip("v")
+    version = found[0] if (found := re.search(r"\d[\d.]*", str(document.get("apiVersion")))) else "3"
     if "dataContractSpecification" in document:
         message, key = "this is a Data Contract Specification file", "dataContractSpecification"
     elif not version.startswith("3") and (version > "3" or "dataset" in document):
@@ -41,15 +46,21 @@ class Reader:
     """Collects the problems of one file."""
 
     problems: list[Problem] = field(default_factory=list)
+    _misplaced: list[tuple[Settings, str]] = field(default_factory=list)
 
     def checked(self, part: Settings, kind: str) -> Settings:
         """Check one mapping against a definition of our schema, and remove what cannot be used."""
         wanted = schema.load_definition("odcs", kind)
         known, title = wanted["properties"], wanted["title"]
+        options = schema.load_definition("odcs", "options")["properties"]
+        if kind == "property":
+            _spell_out(part)
         for key in [key for key in part if key not in known]:
+            if key in options or key in _CONSTRAIN:
+                self._misplaced.append((part, key))
             meant = schema.near_miss(key, known)
             hint = f"Did you mean '{meant}'?" if meant else "The standard does not have it."
-            if kind == "property" and key in schema.load_definition("odcs", "options")["properties"]:
+            if kind == "property" and key in options:
                 hint = "It belongs under logicalTypeOptions."
             if not key.startswith("x-"):
                 self.problems.append(
@@ -58,6 +69,7 @@ class Reader:
             del part[key]
         for key in ("schema", "servers", "properties"):
             _as_named_list(part, key)
+        _spell_out_relationships(part)
         for key in [key for key in part if known[key].get("type") and key != "query"]:
             _fill_in(part, key)
         found = schema.check_against(part, wanted, title)
@@ -73,6 +85,13 @@ class Reader:
             if isinstance(item, Settings) and set(needed) <= set(self.checked(item, kind)):
                 yield item
 
+    def misplaced_in(self, part: Settings, path: str) -> list[Clause]:
+        """Its keys that read as constraints, where the standard has none."""
+        keys = (key for owner, key in self._misplaced if owner is part)
+        return [
+            Clause(f"{path}.{key}".lstrip("."), False, "the standard has no such key here") for key in keys
+        ]
+
     def error(self, message: str, where: FilePosition, hint: str) -> None:
         self.problems.append(Problem(message, where, hint))
 
@@ -83,9 +102,30 @@ class Reader:
             for inner in value if isinstance(value, Settings) else range(len(value)):
                 if inner not in _ABOUT:
                     self.require_set(value, inner)
-        elif isinstance(value, str) and (unset := _VARIABLE.search(value)):
-            hint = f"Set it, or give it a default: ${{{unset[1]}:-VALUE}}."
-            self.error(f"environment variable {unset[1]} is not set", parent.at(key), hint)
+        elif isinstance(value, str):
+            for name in dict.fromkeys(unset[1] for unset in _VARIABLE.finditer(value)):
+                hint = f"Set it, or give it a default: ${{{name}:-VALUE}}."
+                self.error(f"environment variable {name} is not set", parent.at(key), hint)
+
+
+def _spell_out(item: Settings) -> None:
+    """The habits of JSON Schema in a property: `items: string`, `[string, "null"]` and `required: [a]`."""
+    if isinstance(item.get("items"), str):
+        item["items"] = Settings.of({"logicalType": item["items"]}, item.at("items"))
+    if len(kinds := [kind for kind in item.entries("logicalType") if kind not in (None, "null")]) == 1:
+        item["logicalType"] = kinds[0]
+    options = item.section("logicalTypeOptions")
+    if item.entries("required") and "required" not in options:
+        options.take("required", item)
+        item["logicalTypeOptions"] = options
+        del item["required"]
+
+
+def _spell_out_relationships(part: Settings) -> None:
+    listed = part.entries("relationships")
+    for position, item in enumerate(listed):
+        if isinstance(item, str):
+            listed[position] = Settings.of({"to": item}, listed.at(position))
 
 
 def _as_named_list(parent: Settings, key: str) -> None:

@@ -1,17 +1,21 @@
 """Write one of our contracts as ODCS 3.1.0. What the standard cannot say goes into a custom property."""
 
 import os
+import re
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
 import yaml
 
-from lakelogic_spark.errors import Problem, warning
+from lakelogic_spark.errors import SECRET_NAME, Problem, SpecError, warning
 from lakelogic_spark.spec import storage
 from lakelogic_spark.spec.contract import Contract, Field, Rule
 from lakelogic_spark.spec.formats.odcs.document import OURS
 from lakelogic_spark.spec.formats.odcs.types import physical_type
 from lakelogic_spark.spec.settings import Settings, SettingsList
+from lakelogic_spark.spec.source import url_passwords
+from lakelogic_spark.spec.variables import REFERENCE
 from lakelogic_spark.sql.types import DataType, find
 
 _LOGICAL = {
@@ -48,6 +52,7 @@ _Dumper.add_representer(Decimal, lambda dumper, number: _text(dumper, _Spelt(num
 
 def export_odcs(contract: Contract, document: Settings, problems: list[Problem]) -> str:
     """`document` is the contract as it was read, with its project's defaults and its variables filled in."""
+    _refuse_secrets(document)
     own = _plain(document)
     _anchor(own, contract, document, problems)
     info, fields = own.setdefault("info", {}), own.get("model", {}).pop("fields", [])
@@ -84,6 +89,23 @@ def export_odcs(contract: Contract, document: Settings, problems: list[Problem])
     return yaml.dump(
         {**head, "schema": [table], **levels}, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110
     )
+
+
+def _refuse_secrets(parent: Any, *, are_options: bool = False) -> None:
+    """An export is made to be shared."""
+    for key in parent if isinstance(parent, Settings) else range(len(parent)):
+        value = parent[key]
+        if isinstance(value, Settings | SettingsList):
+            if key != "notifications":
+                _refuse_secrets(value, are_options=key in ("options", "engine_options"))
+        elif value is not None:
+            is_secret = are_options and re.fullmatch(
+                rf"(?i).*\b(?:{SECRET_NAME}|account\.key\..*|secret\.key)", str(key)
+            )
+            written = [str(value)] if is_secret else url_passwords(str(value)) if "://" in str(value) else []
+            if any(not (REFERENCE.fullmatch(text) or text.startswith("env:")) for text in written):
+                hint = "Put it in an environment variable, and write ${NAME}."
+                raise SpecError("the export would show this password", replace(parent.at(key), text=""), hint)
 
 
 def _plain(parent: Any) -> Any:

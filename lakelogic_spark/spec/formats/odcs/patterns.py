@@ -15,7 +15,8 @@ _OUTSIDE = {
     "[^]": r"[\s\S]",
 }
 _ESCAPE = r"\\(?:[pPu]\{[^}]*\}|.)"
-_PIECE = re.compile(rf"(?s){_ESCAPE}|\[(?:\\.|[^\]\\])*\]|\{{\d+(?:,\d*)?\}}|.")
+_NAMED = r"\(\?P?<\w+>|\\k<\w+>"
+_PIECE = re.compile(rf"(?s){_NAMED}|{_ESCAPE}|\[(?:\\.|[^\]\\])*\]|\{{\d+(?:,\d*)?\}}|.")
 _CATEGORIES = {
     "Letter": "L",
     "Number": "N",
@@ -73,6 +74,9 @@ def as_java(pattern: str) -> str:
 def _piece(text: str) -> str:
     if text in _OUTSIDE:
         return _OUTSIDE[text]
+    if re.fullmatch(_NAMED, text):  # Java allows only letters and digits in a group's name.
+        start, _, name = text[:-1].partition("<")
+        return f"{start.rstrip('P')}<g{name.encode().hex()}>"
     if text.startswith("[") and len(text) > 1:
         return "[" + re.sub(rf"(?s){_ESCAPE}|[\[&]", lambda found: _in_class(found[0]), text[1:-1]) + "]"
     return _escape(text) if text.startswith("\\") else text

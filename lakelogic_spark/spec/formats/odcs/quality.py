@@ -12,6 +12,7 @@ from lakelogic_spark.spec.formats import schema
 from lakelogic_spark.spec.formats.odcs.constraints import in_model
 from lakelogic_spark.spec.formats.odcs.document import filled_in
 from lakelogic_spark.spec.formats.odcs.patterns import as_java
+from lakelogic_spark.spec.formats.odcs.queries import only_counts, with_short_names, with_spark_quotes
 from lakelogic_spark.spec.formats.odcs.table import Property, SchemaObject, table_named
 from lakelogic_spark.spec.settings import Settings
 from lakelogic_spark.spec.values import parse_bool
@@ -51,12 +52,12 @@ def read_quality(table: SchemaObject, tables: Mapping[str, SchemaObject]) -> Non
                 continue
             misspelt = [key for key in item if key not in OPERATORS and key.lower().startswith("must")]
             table.reader.checked(item, "quality")
-            for key in misspelt:
-                table.reader.error(f"there is no operator '{key}'", item.key_at(key), suggest(key, OPERATORS))
             if reason := _read(table, value, item, tables):
                 table.skip(f"{path}.quality[{position}]", reason)
-            else:
-                table.enforce(f"{path}.quality[{position}]", owner["quality"], position)
+                continue
+            table.enforce(f"{path}.quality[{position}]", owner["quality"], position)
+            for key in misspelt:
+                table.reader.error(f"there is no operator '{key}'", item.key_at(key), suggest(key, OPERATORS))
 
 
 def _read(
@@ -126,6 +127,8 @@ def _read(
         return _duplicates(table, value, arguments, rule)
     if value is None:
         return f"{metric} needs a property"
+    if value.type and value.type.is_numeric and _lists_comparisons(item, arguments):
+        return "its validValues are comparisons; write those as minimum and maximum"
     if not (parts := _parts(value, metric, item, arguments)):
         return "it has no arguments.validValues or arguments.pattern"
     if rule.expected != _IS_ZERO:
@@ -144,10 +147,18 @@ def _read(
     return None
 
 
+def _lists_comparisons(*owners: Settings) -> bool:
+    return any(
+        str(text).startswith(("<", ">", "!=")) for owner in owners for text in owner.entries("validValues")
+    )
+
+
 def _comparisons(table: SchemaObject, item: Settings) -> tuple[Expectation, ...]:
     found = []
-    for key in (key for key in item if key in OPERATORS):
+    for key in [key for key in item if key in OPERATORS]:
         values = item[key] if isinstance(item[key], list) else [item[key]]
+        if "query" not in item and all(str(value).endswith("%") for value in values):
+            values, item["unit"] = [str(value)[:-1] for value in values], "percent"
         numbers = tuple(number for number in map(_number, values) if number is not None)
         if len(numbers) == len(values) == 1 + key.endswith("Between"):
             found.append(Expectation(OPERATORS[key], tuple(sorted(numbers))))
@@ -225,7 +236,10 @@ def _sql(
             lambda _: column,
             re.sub(r"'\$?\{(property|column|field)\}'", lambda _: literal(value.label), query),
         )
-    item["query"] = query = filled_in(query, item.at("query"), is_sql=True).strip().rstrip("; \n")
+    query = filled_in(query, item.at("query"), is_sql=True).strip().rstrip("; \n")
+    item["query"] = query = with_short_names(with_spark_quotes(query, table, tables), table, tables)
+    if not rule.expected and only_counts(query):
+        return "it counts rows and has no operator, such as mustBe"
     own = []
     for name in sorted(
         parts[0] for parts in tables_read(query).names if len(parts) == 1 and parts[0].lower() != "source"

@@ -77,7 +77,10 @@ def _foreign_key(
         tuple(one.label for one in ours if one),
         [_split(text.rpartition("#")[2]) for text in item["to"]],
     )
-    name, is_outside = targets[0][0], any(re.search(r"\.ya?ml#", text) for text in item["to"])
+    is_outside = any(re.search(r"\.ya?ml#", text) for text in item["to"])
+    # A table may be named with its schema.
+    targets = [names if table_named(names[0], tables) else names[-2:] for names in targets]
+    name = targets[0][0]
     if any(len(target) < 2 or target[0] != name for target in targets):
         return "'to' does not name the properties of one table"
     other, keys = None if is_outside else table_named(name, tables), [target[-1] for target in targets]
@@ -90,7 +93,7 @@ def _foreign_key(
             return unknown("to", f"'{other.name}' has no column '{missing}'", missing, other)
         name, keys = other.name, [found.column for found in theirs if found]
     elif not find(name, links):
-        return f"'{name}' is not a table of this file; give it under our own 'links'"
+        return f"'{name}' is a table outside this file; give it under our own 'links'"
     check, where = f"{'_'.join(columns)}_foreign_key", item.key_at("to")
     settings = Settings.of({"reference": name, "keys": keys}, where)
     rule = Rule(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from lakelogic_spark.spec.settings import Settings
@@ -11,6 +12,24 @@ _FILES = ("local", "s3", "azure", "gcs", "custom")
 _CATALOGS = {"databricks": ("catalog", "schema"), "hive": ("database",), "glue": ("database",)}
 _DATABASES = {"postgres": "postgresql", "postgresql": "postgresql", "mysql": "mysql", "mariadb": "mariadb"}
 _NAME = re.compile(r"\$?\{(?:object|table|model)\}")
+
+
+@dataclass(frozen=True)
+class ServerKinds:
+    """The `types` of a file's servers, and the `schemas` that they keep its tables in, in lower case."""
+
+    types: frozenset[str]
+    schemas: frozenset[str]
+
+    @staticmethod
+    def of(servers: Sequence[Settings]) -> "ServerKinds":
+        schemas = (
+            server.get("schema") or server.get("dataset") or server.get("database") for server in servers
+        )
+        return ServerKinds(
+            frozenset(server.get("type", "").lower() for server in servers),
+            frozenset(str(name).lower() for name in schemas if name),
+        )
 
 
 def chosen_server(servers: Sequence[Settings], environment: str | None) -> Settings | None:
@@ -31,12 +50,14 @@ def source_at(server: Settings, table: str, *, is_alone: bool) -> dict[str, Any]
             table if "." in table else identifier(table),
         ]
         return {"source": {"path": "table:" + ".".join(names)}}
-    if kind in _DATABASES and "host" in server:
+    if kind in (*_DATABASES, "kafka") and "host" not in server:
+        return "it has no host"
+    if kind in _DATABASES:
         host = server["host"] + (f":{server['port']}" if "port" in server else "")
         name = f"{server['schema']}.{table}" if "schema" in server and "." not in table else table
         url = f"{_DATABASES[kind]}://{host}/{server.get('database', '')}"
         return {"source": {"type": "database", "path": url}, "dataset": name}
-    if kind == "kafka" and "host" in server:
+    if kind == "kafka":
         if form not in ("", "json"):
             return f"its messages are {form}, and only JSON is read"
         return {
@@ -47,6 +68,8 @@ def source_at(server: Settings, table: str, *, is_alone: bool) -> dict[str, Any]
         }
     if kind not in _FILES or not (path := server.get("path") or server.get("location")):
         return f"a server of type '{kind}' is not read"
+    if path.lower().startswith("jdbc:"):
+        return "its location is a database, which belongs under our own 'source'"
     if "endpointUrl" in server:
         return "its endpointUrl belongs in Spark's settings"
     if form not in ("", "csv", "json", "jsonl", "parquet", "orc", "delta"):

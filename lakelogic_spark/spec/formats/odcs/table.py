@@ -10,6 +10,7 @@ from lakelogic_spark.errors import FilePosition
 from lakelogic_spark.reports.model import Clause
 from lakelogic_spark.spec.contract import Each, Rule
 from lakelogic_spark.spec.formats.odcs.document import Reader
+from lakelogic_spark.spec.formats.odcs.servers import ServerKinds
 from lakelogic_spark.spec.formats.odcs.types import logical_type, physical_type
 from lakelogic_spark.spec.operations import Freshness
 from lakelogic_spark.spec.settings import Settings
@@ -74,7 +75,7 @@ class SchemaObject:
     reader: Reader
     settings: Settings
     own: Settings
-    servers: frozenset[str]
+    servers: ServerKinds
     properties: list[Property] = field(default_factory=list)
     fields: dict[str, Settings] = field(default_factory=dict)
     row_rules: list[Rule] = field(default_factory=list)
@@ -130,8 +131,12 @@ class SchemaObject:
         found = Property(
             item, self.reader.checked(item.section("logicalTypeOptions"), "options"), column, within, path
         )
-        physical = physical_type(item.get("physicalType", ""), self.servers)
+        physical = physical_type(item.get("physicalType", ""), self.servers.types)
         logical = logical_type(found.logical, found.options.get("format", ""))
+        if physical and logical and (physical.kind, logical.kind) == ("date", "timestamp"):
+            physical = logical  # A date would lose the time of day.
+        if physical and physical.is_numeric and found.logical == "boolean":  # Such as MySQL's tinyint(1).
+            physical = logical
         kind = physical or (given if given != _VOID else None) or logical
         if logical and logical.is_nested and not (kind and kind.is_nested):  # Such as an array kept as JSON.
             kind = logical

@@ -103,6 +103,8 @@ def _simple(text: str, servers: Collection[str]) -> DataType | None:
         return None
     if kind == "varchar":
         return DataType("string", max(sizes[0], 0) if sizes else 0)
+    if kind == "date" and "oracle" in servers:  # It has a time of day.
+        return DataType("timestamp")
     if kind == "decimal":
         return _decimal(name, [38, *sizes] if "*" in text else sizes)
     if DataType(kind).is_integer and _WIDE_INTEGERS & set(servers):
