@@ -12,7 +12,9 @@ from tests.end_to_end.scenario import ROOT
 
 
 @pytest.mark.connect
-@pytest.mark.parametrize(("job", "rows"), [("customers", 3), ("orders", 5)])
+@pytest.mark.parametrize(
+    ("job", "rows"), [("customers", 3), pytest.param("orders", 5, marks=pytest.mark.slow)]
+)
 def test_a_repair_loads_nothing_again(spark, tmp_path, monkeypatch, job, rows):
     serverless.impose(spark, monkeypatch)
     for folder in ("conf/data", "conf/migrations/data"):

@@ -94,7 +94,9 @@ def test_the_command_fetches_the_connector_and_runs_a_project_from_a_bucket(s3, 
     assert [key for key in s3.keys("conf") if not key.startswith("shop/")] == ["r.json"]
 
 
-@pytest.mark.parametrize("target", ["s3a://lake/killed/orders", "table:killed.orders"])
+@pytest.mark.parametrize(
+    "target", ["s3a://lake/killed/orders", pytest.param("table:killed.orders", marks=pytest.mark.slow)]
+)
 def test_an_incremental_merge_that_is_killed_and_retried_gives_exact_tables(spark, s3, monkeypatch, target):
     """Attempt n dies after its nth write and leaves its staged rows behind, until one gets through."""
     landing = f"landing/{target[:2]}"

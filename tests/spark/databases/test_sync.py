@@ -300,6 +300,7 @@ def test_a_new_table_and_a_new_column_arrive(spark, shop, tmp_path):
     assert_caught_up(spark, shop, tmp_path, "stores", "id, city")
 
 
+@pytest.mark.slow
 def test_deleting_more_than_the_stated_share_is_a_gate(spark, shop, tmp_path, capsys):
     target = tmp_path / "lake/orders"
     loaded = version(target)

@@ -85,6 +85,7 @@ def test_another_run_does_not_inherit_the_mark(spark, tmp_path, monkeypatch, mer
     ],
     ids=["insert", "merge"],
 )
+@pytest.mark.slow_on_oldest
 def test_a_mark_that_the_callers_own_commit_inherited_is_not_believed(
     spark, tmp_path, monkeypatch, merge, statement
 ):

@@ -68,6 +68,7 @@ def test_an_overwrite_names_the_partitions_that_it_drops_and_settles_the_quarant
     assert active(spark, tmp_path / "t") == ["y"]
 
 
+@pytest.mark.slow
 def test_full_loads_and_failed_gates_leave_each_bad_row_active_once(spark, tmp_path):
     def load(text, more=""):
         rule = "quality: {row_rules: [{name: positive, sql: qty > 0}]}\n"
@@ -103,6 +104,7 @@ def test_a_merge_backfill_replaces_only_its_days(spark, tmp_path):
     assert values(delta(spark, tmp_path / "t"), "id", "v") == [(1, "a"), (2, "B"), (4, "D")]
 
 
+@pytest.mark.slow
 def test_a_merge_backfill_goes_by_the_newest_record_of_each_key(spark, tmp_path):
     """Key 1 is deleted by a record with no day, 2 moves to another day, 3 is withdrawn, and 4 has moved on."""
     text = """

@@ -40,6 +40,7 @@ def test_a_renamed_contract_and_moved_files_load_nothing_twice(spark, tmp_path):
     assert len(transaction_ids(new / "t")) == 1
 
 
+@pytest.mark.slow
 def test_a_touched_file_does_not_revert_a_merge(spark, tmp_path):
     load = pipeline(spark, tmp_path, more=MERGE)
     first = write(tmp_path / "in/1.csv", "id,v\n1,old\n")
@@ -65,6 +66,7 @@ def test_a_grown_file_does_not_bring_back_a_duplicate_of_another_file(spark, tmp
     assert values(delta(spark, tmp_path / "t"), "id", "v") == [(1, "2"), (4, "4")]
 
 
+@pytest.mark.slow
 def test_a_correction_under_a_merge_brings_back_the_rows_that_it_displaced(spark, tmp_path):
     more = "primary_key: id\nmaterialization: {strategy: merge, sequence_by: n}\nlineage: {enabled: true}"
     load = pipeline(spark, tmp_path, ", changed_files: replace", more)
@@ -146,6 +148,7 @@ def test_a_gate_that_keeps_failing_leaves_one_active_row_and_no_wedge(spark, tmp
     assert not transaction_ids(tmp_path / "t_quarantine")
 
 
+@pytest.mark.slow
 def test_a_restore_by_time_from_another_zone(spark, tmp_path):
     load, table = pipeline(spark, tmp_path), f"delta.`{tmp_path / 't'}`"
     for number in (1, 2):

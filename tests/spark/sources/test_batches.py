@@ -96,6 +96,7 @@ def meaning(value):
 
 @few_examples(6)
 @given(st.lists(st.lists(st.fixed_dictionaries(FIELDS), min_size=1, max_size=2), min_size=2, max_size=3))
+@pytest.mark.slow
 def test_any_batches_give_the_values_of_one(spark, tmp_path, batches):
     folder, contract, ids = tmp_path / uuid4().hex, contract_from(tmp_path, COMPATIBLE), iter(range(9))
     batches = [[{"id": next(ids), **record} for record in batch] for batch in batches]

@@ -77,6 +77,7 @@ def periods(table):
     return values(table.selectExpr("id", "at", "colour", "note", *dates, "is_current", "_version"))
 
 
+@pytest.mark.slow
 def test_scd2(spark, tmp_path):
     histories = random_histories(3)
     text = CDC + "materialization: {strategy: scd2, scd2: {track_columns: colour}}"

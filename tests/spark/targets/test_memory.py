@@ -39,6 +39,7 @@ def ids(spark, tmp_path):
     return [row[0] for row in values(delta(spark, tmp_path / "t"), "id")]
 
 
+@pytest.mark.slow
 def test_a_delete_counts_if_its_batch_was_committed_and_not_undone(spark, tmp_path, load, monkeypatch):
     table = f"delta.`{tmp_path / 't'}`"
     with monkeypatch.context() as patches, pytest.raises(Killed):

@@ -144,6 +144,7 @@ def test_a_replay_that_dies_or_is_overtaken_publishes_each_row_once(spark, table
     assert ledger(tables.run({}, "unread.csv", run_id="day1")) == (2, 0, 0, 1, 1)
 
 
+@pytest.mark.slow
 def test_a_merge_never_takes_an_older_row_or_one_of_an_unpublished_run(spark, tables):
     def merging(**settings):
         return {"primary_key": ["id"], "materialization": {"strategy": "merge", **settings}}
@@ -174,6 +175,7 @@ def test_a_merge_never_takes_an_older_row_or_one_of_an_unpublished_run(spark, ta
     assert tables.good("id", "amount") == [(1, 10), (2, -20), (3, -3), (4, -4), (5, -50)]
 
 
+@pytest.mark.slow
 def test_a_late_row_takes_its_place_in_an_scd2_history(spark, tables):
     definition = {
         "primary_key": ["id"],
@@ -187,6 +189,7 @@ def test_a_late_row_takes_its_place_in_an_scd2_history(spark, tables):
     assert tables.good("amount", "is_current") == [(-2, False), (1, False), (3, True)]
 
 
+@pytest.mark.slow
 def test_an_overwritten_table_gets_no_repeated_key_and_survives_a_race(spark, tables, monkeypatch):
     definition = {
         "transformations": [{"deduplicate": {"on": ["id"], "sort_by": ["amount"]}}],

@@ -8,7 +8,7 @@ import socket
 import struct
 import sys
 import termios
-import time
+import threading
 
 import pytest
 
@@ -162,7 +162,8 @@ def test_a_lineage_receiver_that_fails_is_a_warning(hook, monkeypatch, path, rea
 @pytest.mark.parametrize("is_terminal", [True, False])
 def test_only_a_terminal_gets_a_bar(monkeypatch, caplog, is_terminal):
     monkeypatch.setattr(progress, "BAR_AFTER_SECONDS", 0)
-    monkeypatch.setattr(progress, "task_counter", lambda: lambda: (3, 4))
+    asked = threading.Event()
+    monkeypatch.setattr(progress, "task_counter", lambda: lambda: asked.set() or (3, 4))
     caplog.set_level(logging.INFO)
     reading, writing = os.openpty() if is_terminal else os.pipe()
     if is_terminal:
@@ -170,8 +171,11 @@ def test_only_a_terminal_gets_a_bar(monkeypatch, caplog, is_terminal):
     with open(writing, "w") as stream:
         monkeypatch.setattr(sys, "stderr", stream)
         with events.listening([progress.log_progress]), events.stage("publishing"):
-            time.sleep(1)
+            assert asked.wait(60 if is_terminal else 0.5) == is_terminal
         print("end", file=stream, flush=True)
-        shown = os.read(reading, 10_000).decode()
+        data = b""
+        while b"end" not in data:  # A terminal hands its text over in pieces.
+            data += os.read(reading, 10_000)
+        shown = data.decode()
     os.close(reading)
     assert (caplog.messages, "publishing  75%|" in shown) == (["publishing"], is_terminal)
