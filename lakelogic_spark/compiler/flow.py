@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from lakelogic_spark.compiler.checks import groups
+from lakelogic_spark.compiler.checks.converting import lay_out
 from lakelogic_spark.compiler.checks.failure_bits import Bit, FailureBits, none_of
 from lakelogic_spark.compiler.checks.groups import Check, CheckGroup, Conversion
 from lakelogic_spark.compiler.plan import Count, Plan
@@ -44,6 +45,8 @@ class Flow:
         self.where: FilePosition | None = None
         self._uncounted: tuple[int, Count] | None = (0, Count(source.view))
         self._parted = 0
+        self._packed: dict[str, Mapping[str, str]] = {}
+        """By view, the columns that are cheaper to take out of its arrays after a split than before it."""
         self.is_staged = False
         """Whether `rows` come from staging, and no longer from the source."""
         self.splits: list[tuple[Relation, tuple[int, ...]]] = []
@@ -210,9 +213,9 @@ class Flow:
             self.splits.append((rows, self.applied))
             clauses = groups.split_clauses(rows, rejected=False)
         if flagged:
-            self.query(
-                rows.expressions(), clauses, carried=[n for n in rows.hidden if n not in flagged], role="good"
-            )
+            values, carried = self._packed.get(rows.view, {}), [n for n in rows.hidden if n not in flagged]
+            types = {name: rows.columns[name] for name in values}
+            self.query(rows.expressions(values), clauses, carried=carried, types=types, role="good")
         if kept:
             self.plan.counts.append(Count(self.rows.view, "erase", self.phase))
             self.splits = []
@@ -282,8 +285,9 @@ class Flow:
         before, start = self.rows, len(self.plan.checks)
         narrow = len(before.columns) + len(conversions) < FUSED_COLUMNS
         bitmasks = FailureBits(narrow=narrow)
-        was = {c.column: groups.original(n) for n, c in enumerate(conversions) if c.column in before.columns}
-        own = [bitmasks.conversion(c.cast, groups.converted(n)) for n, c in enumerate(conversions)]
+        layout = lay_out(conversions, before, len(self.plan.views), narrow=narrow)
+        placed = {n: bitmasks.conversion(conversions[n].cast, *sql) for n, sql in layout.faults.items()}
+        own = [placed[n] for n in range(len(conversions))]
         # In a bitmask of their own, so that counting them needs none of the casts.
         columns, notes = (
             bitmasks.take(),
@@ -292,17 +296,13 @@ class Flow:
         noted = [bitmasks.check(check.passes, repeatable=True) for check in notes]
         converted = {c.column.lower(): bits for c, bits in zip(conversions, own, strict=True)}
         if conversions:
-            values = groups.converted_values(conversions, narrow=narrow)
-            changes = {c.column: groups.converted(n) for n, c in enumerate(conversions)}
+            changes = {c.column: layout.values[n] for n, c in enumerate(conversions)}
             types = {
                 c.column: replace(c.type, precision=0) if c.type.kind == "string" else c.type
                 for c in conversions
             }
-            originals = {name: identifier(column) for column, name in was.items()}
-            expressions = before.expressions(changes) | originals | columns | bitmasks.take()
-            self.query(
-                expressions, f"FROM (SELECT *,\n  {values}\nFROM {before.sql})", types=types, role="typed"
-            )
+            expressions = before.expressions(changes) | layout.carried | columns | bitmasks.take()
+            self.query(expressions, f"FROM {layout.table}", types=types, role="typed")
         rest = checks(self.rows) if callable(checks) else checks
         bits = self._evaluate([*first, *rest], converted, bitmasks) if first or rest else []
         bits[len(first) : len(first)] = itertools.chain(*own)
@@ -325,10 +325,14 @@ class Flow:
             *(groups.REJECTION_COLUMNS if group.errors else ()),
             *([hidden.WARNED] if group.warnings else ()),
         }
-        sql = groups.rejection_sql(group, self.rows, before.hidden, was, utc=self.utc, narrow=narrow)
-        self.rows = self.view(
+        arrays = () if self.rows.staging_reason else layout.arrays
+        kept = [*before.hidden, *arrays]
+        sql = groups.rejection_sql(group, self.rows, kept, layout.was, utc=self.utc, narrow=narrow)
+        rows = self.view(
             sql, self.rows.columns | dict.fromkeys([*before.hidden, *sorted(flags)], STRING), role="judged"
         )
+        self.rows = replace(rows, hidden=tuple(name for name in rows.hidden if name not in arrays))
+        self._packed[rows.view] = layout.packed if arrays else {}
 
     def _evaluate(
         self, checks: Sequence[Check], converted: Mapping[str, list[Bit]], bitmasks: FailureBits

@@ -1,10 +1,10 @@
 """What the compiler of one step or rule can see and use."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from lakelogic_spark.compiler.casts.convert import Cast, NoCast, cast
+from lakelogic_spark.compiler.casts.convert import ANY_TEXT, Cast, NoCast, cast
 from lakelogic_spark.compiler.casts.ordering import Order, order_of
 from lakelogic_spark.compiler.flow import Flow
 from lakelogic_spark.compiler.nested import nested_path, value_at
@@ -14,7 +14,7 @@ from lakelogic_spark.errors import FilePosition, SpecError, suggest
 from lakelogic_spark.spec.contract import Contract, Field
 from lakelogic_spark.sql.quoting import identifier
 from lakelogic_spark.sql.scanning import embed, fault, mentions
-from lakelogic_spark.sql.types import DataType, find, parse_type
+from lakelogic_spark.sql.types import STRING, DataType, find, parse_type
 
 
 @dataclass
@@ -88,13 +88,16 @@ class Scope:
         """Convert a column, or a `value` meant for it, as the contract says that its values are spelt."""
         declared = self.model_field(column)
         sql, source = value or self.operand(column)
+        spelling, utc = declared.values if declared else self.contract.values, self.run.utc
         try:
-            return cast(
-                sql, source, target, declared.values if declared else self.contract.values, utc=self.run.utc
-            )
+            own = cast(sql, source, target, spelling, utc=utc)
         except NoCast as error:
             message = f"column '{column}': {error}"
             raise SpecError(message, where, "Change the type, or convert it in a derive step.") from None
+        is_scalar = target.is_numeric or target.is_temporal or target.kind == "boolean"
+        if not value and sql == identifier(column) and source == STRING and is_scalar:
+            return replace(own, of_any_text=cast(ANY_TEXT, source, target, spelling, utc=utc))
+        return own
 
     def type(self, parent: Any, key: str) -> DataType:
         try:

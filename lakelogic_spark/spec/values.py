@@ -57,6 +57,8 @@ class ValueFormat:
     currency: tuple[str, ...] = ()
     negatives: tuple[str, ...] = ()
     truncate_nanoseconds: bool = False
+    are_whole: bool = False
+    """A number with a fraction is refused, even by a type that could hold it or round it."""
 
 
 def date_format(written: str) -> DateFormat:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from lakelogic_spark.sql.hidden import PREFIX
+
 FUSED_COLUMNS = 95
 """Spark fuses a stage's projections into one loop for up to 100 columns. We add a few of our own."""
 
@@ -13,6 +15,11 @@ def let(value: str, body: Callable[[str], str]) -> str:
     not make the generated methods too large for the JVM to compile.
     """
     return f"get(transform(array({value}), `a value` -> {body('`a value`')}), 0)"
+
+
+def interpreted(sql: str) -> str:
+    """A long expression that few rows reach, for which Spark is to generate no code."""
+    return f"get(transform(array(0), {PREFIX}nothing -> {sql}), 0)"
 
 
 def in_own_method(sql: str) -> str:

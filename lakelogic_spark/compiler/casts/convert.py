@@ -12,6 +12,7 @@ from lakelogic_spark.sql.text import as_text, ends_in_digit, is_blank, sortable,
 from lakelogic_spark.sql.types import STRING, DataType, find
 
 PLAIN = ValueFormat()
+ANY_TEXT = "`any text`"
 
 _NOT_A_NUMBER = "(?i:nan|[+-]?inf(inity)?)"
 _MEANT = rf"^([+-]?[0.]*([eE]|\z)|{_NOT_A_NUMBER})"
@@ -30,6 +31,7 @@ class Cast:
     `ambiguous` is true for a failed input that an option would settle, and `hint` names that option.
     `inline` is `value` without a lambda, in more code, where that can be had.
     `notes` are names and conditions under which a run counts the inputs; see `dates.notes`.
+    `of_any_text` is the same cast of `ANY_TEXT`, if this one parses a column of text as a scalar.
     """
 
     value: str
@@ -38,6 +40,7 @@ class Cast:
     hint: str = ""
     inline: str | None = None
     notes: tuple[tuple[str, str], ...] = ()
+    of_any_text: "Cast | None" = None
 
     def ok(self, converted: str | None = None) -> str:
         """True where nothing was lost. Pass the column that holds `value`, to compute it only once."""
@@ -46,12 +49,24 @@ class Cast:
         # Not OR: Spark computes a repeated operand of OR in advance, for every row.
         return f"IF({converted or self.value} IS NOT NULL, TRUE, {self.null_is_valid})"
 
+    def fault(self, converted: str) -> str:
+        """0 where nothing was lost, 2 where the input is `ambiguous`, else 1. `converted` holds `value`."""
+        failure = f"IF({self.ambiguous}, 2, 1)" if self.ambiguous else "1"
+        return f"IF({converted} IS NOT NULL, 0, IF({self.null_is_valid or 'TRUE'}, 0, {failure}))"
+
 
 def cast(
     value: str, source: DataType, target: DataType, values: ValueFormat = PLAIN, *, utc: bool = True
 ) -> Cast:
     """Convert the SQL expression `value`. `utc` says whether the session's time zone is UTC."""
-    return _Caster(values, utc).cast(value, source, target, 0)
+    caster = _Caster(values, utc)
+    done = caster.cast(value, source, target, 0)
+    if not (values.are_whole and target.is_numeric and not target.is_integer):
+        return done
+    fine = caster.cast(value, source, DataType("decimal", 38, 18), 0).value
+    is_whole = f"coalesce({fine} % 1 = 0, NOT {as_text(value, source)} RLIKE '[.][0-9]*[1-9][0-9]*$')"
+    whole = f"CASE WHEN {is_whole} THEN {done.value} END"
+    return Cast(whole, done.null_is_valid or f"{value} IS NULL", done.ambiguous, done.hint)
 
 
 def from_text(text: str, kind: DataType, *, utc: bool = True) -> Cast:

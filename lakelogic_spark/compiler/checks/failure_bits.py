@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from lakelogic_spark.compiler.casts.convert import Cast
 from lakelogic_spark.sql import hidden
-from lakelogic_spark.sql.codegen import in_own_method
+from lakelogic_spark.sql.codegen import in_own_method, interpreted
 from lakelogic_spark.sql.quoting import all_of
 
 _BITS_PER_COLUMN = 16
@@ -34,6 +34,7 @@ class FailureBits:
         self.narrow = narrow
         self._terms: list[list[str]] = []
         self._once: set[int] = set()
+        self._shortcuts: dict[int, list[str]] = {}
         self._taken, self._used = 0, _BITS_PER_COLUMN
 
     def check(self, passes: str, *, repeatable: bool) -> Bit:
@@ -44,15 +45,16 @@ class FailureBits:
         self._terms[-1].append(f"IF({passes}, 0, {bit.value})")
         return bit
 
-    def conversion(self, cast: Cast, converted: str) -> list[Bit]:
-        """A bit for each of `Conversion.checks`."""
+    def conversion(self, cast: Cast, fault: str, is_clean: str) -> list[Bit]:
+        """A bit for each of `Conversion.checks`, given SQL for `Cast.fault`.
+
+        `is_clean`, if not empty, is a quick test that this and many other conversions have no fault.
+        """
         if cast.null_is_valid is None:
             return []
         bits = self._reserve(2 if cast.ambiguous else 1)
-        failure = (
-            f"IF({cast.ambiguous}, {bits[1].value}, {bits[0].value})" if cast.ambiguous else bits[0].value
-        )
-        self._terms[-1].append(f"IF({converted} IS NOT NULL, 0, IF({cast.null_is_valid}, 0, {failure}))")
+        self._shortcuts.setdefault(bits[0].bitmask, []).append(is_clean)
+        self._terms[-1].append(f"shiftleft({fault}, {bits[0].value.bit_length() - 1})")
         return bits
 
     def take(self) -> dict[str, str]:
@@ -61,6 +63,8 @@ class FailureBits:
         columns = {}
         for number in range(self._taken, len(self._terms)):
             sql = "\n    | ".join(self._terms[number])
+            if all(shortcuts := self._shortcuts.get(number, [""])):
+                sql = f"IF({all_of(dict.fromkeys(shortcuts))}, 0, {interpreted(sql)})"
             apart = self.narrow and are_many and number not in self._once
             columns[bitmask_column(number)] = in_own_method(sql) if apart else sql
         self._taken, self._used = len(self._terms), _BITS_PER_COLUMN

@@ -12,7 +12,7 @@ from lakelogic_spark.compiler.checks.failure_bits import Bit, bitmask_column, no
 from lakelogic_spark.compiler.relation import Relation, select_list
 from lakelogic_spark.errors import FilePosition
 from lakelogic_spark.sql import hidden
-from lakelogic_spark.sql.codegen import in_own_method
+from lakelogic_spark.sql.codegen import in_own_method, interpreted
 from lakelogic_spark.sql.quoting import identifier, literals
 from lakelogic_spark.sql.text import as_text
 from lakelogic_spark.sql.types import Columns, DataType
@@ -106,27 +106,12 @@ class CheckGroup:
         return [number for number, check in self.checks.items() if check.severity != "error"]
 
 
-def converted_values(conversions: Sequence[Conversion], *, narrow: bool) -> str:
-    """A select list of the new values. A lambda would end the fused loop, at two copies of every row."""
-    values = (in_own_method(c.cast.inline) if c.cast.inline and narrow else c.cast.value for c in conversions)
-    return ",\n  ".join(f"{value} AS {converted(position)}" for position, value in enumerate(values))
-
-
-def original(position: int) -> str:
-    """The hidden column that holds a value as it was before its conversion."""
-    return f"{hidden.PREFIX}was_{position}"
-
-
-def converted(position: int) -> str:
-    return f"{hidden.PREFIX}new_{position}"
-
-
 def rejection_sql(
     group: CheckGroup, rows: Relation, kept: Sequence[str], was: Mapping[str, str], *, utc: bool, narrow: bool
 ) -> str:
     """Flag the rows of `rows` that failed a check; `kept` are the hidden columns to pass on.
 
-    `was` names the column that holds each converted column's earlier value.
+    `was` is SQL for each converted column's earlier value.
     """
     errors, others = group.errors, group.warnings
     alive = f"{hidden.REJECTED_BY} IS NULL AND " if hidden.REJECTED_BY in kept else ""
@@ -134,9 +119,10 @@ def rejection_sql(
     if errors:
         rejected = f"{alive}NOT {none_of(group.bits[number] for number in errors)}"
         bitmasks = map(bitmask_column, range(max(group.bits[number].bitmask for number in errors) + 1))
-        texts = {n: as_text(identifier(was.get(n, n)), kind, utc=utc) for n, kind in group.columns.items()}
+        texts = {n: as_text(was.get(n, identifier(n)), kind, utc=utc) for n, kind in group.columns.items()}
         texts |= {name: f"coalesce({own}, {texts[name]})" for name, own in group.own_texts.items()}
         kept_values = f"array({', '.join(texts.values()) or 'CAST(NULL AS STRING)'})"
+        kept_values = kept_values if narrow else interpreted(kept_values)
         values = (str(group.number), f"array({', '.join(bitmasks)})", kept_values)
         for flag, value in zip(REJECTION_COLUMNS, values, strict=True):
             flags[flag] = f"CASE WHEN {rejected} THEN {value}{f' ELSE {flag}' if flag in kept else ''} END"
