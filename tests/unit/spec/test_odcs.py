@@ -1,6 +1,9 @@
 """Reading and writing the Open Data Contract Standard."""
 
+import calendar
+import itertools
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +18,7 @@ from lakelogic_spark.cli import main
 from lakelogic_spark.compiler.offline import as_script, plan_offline
 from lakelogic_spark.engine.definitions import check_file
 from lakelogic_spark.engine.project import Project
+from lakelogic_spark.spec.formats.odcs.patterns import FORMATS
 from tests.helpers import write
 from tests.odcs import odcs_file, odcs_table, ours
 
@@ -104,6 +108,7 @@ def test_what_is_unclear_is_an_error_at_its_line(tmp_path, written, said):
         ("logicalType: number, quality: [{metric: invalidValues, validValues: ['>0']}]", "quality[0]", "comparisons"),
         ("quality: [{type: sql, query: 'SELECT count(*) AS n FROM {object}'}]", "quality[0]", "no operator"),
         ("quality: [{rule: regexPattern, mustBeRegex: a}]", "quality[0]", "no metric"),
+        ("logicalType: date, physicalType: varchar(10)", "logicalType", "makes it varchar(10)"),
         ("maxLength: 3", "maxLength", "no such key here"),
         ("isNullable: false", "isNullable", "no such key here"),
         ("logicalTypeOptions: {enum: [a]}", "logicalTypeOptions.enum", "no such key here"),
@@ -119,6 +124,7 @@ def test_a_clause_that_cannot_be_judged_is_listed_and_the_file_loads(tmp_path, w
     ("server", "written", "expected"),
     [
         ("postgres", 'SELECT 1 FROM {object} WHERE "Order Id" = "open"', 'SELECT 1 FROM source WHERE `Order Id` = "open"'),
+        ("postgres", "SELECT sum(t.x) FROM {object}", "SELECT sum(t.x) FROM `t`"),
         ("mysql", 'SELECT 1 FROM t WHERE x = "Order Id"', 'SELECT 1 FROM t WHERE x = "Order Id"'),
         ("postgres", 'SELECT 1 FROM "sales"."t"', "SELECT 1 FROM `t`"),
         ("databricks", "SELECT main.sales.t.x FROM main.sales.t, SALES.t", "SELECT `t`.x FROM `t`, `t`"),
@@ -131,6 +137,12 @@ def test_a_query_names_its_table_and_columns_as_its_server_does(tmp_path, server
     contract = load_contract(odcs_file(tmp_path, table, servers=[{"type": server, "schema": "sales"}]))
     assert contract.dataset_rules[0].settings["sql"] == expected
     assert ("t" in contract.aliases) == (" t " in expected or "`t`" in expected)
+
+
+def test_the_format_date_takes_exactly_the_days_of_the_calendar():
+    for year, month, day in itertools.product((1900, 1996, 2000, 2021, 2024), range(14), range(33)):
+        exists = 1 <= month <= 12 and 1 <= day <= calendar.monthrange(year, month)[1]
+        assert bool(re.match(FORMATS["date"], f"{year}-{month:02}-{day:02}")) == exists
 
 
 def test_short_forms_and_oracles_date(tmp_path):

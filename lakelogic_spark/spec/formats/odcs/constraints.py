@@ -11,6 +11,7 @@ from lakelogic_spark.spec.formats.odcs.table import Property, SchemaObject
 from lakelogic_spark.spec.formats.odcs.types import INTEGER_FORMAT, logical_type, physical_type
 from lakelogic_spark.spec.settings import Settings, SettingsList
 from lakelogic_spark.spec.values import date_format, parse_bool
+from lakelogic_spark.sql.types import DataType
 
 _SIZES = {"minItems": "min", "maxItems": "max", "minProperties": "min", "maxProperties": "max"}
 _ABOUT_VECTORS = ("elementType", "distanceMetric", "embeddingModel", "embeddingModelVersion", "normalized")
@@ -74,6 +75,19 @@ def _type_clauses(table: SchemaObject, value: Property) -> None:
         else:
             instead = f"the logical type makes it {value.type}" if value.type else "it is not cast"
             table.skip(f"{value.path}.{key}", f"'{text}' is not a type that we know; {instead}")
+    if value.type and not _holds_only(value.type, value):
+        table.skip(f"{value.path}.logicalType", f"the physical type makes it {value.type}")
+
+
+def _holds_only(kind: DataType, value: Property) -> bool:
+    """Whether every value that is cast to `kind` is of the property's logical type."""
+    return {
+        "integer": kind.is_integer or (kind.is_numeric and not value.within),
+        "number": kind.is_numeric,
+        "boolean": kind.kind == "boolean",
+        "date": kind.is_temporal,
+        "timestamp": kind.is_temporal,
+    }.get(value.logical, True)
 
 
 def _within_type(value: Property, key: str) -> Iterator[Rule]:

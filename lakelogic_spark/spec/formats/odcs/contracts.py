@@ -151,8 +151,16 @@ def _with_rules(table: SchemaObject, contract: Contract, of_file: Sequence[Probl
     levels = contract.service_levels
     names = {level.name for level in table.freshness}
     freshness = (*table.freshness, *(level for level in levels.freshness if level.name not in names))
+    integers = [column.column for column in table.properties if column.logical == "integer"]
+    fields = (
+        replace(field, values=replace(field.values, are_whole=True))
+        if find(field.name, integers) and not field.type.is_integer
+        else field
+        for field in contract.fields
+    )
     return replace(
         contract,
+        fields=tuple(fields),
         row_rules=with_distinct_names([*contract.row_rules, *table.row_rules], problems),
         dataset_rules=with_distinct_names([*contract.dataset_rules, *added], problems),
         service_levels=replace(levels, freshness=freshness),

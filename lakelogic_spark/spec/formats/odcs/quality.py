@@ -18,6 +18,7 @@ from lakelogic_spark.spec.settings import Settings
 from lakelogic_spark.spec.values import parse_bool
 from lakelogic_spark.sql.analysis import tables_read
 from lakelogic_spark.sql.quoting import identifier, literal
+from lakelogic_spark.sql.scanning import mentions
 
 OPERATORS = {
     "mustBe": "=", "mustNotBe": "!=", "mustBeGreaterThan": ">", "mustBeGreaterOrEqualTo": ">=",
@@ -227,7 +228,9 @@ def _sql(
 ) -> str | None:
     """The file's other tables that the query reads become links."""
     query = re.sub(r"'\$?\{(object|table|model)\}'", lambda _: literal(table.physical_name), item["query"])
-    query = _TABLE.sub("source", query)
+    used = mentions(query)  # It may qualify a column by the table's name.
+    called = next((identifier(n) for n in (table.physical_name, table.name) if n.lower() in used), "source")
+    query = _TABLE.sub(lambda _: called, query)
     if _COLUMN.search(query):
         if not (value and value.is_single):
             return "its query has {property}, and it is not on a property with one value"
