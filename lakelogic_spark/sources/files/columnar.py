@@ -16,7 +16,7 @@ from lakelogic_spark.sources.base import Usage
 from lakelogic_spark.sources.files import parquet
 from lakelogic_spark.sources.files.columns import data_columns, unchanged, with_data
 from lakelogic_spark.sources.files.lacking import FileGroups
-from lakelogic_spark.sources.files.listing import STATUS, Listing
+from lakelogic_spark.sources.files.listing import SIZE, STATUS, Listing
 from lakelogic_spark.sources.files.notes import ReadNotes, list_paths
 from lakelogic_spark.sources.files.sampling import BATCH, HEAD_BYTES, SMALL_BYTES, path_column
 from lakelogic_spark.spark.background import background
@@ -81,8 +81,8 @@ class ColumnarReader:
         """List files, and keep the columns of those up to `limit` bytes."""
         size = f"least({parquet.little_endian('content', -8, 4)}, length)"
         footer = f"substr(content, -8 - {size}, least({size}, {HEAD_BYTES}))"
-        small = binary.where(f"length <= {limit}").selectExpr(*STATUS, footer)
-        rows = small.union(binary.where(f"length > {limit}").selectExpr(*STATUS, "NULL")).collect()
+        small = binary.where(f"{SIZE} <= {limit}").selectExpr(*STATUS, footer)
+        rows = small.union(binary.where(f"{SIZE} > {limit}").selectExpr(*STATUS, "NULL")).collect()
         self._footers |= {row[0]: parquet.footer_columns(row[3]) for row in rows if row[3] is not None}
         return [File(*row[:3]) for row in rows]
 

@@ -19,6 +19,7 @@ from lakelogic_spark.sources.base import MissingInput
 from lakelogic_spark.sources.files.notes import list_paths
 from lakelogic_spark.spark.errors import SPARK_ERRORS
 from lakelogic_spark.spark.files import GLOB, File, escape_glob, list_uris
+from lakelogic_spark.spark.session import is_connect
 from lakelogic_spark.spec.location import Location
 from lakelogic_spark.spec.read_options import (
     FORMATS,
@@ -31,6 +32,9 @@ from lakelogic_spark.spec.source import SourceSpec
 
 STATUS = ("path", "length", "unix_millis(modificationTime)")
 """The columns of Spark's binaryFile source that make a `File`."""
+
+SIZE = "_metadata.file_size"
+"""Spark applies a filter on it to the listing, with no request for the files that it leaves out."""
 
 READ_HINT = "Check the path, the permissions and the format."
 
@@ -93,8 +97,17 @@ class Listing:
         return reader.options(**self.options.engine_options)
 
     def load(self, reader: DataFrameReader, files: Iterable[File]) -> DataFrame:
-        paths = [escape_glob(file.path) for file in files]
-        return (reader.options(**_WITHOUT_CHECKSUMS) if _has_colon(paths) else reader).load(paths)
+        """Exactly these files. Spark asks the storage about each path, so a folder is named where it can be.
+
+        Not under Spark Connect, where every query would list the folder again.
+        """
+        paths = [file.path for file in files]
+        is_all = len(paths) > 1 and sorted(paths) == self.all_paths
+        if is_all and not (self.is_glob or _has_colon(paths) or is_connect(self.spark)):
+            found = list_uris(reader.option("recursiveFileLookup", "true"), escape_glob(self.location.text))
+            if found and found[1] == self.all_paths:
+                return found[0]
+        return _load_each(reader, paths)
 
     @cached_property
     def _found(self) -> tuple[DataFrame, list[str]]:
@@ -129,8 +142,7 @@ class Listing:
             names = Location(uri).path[len(root) + 1 :].split("/")
             if len(names) >= len(parts) and all(map(_matches, names, parts)):
                 paths.append(uri)
-        files = [File(uri, 0, 0) for uri in paths]
-        return (self.load(self.reader("binaryFile"), files), paths) if paths else None
+        return (_load_each(self.reader("binaryFile"), paths), paths) if paths else None
 
     @property
     def frame(self) -> DataFrame:
@@ -259,6 +271,11 @@ class Listing:
         deepest = max((self.below(path).count("/") for path in self.paths), default=0)
         depths = ("[!_.]*/" * depth + names for depth in range(deepest + 2 if self.options.recursive else 1))
         return bool(self._look(f"{escape_glob(self.location.text.rstrip('/'))}/{{{','.join(depths)}}}"))
+
+
+def _load_each(reader: DataFrameReader, paths: list[str]) -> DataFrame:
+    options = _WITHOUT_CHECKSUMS if _has_colon(paths) else {}
+    return reader.options(**options).load(list(map(escape_glob, paths)))
 
 
 def _has_colon(paths: Iterable[str]) -> bool:

@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 
 from lakelogic_spark.errors import RunError
 from lakelogic_spark.sources.files.encodings import Encoding, detect_encoding
-from lakelogic_spark.sources.files.listing import COMPRESSIONS, STATUS, Listing
+from lakelogic_spark.sources.files.listing import COMPRESSIONS, SIZE, STATUS, Listing
 from lakelogic_spark.spark.background import background
 from lakelogic_spark.spark.files import File
 from lakelogic_spark.sql import hidden
@@ -55,8 +55,8 @@ class Sampler:
             self.files = listing.files()
 
     def _fetch(self, binary: DataFrame) -> list[File]:
-        small = binary.where(f"length <= {SMALL_BYTES}")
-        large = binary.where(f"length > {SMALL_BYTES}").selectExpr(*STATUS, "CAST(NULL AS BINARY)")
+        small = binary.where(f"{SIZE} <= {SMALL_BYTES}")
+        large = binary.where(f"{SIZE} > {SMALL_BYTES}").selectExpr(*STATUS, "CAST(NULL AS BINARY)")
         rows = small.selectExpr(*STATUS, f"substr(content, 1, {HEAD_BYTES})").union(large).collect()
         self._starts = {row[0]: bytes(row[3]) for row in rows if row[3] is not None}
         return [File(*row[:3]) for row in rows]

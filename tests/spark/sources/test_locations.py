@@ -18,6 +18,17 @@ def listed(spark, path, **settings):
     return [file.path.rpartition("/")[2] for file in files]
 
 
+@pytest.mark.main_path
+def test_only_the_listed_files_are_loaded_whenever_another_arrives(spark, tmp_path):
+    write(tmp_path, {"1.csv": "one", "day=2/2.csv": "two"})
+    listing = Listing.of(spark, SourceSpec(Location(str(tmp_path))))
+    files = listing.files()
+    early = listing.load(spark.read.format("text"), files)
+    write(tmp_path, {"3.csv": "three"})
+    late = listing.load(listing.reader("text"), files)
+    assert sorted(map(tuple, early.collect())) == sorted(map(tuple, late.collect())) == [("one",), ("two",)]
+
+
 def test_which_files_a_location_stands_for(spark, tmp_path):
     names = ["g[1].csv", "g1.csv", "sub/b.CSV", "sub/c.txt", "README.md", "_SUCCESS"]
     write(tmp_path, dict.fromkeys(names, "a\n1\n"))

@@ -26,7 +26,8 @@ from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import any_of, literals
 
 MAX_LAYOUTS = 100
-_FEW_FILES = 20
+_FEW_BYTES = 16 * 1024 * 1024
+"""Up to this much, files that were sampled whole are checked on the driver, and not fetched again for it."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ class CsvReader:
         self.options = sampler.listing.options
         self.version = sampler.listing.spark.version
         self.files = sampler.files
+        self._are_few = sum(file.size for file in self.files) <= _FEW_BYTES
         self._groups: list[tuple[list[File], list[str]]] = []
 
     def frames(self) -> list[DataFrame]:
@@ -104,7 +106,7 @@ class CsvReader:
         if sniffed is None:
             return None
         layout, sequential = sniffed.layout, None
-        if head.complete and len(self.sampler.files) <= _FEW_FILES:
+        if head.complete and self._are_few:
             body = lines[layout.skipped :]
             is_damaged = encoding.name == "utf-8" and "\ufffd" in text
             repeats = (
