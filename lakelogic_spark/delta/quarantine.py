@@ -84,10 +84,10 @@ class Quarantine:
         """The contract's rows that still need attention."""
         return self.table.read().where(self._active)
 
-    def runs_with_active_rows(self, among: Iterable[str] | None = None) -> list[str]:
+    def runs_with_active_rows(self, among: Iterable[str] | None = None, condition: str = "TRUE") -> list[str]:
         if not self.owned.exists():
             return []
-        rows = self.active() if among is None else self.active().where(self.of_runs(among))
+        rows = self.active().where(condition).where("TRUE" if among is None else self.of_runs(among))
         return [row[0] for row in rows.select(RUN_ID).distinct().limit(_MAX_RUNS).collect() if row[0]]
 
     @property

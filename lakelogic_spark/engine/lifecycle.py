@@ -4,13 +4,12 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from lakelogic_spark.delta.time_travel import old_versions_allowed
 from lakelogic_spark.engine import events
 from lakelogic_spark.engine.events import Job, Listener
 from lakelogic_spark.errors import as_our_error, brief
 from lakelogic_spark.reports.model import now
 from lakelogic_spark.spark.errors import quiet_query_logs, wrap_spark_errors
-from lakelogic_spark.spark.old_dates import old_dates_allowed
+from lakelogic_spark.spark.settings import job_settings
 
 
 @contextmanager
@@ -30,10 +29,10 @@ def lifecycle(job: Job, doing: str, listeners: Sequence[Listener]) -> Iterator[J
             except Exception as error:
                 report.warn(as_our_error(error).problems)
 
-    with events.listening([dispatch]), quiet_query_logs(), old_versions_allowed(job.spark):
+    with events.listening([dispatch]), quiet_query_logs(), job_settings(job.spark):
         events.emit(events.Started(job))
         try:
-            with wrap_spark_errors(doing), old_dates_allowed(job.spark):
+            with wrap_spark_errors(doing):
                 yield job
         except Exception as error:
             failure = as_our_error(error)

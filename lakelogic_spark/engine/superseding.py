@@ -50,7 +50,7 @@ class Superseder:
             return
         # Under append, an increment's row is another event than an equal one before it.
         if not self.is_increment or contract.target.is_keyed or contract.selection.backfill or self._is_whole:
-            runs = self.quarantine.runs_with_active_rows()
+            runs = self.quarantine.runs_with_active_rows(condition=self._may_be_settled)
             self.earlier_runs = [run for run in runs if run != self.quarantine.batch_id.run_id]
 
     def published(self) -> None:
@@ -204,6 +204,15 @@ class Superseder:
         """Two DataFrames that are appended are two deliveries, even if they have a row in common."""
         is_frame = not self.evaluation or self.evaluation.batches[0].format == "dataframe"
         return not is_frame or self.contract.target.strategy != "append"
+
+    @property
+    def _may_be_settled(self) -> str:
+        """Appended files settle only their own earlier rows, so new ones need no look at the others'."""
+        batch = self.evaluation.batches[0] if self.evaluation else None
+        reaches_further = self.contract.target.is_keyed or self.contract.selection.backfill or self._is_whole
+        return (
+            self._is_read_again if batch and batch.files and not (batch.period or reaches_further) else "TRUE"
+        )
 
     @property
     def _is_read_again(self) -> str:

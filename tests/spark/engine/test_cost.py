@@ -5,8 +5,10 @@ import re
 import pytest
 
 from lakelogic_spark import apply_contract, run_contract
+from lakelogic_spark.engine.superseding import Superseder
 from lakelogic_spark.spark.background import background
-from tests.helpers import contract_from, failures, ledger, values
+from lakelogic_spark.spark.settings import job_settings
+from tests.helpers import contract_from, delta, failures, ledger, values, write
 
 
 @pytest.mark.usefixtures("interpreted")
@@ -49,6 +51,39 @@ def test_jobs_and_scans_do_not_grow_with_the_rules_or_service_levels(spark, tmp_
     assert few == many == judged
     # A count from the footers, a look for a first bad row before the quarantine is created, and the two writes.
     assert few[1] == 4
+
+
+@pytest.mark.usefixtures("interpreted")
+def test_a_new_file_is_not_compared_with_the_rows_that_others_left_in_the_quarantine(
+    spark, tmp_path, monkeypatch
+):
+    contract = contract_from(tmp_path, {"model": {"fields": [{"name": "id", "type": "int"}]}})
+    compared, settled = [], Superseder._settled
+    monkeypatch.setattr(
+        Superseder, "_settled", lambda self: compared.append(self.earlier_runs) or settled(self)
+    )
+    for run_id, name in (("1", "a"), ("2", "b"), ("3", "a")):
+        source = write(tmp_path / f"{name}.csv", "id\n1\nx\n")
+        run_contract(contract, spark, source=source, target=tmp_path / "t", run_id=run_id)
+    assert compared == [["1"]]
+    states = values(delta(spark, tmp_path / "t_quarantine"), "_lakelogic_run_id", "quarantine_state")
+    assert states == [("1", "superseded"), ("2", "active"), ("3", "active")]
+
+
+def test_a_job_reads_a_log_in_as_many_tasks_as_one_machine_has_cores_unless_the_caller_chose(spark):
+    name = "spark.databricks.delta.snapshotPartitions"
+    chosen = spark.conf.get(name)
+    with job_settings(spark):
+        assert spark.conf.get(name) == chosen == "1"
+    spark.conf.unset(name)
+    try:
+        with job_settings(spark):
+            with job_settings(spark):
+                pass
+            assert spark.conf.get(name) == "2"
+        assert spark.conf.get(name, None) is None
+    finally:
+        spark.conf.set(name, chosen)
 
 
 def test_forty_columns_stay_in_one_loop_of_methods_that_the_jvm_compiles(spark, tmp_path):

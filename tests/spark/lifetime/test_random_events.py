@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 from lakelogic_spark import RunError, SpecError, load_contract, run_contract
-from lakelogic_spark.delta.time_travel import old_versions_allowed
+from lakelogic_spark.spark.settings import old_versions_allowed
 from tests.helpers import assert_rows, delta, write
 from tests.spark.engine.test_load import Killed, stop_after
 from tests.spark.lifetime.pipelines import active, age
