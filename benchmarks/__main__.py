@@ -11,18 +11,23 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import pyspark
 from pyspark.sql import SparkSession
 
-from benchmarks import contracts, databases, driver, streams, validation
+from benchmarks import cold, contracts, databases, driver, everyday, streams, validation
 from lakelogic_spark import load_contract, run_contract
 from lakelogic_spark.spark import session
 
 ROWS = 5_000_000
+SPARKS_DEFAULTS = {
+    "spark.sql.shuffle.partitions": "200",
+    "spark.sql.sources.parallelPartitionDiscovery.parallelism": "10000",
+    "spark.sql.codegen.cache.maxEntries": "100",
+}
 
 
 @dataclass(frozen=True)
@@ -110,15 +115,27 @@ def require_same_rows(bench: Bench, targets: list[str]) -> None:
 
 
 def small(bench: Bench) -> None:
+    """Loading the same file again also supersedes the rows that the last turn quarantined."""
     job = contracts.build(bench.spark, bench.folder, 1000, "parquet")
-    ways = (contracts.two_plain_writes, contracts.two_retry_safe_writes, contracts.by_hand, contracts.ours)
+
+    def ours(job: contracts.Job, target: str) -> None:
+        source = shutil.copytree(job.source, f"{tempfile.mkdtemp(dir=bench.folder)}/new")
+        contracts.ours(replace(job, source=source), target)
+
+    ways = {
+        "two_plain_writes": contracts.two_plain_writes,
+        "two_retry_safe_writes": contracts.two_retry_safe_writes,
+        "by_hand": contracts.by_hand,
+        "ours": ours,
+        "ours_same_file_again": contracts.ours,
+    }
     bench.race(
         "1,000 rows",
-        {w.__name__: lambda turn, w=w: w(job, f"{bench.folder}/small_{w.__name__}") for w in ways},
+        {name: lambda turn, name=name: ways[name](job, f"{bench.folder}/small_{name}") for name in ways},
         turns=4 * bench.turns,
-        warming=12,
+        warming=4 * bench.turns,
     )
-    require_same_rows(bench, [f"{bench.folder}/small_{way.__name__}" for way in ways[2:]])
+    require_same_rows(bench, [f"{bench.folder}/small_{name}" for name in list(ways)[2:]])
 
 
 def validate(bench: Bench, *, everything: bool) -> None:
@@ -186,7 +203,7 @@ def scale(bench: Bench) -> None:
     report("validation", validate, more_rows)
 
 
-def wide(bench: Bench) -> None:
+def widest(bench: Bench) -> None:
     """With fallback off, generated code that is too large is an error."""
     path = contracts.wide(bench.spark, bench.folder)
     strict = {"spark.sql.codegen.fallback": "false", "spark.sql.codegen.factoryMode": "CODEGEN_ONLY"}
@@ -219,6 +236,21 @@ def skew(bench: Bench) -> None:
     )
 
 
+def s3(bench: Bench) -> None:
+    """SeaweedFS's program `weed` must be on the PATH; scripts/test-storage fetches it."""
+    from tests.s3 import server
+
+    with server(Path(tempfile.mkdtemp(dir=bench.folder))) as running:
+        running.put("lake")
+        for name, value in running.settings.items():
+            bench.spark._jsc.hadoopConfiguration().set(name.removeprefix("spark.hadoop."), value)
+        sent = everyday.requests(bench.spark, "s3a://lake")
+    for name, count in sent.items():
+        print(
+            f"{'500 files on S3':18}{name:26}{count:7,} requests {count / sent['by_hand']:6.2f}x", flush=True
+        )
+
+
 DATABASE_WORKLOADS: dict[str, Callable[[Bench], None]] = {
     "database": databases.load_and_sync,
     "database-scale": databases.scale,
@@ -233,7 +265,14 @@ WORKLOADS: dict[str, Callable[[Bench], None]] = {
     "merge": partial(contract, format="parquet", merge=True),
     "validate": partial(validate, everything=False),
     "validate-all": partial(validate, everything=True),
-    "wide": wide,
+    "one-file": lambda bench: everyday.race(
+        bench, "one file", everyday.one_file(bench.spark, bench.folder, bench.rows)
+    ),
+    "json": lambda bench: everyday.race(bench, "JSON Lines", everyday.json_lines(bench.spark, bench.folder)),
+    "wide": lambda bench: everyday.race(bench, "400 columns", everyday.wide_table(bench.spark, bench.folder)),
+    "widest": widest,
+    "s3": s3,
+    "cold": cold.race,
     "skew": skew,
     "scale": scale,
     "peers": peers,
@@ -252,6 +291,9 @@ def main() -> None:
     )
     parser.add_argument("--turns", type=int, default=3)
     parser.add_argument("--memory", default="4g", help="the JVM's heap")
+    parser.add_argument(
+        "--untuned", action="store_true", help="keep Spark's defaults, as a caller's session does"
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - set(WORKLOADS):
         parser.error(f"unknown workload {unknown.pop()}")
@@ -260,8 +302,12 @@ def main() -> None:
     rows = {name: arguments.rows or usual.get(name, ROWS) for name in names}
     packages = [databases.JDBC_DRIVER] if DATABASE_WORKLOADS.keys() & names else []
     packages += [session.kafka_package(pyspark.__version__)] if KAFKA_WORKLOADS.keys() & names else []
+    packages += session.connectors(["s3a://"]) if "s3" in names else []
+    settings = {"spark.driver.memory": arguments.memory, **(SPARKS_DEFAULTS if arguments.untuned else {})}
     with tempfile.TemporaryDirectory() as folder:
-        spark = session.start(folder, packages=packages, settings={"spark.driver.memory": arguments.memory})
+        spark = session.start(folder, packages=packages, settings=settings)
+        if arguments.untuned:
+            spark.conf.unset("spark.databricks.delta.snapshotPartitions")
         print(
             f"Spark {spark.version}, {os.cpu_count()} cores ({platform.machine()}), "
             f"heap {arguments.memory}, {rows[names[0]]:,} rows"

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.everyday import requests
 from lakelogic_spark import load_contract, run_contract
 from lakelogic_spark.cli import main
 from lakelogic_spark.spark import session
@@ -130,6 +131,12 @@ def staged(spark, s3):
     schemas = [row[0] for row in spark.sql("SHOW SCHEMAS").collect()]
     tables = [row[1] for schema in schemas for row in spark.sql(f"SHOW TABLES IN {schema}").collect()]
     return [name for name in (*schemas, *tables, *s3.keys("lake")) if "lakelogic_staging" in name]
+
+
+@pytest.mark.slow
+def test_small_files_cost_few_more_requests_than_plain_spark_sends(spark):
+    few, many = (requests(spark, "s3a://lake", files) for files in (5, 45))
+    assert 0 < many["ours"] - few["ours"] <= 1.6 * (many["by_hand"] - few["by_hand"])
 
 
 def test_an_incremental_append_follows_a_table_by_its_catalog_name(spark, tmp_path):
