@@ -5,10 +5,13 @@ import json
 import re
 from decimal import Decimal
 
+import pytest
+
 from lakelogic_spark.cli import main
 from tests.helpers import delta
 
 
+@pytest.mark.slow
 def test_init_run_report_diff_replay(spark, shared_data, tmp_path, capsys):
     trips = shared_data / "nyc_taxi/trips.csv"
     with trips.open() as file:

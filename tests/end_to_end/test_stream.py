@@ -37,6 +37,7 @@ class Stream:
 @pytest.mark.parametrize(
     "strategy", [pytest.param("", marks=pytest.mark.slow), MERGE], ids=["append", "merge"]
 )
+@pytest.mark.slow_on_oldest
 def test_a_batch_that_spark_offers_again_is_loaded_once(spark, tmp_path, strategy):
     stream = Stream(spark, tmp_path, MODEL + strategy)
     stream.arrive((1, 1), (2, -1))

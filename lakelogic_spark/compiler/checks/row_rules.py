@@ -205,9 +205,9 @@ def _regex_match(rule: Rule, scope: Scope, column: str, slot: str) -> _Condition
         # Java has classes and groups that Python lacks; only faults common to both are refused here.
         re.compile(re.sub(r"\\Q.*?(\\E|$)|\\[pPx]\{\w+\}|\\.|(?<=\()\?[^)]", "x", pattern))
     except re.error as error:
-        if error.msg.startswith(("missing )", "unterminated", "unbalanced")) or pattern[0] in "*+?":
+        if error.msg.startswith(("missing )", "unterminated", "unbalanced")):
             message = f"the pattern is not a regular expression: {error.msg}"
-            hint = "Escape ( ) [ ] * + ? with a backslash."
+            hint = "Escape ( ) [ ] with a backslash."
             raise SpecError(message, rule.settings.at("pattern"), hint) from None
     text = as_text(*scope.operand(column), utc=scope.run.utc)
     return _Condition(f"{text} RLIKE {literal(_strict_end(pattern))}", f"{column} RLIKE '{pattern}'")

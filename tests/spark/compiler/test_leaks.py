@@ -131,7 +131,7 @@ def test_a_dataset_rule_hides_a_masked_number(spark, tmp_path):
 
 
 @pytest.mark.main_path
-@pytest.mark.slow_on_oldest
+@pytest.mark.slow
 def test_a_merge_refuses_another_salt_until_a_full_refresh(spark, tmp_path, monkeypatch):
     full = EMAIL + "primary_key: [email]\nmaterialization: {strategy: merge}"
     text = full + "\nsource: {load_mode: incremental}"

@@ -192,6 +192,7 @@ def test_a_remembered_record_with_another_value_stops_the_erasure(spark, tmp_pat
     assert found(erase(contract, {"id": 1}, spark, target=target))[contract.name, "target"] == 1
 
 
+@pytest.mark.slow
 def test_a_nested_key_a_quoting_error_and_plain_files(spark, tmp_path):
     text = f"""
         metadata: {{run_log_table: '{tmp_path}/log'}}

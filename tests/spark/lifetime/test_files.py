@@ -13,6 +13,7 @@ from tests.spark.lifetime.pipelines import MERGE, active, ids, pipeline, transac
 pytestmark = pytest.mark.usefixtures("interpreted")
 
 
+@pytest.mark.slow
 def test_a_renamed_contract_and_moved_files_load_nothing_twice(spark, tmp_path):
     old, new = tmp_path / "old", tmp_path / "new"
     write(old / "in/a.csv", "id\n1\n")
@@ -55,6 +56,7 @@ def test_a_touched_file_does_not_revert_a_merge(spark, tmp_path):
     assert any("wins over later files" in text for text in load(dry_run=True).warnings)
 
 
+@pytest.mark.slow
 def test_a_grown_file_does_not_bring_back_a_duplicate_of_another_file(spark, tmp_path):
     more = "lineage: {enabled: true}\ntransformations: [{deduplicate: {on: [id], sort_by: [v]}}]"
     load = pipeline(spark, tmp_path, more=more)

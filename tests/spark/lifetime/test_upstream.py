@@ -46,6 +46,7 @@ def test_the_last_version_read_has_left_the_log(spark, tmp_path, upstream):
     assert (load().warnings, ids(spark, tmp_path / "t")) == ([], [1, 2, 3])
 
 
+@pytest.mark.slow
 def test_a_deleted_row_that_is_restored_is_not_appended_again(spark, tmp_path, upstream):
     load = pipeline(spark, tmp_path)
     load()
@@ -57,6 +58,7 @@ def test_a_deleted_row_that_is_restored_is_not_appended_again(spark, tmp_path, u
     assert ids(spark, tmp_path / "t") == [1, 2]
 
 
+@pytest.mark.slow
 def test_an_overwrite_or_a_truncation_by_name_does_not_double_an_append(spark, tmp_path):
     def overwrite(*rows):
         stamped = frame(spark, "id int, _lakelogic_run_id string", rows)

@@ -51,6 +51,7 @@ def test_the_target_decides_for_any_source(spark, tmp_path, load):
 
 
 @pytest.mark.parametrize("strategy", ["append", "merge"])
+@pytest.mark.slow
 def test_the_remedies_for_another_type_work(spark, tmp_path, load, strategy):
     base = f"primary_key: [id]\nmaterialization: {{strategy: {strategy}, partition_by: [id]}}\n"
     load({"a.json": '{"id": 1, "n": 10, "o": {"a b": [1]}}'}, base)

@@ -46,6 +46,7 @@ def test_each_file_is_read_once_whatever_its_age(spark, tmp_path):
     assert load().warnings == []
 
 
+@pytest.mark.slow
 def test_progress_follows_the_target_back(spark, tmp_path):
     load = loader(spark, tmp_path, ", partition: {format: 'y=%Y/m_%m', start_date: 2024-02-15}")
     for name, number in [("y=2024/m_01/a", 0), ("y=2024/m_02/a", 1), ("stray", 9)]:

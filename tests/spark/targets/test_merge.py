@@ -106,6 +106,7 @@ materialization: {cluster_by: id, scd1: {surrogate_key: sk}}"""
     assert spark.sql(f"DESCRIBE DETAIL delta.`{tmp_path / 't'}`").first().clusteringColumns == ["id"]
 
 
+@pytest.mark.slow
 def test_soft_deletes_keep_the_values_and_block_older_rows(spark, tmp_path):
     text = """source: {load_mode: cdc, cdc_op_field: op, cdc_delete_values: [gone], cdc_timestamp_field: day}
 model: {fields: [{name: value, type: string, required: true}]}

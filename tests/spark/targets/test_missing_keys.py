@@ -30,6 +30,7 @@ def counts(report):
     return tuple(report.target[word] for word in ("inserted", "updated", "deleted", "unchanged"))
 
 
+@pytest.mark.slow
 def test_a_snapshot_flags_what_it_lacks_in_its_scope(spark, tmp_path, load):
     lenient = """
 transformations: [{rename: {from: code, to: id}, phase: post}]

@@ -69,7 +69,7 @@ def test_a_later_batch_is_ordered_like_one(spark, tmp_path):
 
 
 @pytest.mark.main_path
-@pytest.mark.slow_on_oldest
+@pytest.mark.slow
 def test_a_merge_keeps_what_a_file_lacks(spark, tmp_path):
     derive = "transformations: [{derive: {field: big, sql: upper(b)}}]\n"
     load = loader(spark, tmp_path, MERGE + MODEL + derive)
@@ -110,6 +110,7 @@ def test_a_replayed_row_keeps_what_its_file_lacked(spark, tmp_path):
     assert values(delta(spark, tmp_path / "t")) == [(1, "long", "y", "2")]
 
 
+@pytest.mark.slow
 def test_a_code_that_looks_like_a_delete_is_not_loaded(spark, tmp_path):
     codes = ["I", "u", "D", "Delete", "TRUNCATE", "d", "snapshot", "I"]
     source = write(tmp_path / "in/a.csv", "id,op,ts\n" + "".join(f"{n},{c},1\n" for n, c in enumerate(codes)))

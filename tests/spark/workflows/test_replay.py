@@ -115,6 +115,7 @@ def test_repaired_rows_of_several_checks_return_once(tables):
     ]
 
 
+@pytest.mark.slow
 def test_a_replay_that_dies_or_is_overtaken_publishes_each_row_once(spark, tables, monkeypatch):
     tables.run({"quality": POSITIVE}, frame(spark, "id int, amount int", [(1, 1), (2, -2)]), run_id="day1")
     real_publish, rival = DeltaTarget.commit, Claims.recover
@@ -217,6 +218,7 @@ def test_an_overwritten_table_gets_no_repeated_key_and_survives_a_race(spark, ta
     assert tables.good("id") == [(9,)]
 
 
+@pytest.mark.slow
 def test_a_repair_made_during_a_replay_is_not_lost(spark, tables, monkeypatch):
     tables.run({"quality": POSITIVE}, frame(spark, "id int, amount int", [(1, -1), (2, -2)]))
     take = Claims.take

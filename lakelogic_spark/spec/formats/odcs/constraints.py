@@ -169,6 +169,9 @@ def _option_rules(table: SchemaObject, value: Property, key: str) -> list[Rule] 
     if key == "minLength":
         return [value.rule("min_length", "min_length", where, min_length=stated)]
     if key == "pattern":
+        if options[key].startswith(("*", "+", "?")):
+            message = "the pattern is not a regular expression: it starts with nothing to repeat"
+            table.reader.error(message, options.at(key), "For any text, write .* and not *.")
         return [value.rule("pattern", "regex_match", options.at(key), pattern=as_java(options[key]))]
     if key == "multipleOf":
         is_number = not value.type or value.type.is_numeric or kind == "string"
