@@ -79,7 +79,7 @@ def contract(bench: Bench, format: str, *, merge: bool = False) -> None:
         "merge" if merge else format,
         {c.__name__: partial(run, c) for c in (contracts.by_hand, contracts.ours)},
     )
-    require_same_rows(bench, [f"{root}/by_hand1", f"{root}/ours1"])
+    contracts.require_same_rows(bench.spark, [f"{root}/by_hand1", f"{root}/ours1"])
     shutil.rmtree(root)
 
 
@@ -96,7 +96,7 @@ def peers(bench: Bench) -> None:
             {w.__name__: lambda turn, w=w: w(job, f"{root}/{w.__name__}{turn}") for w in ways},
             turns=1,
         )
-        require_same_rows(bench, [f"{root}/{way.__name__}1" for way in ways])
+        contracts.require_same_rows(bench.spark, [f"{root}/{way.__name__}1" for way in ways])
     if importlib.util.find_spec("datacompy"):
         sides, known = validation.build(bench.spark, bench.folder, bench.rows), validation.contenders()
         found: dict[str, int | None] = {}
@@ -106,12 +106,6 @@ def peers(bench: Bench) -> None:
         )
         if found["ours"] != found["datacompy"]:
             raise SystemExit(f"the contenders found different rows: {found}")
-
-
-def require_same_rows(bench: Bench, targets: list[str]) -> None:
-    found = {target: contracts.fingerprint(bench.spark, target) for target in targets}
-    if len(set(found.values())) > 1:
-        raise SystemExit(f"the contenders wrote different rows: {found}")
 
 
 def small(bench: Bench) -> None:
@@ -135,7 +129,7 @@ def small(bench: Bench) -> None:
         turns=4 * bench.turns,
         warming=4 * bench.turns,
     )
-    require_same_rows(bench, [f"{bench.folder}/small_{name}" for name in list(ways)[2:]])
+    contracts.require_same_rows(bench.spark, [f"{bench.folder}/small_{name}" for name in list(ways)[2:]])
 
 
 def validate(bench: Bench, *, everything: bool) -> None:
@@ -228,7 +222,7 @@ def skew(bench: Bench) -> None:
         {w.__name__: lambda turn, w=w: w(job, f"{root}/{w.__name__}{turn}") for w in ways},
         turns=1,
     )
-    require_same_rows(bench, [f"{root}/{way.__name__}1" for way in ways])
+    contracts.require_same_rows(bench.spark, [f"{root}/{way.__name__}1" for way in ways])
     sides = validation.build(bench.spark, bench.folder, bench.rows, heavy_key=True)
     result = validation.measure(validation.ours, *sides)
     print(

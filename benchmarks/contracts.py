@@ -6,13 +6,14 @@ Each contender reads `Job.source` and leaves Delta tables at `target` and `targe
 from __future__ import annotations
 
 import uuid
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import yaml
 from delta.tables import DeltaTable
-from pyspark.sql import DataFrame, SparkSession, Window
+from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
 
 from lakelogic_spark import load_contract, run_contract
@@ -42,14 +43,28 @@ class Job:
     merge: bool = False
 
 
+def pick(seed: int, size: int) -> str:
+    """SQL for a number below `size` that depends only on the row's id."""
+    return f"CAST(pmod(xxhash64(id, {seed}), {size}) AS INT)"
+
+
+def write_customers(spark: SparkSession, folder: str) -> str:
+    customers = spark.range(0, CUSTOMERS, 1, 1).selectExpr("id", "concat('Customer ', id) AS name")
+    customers.write.parquet(f"{folder}/customers", "overwrite")
+    return f"{folder}/customers"
+
+
+def verdict(rules: Mapping[str, str]) -> tuple[Column, Column]:
+    """By hand: whether a row passes all rules, and the names of those that it fails."""
+    ok = F.expr(f"coalesce({' AND '.join(f'({sql})' for sql in rules.values())}, false)")
+    errors = F.array_compact(F.array(*(F.expr(f"IF({sql}, NULL, '{name}')") for name, sql in rules.items())))
+    return ok, errors
+
+
 def build(
     spark: SparkSession, folder: str, rows: int, format: str, *, merge: bool = False, heavy_key: bool = False
 ) -> Job:
     """Ten columns; 2% of the rows fail a rule. For a merge, every tenth row repeats a key."""
-
-    def pick(seed: int, size: int) -> str:
-        return f"CAST(pmod(xxhash64(id, {seed}), {size}) AS INT)"
-
     key = f"IF(id < {rows // 2}, 0, id)" if heavy_key else "IF(id % 10 = 9, id - 1, id)" if merge else "id"
     orders = spark.range(rows).selectExpr(
         f"{key} AS order_id",
@@ -66,9 +81,7 @@ def build(
     source = f"{folder}/orders_{format}_{rows}_{merge:d}{heavy_key:d}"
     options = {"header": "true", "ignoreLeadingWhiteSpace": "false", "ignoreTrailingWhiteSpace": "false"}
     orders.write.format(format).options(**options if format == "csv" else {}).save(source, mode="overwrite")
-    customers = spark.range(0, CUSTOMERS, 1, 1).selectExpr("id", "concat('Customer ', id) AS name")
-    customers.write.parquet(f"{folder}/customers", "overwrite")
-    return Job(spark, source, format, f"{folder}/customers", merge)
+    return Job(spark, source, format, write_customers(spark, folder), merge)
 
 
 def definition(job: Job) -> dict[str, object]:
@@ -132,8 +145,7 @@ def by_hand(job: Job, target: str) -> None:
         newest = F.row_number().over(Window.partitionBy("order_id").orderBy(F.desc("ordered_at")))
         rows = rows.withColumn("n", newest).where("n = 1").drop("n")
     rows = rows.withColumns({name: F.expr(f"try_cast({name} AS {kind})") for name, kind in CASTS.items()})
-    ok = F.expr(f"coalesce({' AND '.join(f'({sql})' for sql in RULES.values())}, false)")
-    errors = F.array_compact(F.array(*(F.expr(f"IF({sql}, NULL, '{name}')") for name, sql in RULES.items())))
+    ok, errors = verdict(RULES)
     rows.where(~ok).withColumn("errors", errors).write.format("delta").save(
         f"{target}_quarantine", mode="append"
     )
@@ -185,6 +197,12 @@ def fingerprint(spark: SparkSession, target: str) -> tuple[object, ...]:
     """Equal for two runs that accepted the same rows and quarantined the same keys."""
     good, bad = (spark.read.format("delta").load(path) for path in (target, f"{target}_quarantine"))
     return digest(good, sorted(good.columns)) + digest(bad, ["order_id"])
+
+
+def require_same_rows(spark: SparkSession, targets: list[str]) -> None:
+    found = {target: fingerprint(spark, target) for target in targets}
+    if len(set(found.values())) > 1:
+        raise SystemExit(f"the contenders wrote different rows: {found}")
 
 
 def wide(spark: SparkSession, folder: str, columns: int = 1000, rules: int = 500) -> Path:

@@ -13,6 +13,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from benchmarks import contracts
+from benchmarks.contracts import pick
 from lakelogic_spark import load_contract, run_contract
 
 if TYPE_CHECKING:
@@ -55,10 +56,8 @@ class Load:
 
     def by_hand(self, target: str) -> None:
         rows = self.read()
-        ok = F.expr(f"coalesce({' AND '.join(f'({sql})' for sql in self.rules.values())}, false)")
-        reasons = (F.expr(f"IF({sql}, NULL, '{name}')") for name, sql in self.rules.items())
-        bad = rows.where(~ok).withColumn("errors", F.array_compact(F.array(*reasons)))
-        bad.write.save(f"{target}_quarantine", "delta", "append")
+        ok, errors = contracts.verdict(self.rules)
+        rows.where(~ok).withColumn("errors", errors).write.save(f"{target}_quarantine", "delta", "append")
         self.enrich(rows.where(ok)).write.save(target, "delta", "overwrite")
 
     def ours(self, target: str) -> None:
@@ -73,17 +72,9 @@ class Load:
             (path := Path(folder, "orders.yaml")).write_text(yaml.safe_dump(definition))
             run_contract(load_contract(path), self.spark, target=target)
 
-    def require_same_rows(self, one: str, other: str) -> None:
-        if contracts.fingerprint(self.spark, one) != contracts.fingerprint(self.spark, other):
-            raise SystemExit(f"{one} and {other} hold different rows")
-
 
 def orders(spark: SparkSession, rows: int, files: int, *, amount: str = "STRING") -> DataFrame:
     """The date is text. 2% of the rows fail a rule."""
-
-    def pick(seed: int, size: int) -> str:
-        return f"CAST(pmod(xxhash64(id, {seed}), {size}) AS INT)"
-
     return spark.range(0, rows, 1, files).selectExpr(
         "id AS order_id",
         f"CAST({pick(1, contracts.CUSTOMERS)} AS BIGINT) AS customer_id",
@@ -98,10 +89,8 @@ def orders(spark: SparkSession, rows: int, files: int, *, amount: str = "STRING"
 
 
 def one_file(spark: SparkSession, folder: str, rows: int) -> Load:
-    source, customers = f"{folder}/one_file", f"{folder}/customers"
+    source, customers = f"{folder}/one_file", contracts.write_customers(spark, folder)
     orders(spark, rows, 1).write.parquet(source, "overwrite")
-    names = spark.range(0, contracts.CUSTOMERS, 1, 1).selectExpr("id", "concat('Customer ', id) AS name")
-    names.write.parquet(customers, "overwrite")
     casts = {name: F.expr(f"try_cast({name} AS {ORDER_TYPES[name]})") for name in ("amount", "ordered_on")}
     lookup = {
         "field": "customer",
@@ -162,7 +151,7 @@ def race(bench: Bench, title: str, load: Load) -> None:
     with tempfile.TemporaryDirectory(dir=bench.folder) as root:
         ways = (load.by_hand, load.ours)
         bench.race(title, {w.__name__: lambda turn, w=w: w(f"{root}/{w.__name__}{turn}") for w in ways})
-        load.require_same_rows(f"{root}/by_hand1", f"{root}/ours1")
+        contracts.require_same_rows(bench.spark, [f"{root}/by_hand1", f"{root}/ours1"])
 
 
 def requests(spark: SparkSession, bucket: str, files: int = S3_FILES) -> dict[str, int]:
@@ -176,5 +165,5 @@ def requests(spark: SparkSession, bucket: str, files: int = S3_FILES) -> dict[st
         before = counter.getLong("audit_request_execution")
         way(f"{source}_{way.__name__}")
         sent[way.__name__] = counter.getLong("audit_request_execution") - before
-    load.require_same_rows(f"{source}_by_hand", f"{source}_ours")
+    contracts.require_same_rows(spark, [f"{source}_by_hand", f"{source}_ours"])
     return sent

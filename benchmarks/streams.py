@@ -68,8 +68,7 @@ def filled_topic(kafka: Kafka, rows: int) -> str:
 
 def by_hand(bench: Bench, kafka: Kafka, topic: str, target: str) -> None:
     """It caches the batch, gives each write a transaction id, and counts nothing."""
-    ok = F.expr(f"coalesce({' AND '.join(f'({sql})' for sql in RULES.values())}, false)")
-    errors = F.array_compact(F.array(*(F.expr(f"IF({sql}, NULL, '{name}')") for name, sql in RULES.items())))
+    ok, errors = contracts.verdict(RULES)
 
     def write(rows: DataFrame, number: int) -> None:
         once = {"txnAppId": target, "txnVersion": str(number)}
