@@ -45,11 +45,11 @@ class Superseder:
 
     def before(self, evaluation: Evaluation | None) -> None:
         """Without an evaluation, a retry is finishing the batch of a run that died after its commit."""
-        self.evaluation, contract = evaluation, self.contract
+        self.evaluation = evaluation
         if self._is_stream:
             return
         # Under append, an increment's row is another event than an equal one before it.
-        if not self.is_increment or contract.target.is_keyed or contract.selection.backfill or self._is_whole:
+        if not self.is_increment or self._replaces_rows:
             runs = self.quarantine.runs_with_active_rows(condition=self._may_be_settled)
             self.earlier_runs = [run for run in runs if run != self.quarantine.batch_id.run_id]
 
@@ -206,13 +206,16 @@ class Superseder:
         return not is_frame or self.contract.target.strategy != "append"
 
     @property
+    def _replaces_rows(self) -> bool:
+        """Whether the batch may take the place of rows that came from elsewhere."""
+        return bool(self.contract.target.is_keyed or self.contract.selection.backfill or self._is_whole)
+
+    @property
     def _may_be_settled(self) -> str:
         """Appended files settle only their own earlier rows, so new ones need no look at the others'."""
         batch = self.evaluation.batches[0] if self.evaluation else None
-        reaches_further = self.contract.target.is_keyed or self.contract.selection.backfill or self._is_whole
-        return (
-            self._is_read_again if batch and batch.files and not (batch.period or reaches_further) else "TRUE"
-        )
+        only_appends_files = batch and batch.files and not (batch.period or self._replaces_rows)
+        return self._is_read_again if only_appends_files else "TRUE"
 
     @property
     def _is_read_again(self) -> str:
