@@ -87,6 +87,8 @@ def test_types(tmp_path, written, expected):
         ("logicalTypeOptions: {pattern: '${NO_SUCH}'}", "NO_SUCH is not set"),
         ("logicalType: integer, enum: [{value: low}]", "'low' cannot be compared with a"),
         ("quality: [{metric: nullValues, mustBeLesThan: 5}]", "Did you mean 'mustBeLessThan'"),
+        ("quality: [{metric: rowCount, mustBeGreaterThn: 0}]", "Did you mean 'mustBeGreaterThan'"),
+        ("quality: [{query: 'SELECT count(*) FROM t', mustBee: 0}]", "Did you mean 'mustBe'"),
         ("quality: [{metric: nullValues, mustBeBetween: [5]}]", "mustBeBetween must be two numbers"),
         ("quality: [{metric: duplicateValues, arguments: {properties: [b]}}]", "has no property 'b'"),
         ("quality: [{type: sql, query: 'SELECT 1; SELECT 2', mustBe: 1}]", "Write exactly one query"),

@@ -53,18 +53,20 @@ def read_quality(table: SchemaObject, tables: Mapping[str, SchemaObject]) -> Non
                 continue
             misspelt = [key for key in item if key not in OPERATORS and key.lower().startswith("must")]
             table.reader.checked(item, "quality")
-            if reason := _read(table, value, item, tables):
+            if reason := _read(table, value, item, tables, misspelt):
                 table.skip(f"{path}.quality[{position}]", reason)
-                continue
-            table.enforce(f"{path}.quality[{position}]", owner["quality"], position)
-            for key in misspelt:
-                table.reader.error(f"there is no operator '{key}'", item.key_at(key), suggest(key, OPERATORS))
+            else:
+                table.enforce(f"{path}.quality[{position}]", owner["quality"], position)
 
 
 def _read(
-    table: SchemaObject, value: Property | None, item: Settings, tables: Mapping[str, SchemaObject]
+    table: SchemaObject,
+    value: Property | None,
+    item: Settings,
+    tables: Mapping[str, SchemaObject],
+    misspelt: list[str],
 ) -> str | None:
-    """Add the entry's rule, or return why it has none."""
+    """Add the entry's rule, or return why it has none. Only a known metric or a query has operators."""
     kind, key = item.get("type", "").lower(), "metric" if "metric" in item else "rule"
     if kind in ("custom", "text") or not {"metric", "rule", "query"} & set(item):
         return (
@@ -100,6 +102,8 @@ def _read(
             schema.Notice(f"there is no metric '{item[key]}', so it is not enforced", item.at(key), hint)
         )
         return f"the standard has no metric '{item[key]}'"
+    for name in misspelt:
+        table.reader.error(f"there is no operator '{name}'", item.key_at(name), suggest(name, OPERATORS))
     check, is_percent = f"{label}_{metric}", item.get("unit", "").lower() in ("percent", "percentage", "%")
     settings = Settings.of(
         {"percent": True} if is_percent and metric not in ("sql", "rowCount") else {}, where
