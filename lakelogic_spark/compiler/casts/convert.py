@@ -132,9 +132,9 @@ class _Caster:
             return self.parse_number(_unadorned(text, self.values), target, null_is_valid)
         if target.is_temporal:
             hint = "set date_formats to say which part is the day, such as dd/MM/yyyy"
-            parsed = dates.parse(text, target, self.values, utc=self.utc)
+            parsed, inline = dates.parse(text, target, self.values, utc=self.utc)
             notes = dates.notes(text, parsed, self.values)
-            return Cast(parsed, null_is_valid, dates.is_ambiguous(text), hint, notes=notes)
+            return Cast(parsed, null_is_valid, dates.is_ambiguous(text), hint, inline, notes)
         if target.kind == "boolean":
             return Cast(
                 f"coalesce(try_cast({text} AS BOOLEAN), try_cast({stripped(text)} AS BOOLEAN))", null_is_valid

@@ -17,6 +17,7 @@ _MONTH = (
     "(jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"
     "|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
 )
+_MONTH_NUMBERS = "#jan1feb2mar3apr4may5jun6jul7aug8sep9oct10nov11dec12"
 _LATE_DAY = "(1[3-9]|[23]\\d)"
 _YEARS_AHEAD = 20
 _EPOCH_RANGE = "-62135596800000000 AND 253402300799999999"
@@ -36,11 +37,14 @@ _SPELLINGS = (
 )
 
 
-def parse(text: str, target: DataType, values: ValueFormat, *, utc: bool) -> str:
-    """SQL for the date or timestamp that `text` spells; NULL if it spells none, or more than one."""
+def parse(text: str, target: DataType, values: ValueFormat, *, utc: bool) -> tuple[str, str | None]:
+    """SQL for the date or timestamp that `text` spells; NULL if it spells none, or more than one.
+
+    The second is as `Cast.inline`.
+    """
     zone = "" if target.kind == "timestamp_ntz" else _ZONE
     fraction = r"\d{1,9}" if target.kind == "date" or values.truncate_nanoseconds else r"\d{1,6}0*"
-    iso = literal(rf"^\d{{4}}-\d\d?-\d\d?([ T]\d\d?:\d\d(:\d\d(\.{fraction})?{zone})?)?\z")
+    iso = rf"\d{{4}}-\d\d?-\d\d?([ T]\d\d?:\d\d(:\d\d(\.{fraction})?{zone})?)?"
     formats = [form for form in values.date_formats if zone or not form.has_offset]
 
     def by_formats(bare: str) -> str:
@@ -50,14 +54,18 @@ def parse(text: str, target: DataType, values: ValueFormat, *, utc: bool) -> str
         )
         return f"coalesce({', '.join(tries)})"
 
-    def if_iso(spelt: str) -> str:
-        return f"WHEN {spelt} RLIKE {iso} THEN {_from_iso(spelt, target, utc)}"
+    def ending_in(other: str) -> str:
+        is_iso = f"{text} RLIKE " + literal(rf"^{iso}\z")
+        quick = f"{_usual(text, target, utc)} WHEN {is_iso} THEN {_from_iso(text, target, utc)}"
+        return f"CASE {quick} WHEN {text} IS NOT NULL THEN {other} END"
 
     # With formats stated, day and month stand where they say: 03/25/2024 does not fit dd/MM/yyyy.
-    respelt = _as_iso(stripped(text), by_position=not formats)
-    other = let(respelt, lambda spelt: f"CASE {if_iso(spelt)} END")
-    parsed = f"CASE {_usual(text, target, utc)} {if_iso(text)} WHEN {text} IS NOT NULL THEN {other} END"
-    return f"coalesce({let(stripped(text), by_formats)}, {parsed})" if formats else parsed
+    respelt = _as_iso(stripped(text), iso, by_position=not formats)
+    parsed = ending_in(let(respelt, lambda spelt: _from_iso(spelt, target, utc)))
+    if formats:
+        return f"coalesce({let(stripped(text), by_formats)}, {parsed})", None
+    is_read_once = utc or target.kind != "timestamp"
+    return parsed, ending_in(_from_iso(respelt, target, utc)) if is_read_once else None
 
 
 def _usual(text: str, target: DataType, utc: bool) -> str:
@@ -179,14 +187,13 @@ def _on_24_hours(text: str) -> str:
     return f"coalesce(regexp_replace({text}, {clock}, concat(' ', CAST({hour} AS STRING), '$2')), {text})"
 
 
-def _as_iso(text: str, *, by_position: bool) -> str:
-    text = let(text, _on_24_hours)
+def _as_iso(text: str, iso: str, *, by_position: bool) -> str:
+    """`text` respelt so that it matches `iso`, or NULL. Each step names the one before it only once."""
+    text = _on_24_hours(text)
     for pattern, replacement in _SPELLINGS if by_position else _SPELLINGS[:2] + _SPELLINGS[5:]:
         text = f"regexp_replace({text}, {literal(pattern)}, {literal(replacement)})"
-    # A month's name, now between dashes, gives its number by its place in this text.
-    name = literal(f"(?i)-{_MONTH}-")
-    number = (
-        "CAST(instr('..janfebmaraprmayjunjulaugsepoctnovdec', "
-        "lower(left(regexp_extract({}, {}), 3))) div 3 AS STRING)"
-    )
-    return let(text, lambda t: f"regexp_replace({t}, {name}, concat('-', {number.format(t, name)}, '-'))")
+    # A month's name, now between dashes, finds its number in the list that is appended.
+    name = literal(rf"(?i)^(\d{{4}})-(?=(...)){_MONTH}-(?=.*\2(\d+))")
+    numbered = f"regexp_replace(concat({text}, '{_MONTH_NUMBERS}'), {name}, '$1-$4-')"
+    whole = literal(rf"^({iso}){_MONTH_NUMBERS}\z")
+    return f"get(regexp_extract_all({numbered}, {whole}), 0)"

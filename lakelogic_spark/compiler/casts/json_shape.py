@@ -32,14 +32,15 @@ _WHOLE = r"(?:0|[1-9][0-9]*)"
 _END = r"(?![0-9.eE])"
 # A number is of the first kind that it matches. Up to 15 digits survive a double.
 _NUMBERS = {
-    "int": r"(?:0|-?[1-9][0-9]{0,14})" + _END,
+    "int": rf"[1-9][0-9]{{0,14}}{_END}|0{_END}|-[1-9][0-9]{{0,14}}{_END}",
     "long": r"-?(?:[1-9][0-9]{15,17}|[1-8][0-9]{18}|9[01][0-9]{17})" + _END,
     "double": rf"(?:-?(?=[0-9.]{{1,16}}(?![0-9.])){_WHOLE}(?=[.eE])"
     rf"(?:\.[0-9]+)?(?:[eE][+-]?[0-9]{{1,2}})?{_END}|NaN|-?Infinity)",
     "number": rf"(?![0-9.eE+-]{{{MAX_NUMBER + 1}}})-?{_WHOLE}(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?",
 }
 _SCALARS = {
-    "string": r'"[^"\\]*+(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})[^"\\]*+)*+"',
+    # Java is quickest with few groups, so a string with no escape has a pattern of its own.
+    "string": r'"[^"\\]*"|"[^"\\]*+(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})[^"\\]*+)++"',
     **_NUMBERS,
     "boolean": "true|false",
 }
@@ -178,8 +179,11 @@ class Shape:
         # Most records have every key, in one order, and a simpler expression passes those sooner.
         plain = "" if self.escapes_letters else _PLAIN
         members = (self.fields or {}).items()
-        usual = ", ?+".join(f"{_key(key, plain)}: ?+{shape._value(plain)}" for key, shape in members)
-        return rf"^(?:\{{{usual}\}}|{_SPACE}{self._object(plain, once=True)}{_SPACE})\z"
+        usual = "|".join(
+            f",{space}".join(f"{_key(key, plain)}:{space}{shape._value(plain)}" for key, shape in members)
+            for space in ("", " ")
+        )
+        return rf"^(?:\{{(?:{usual})\}}|{_SPACE}{self._object(plain, once=True)}{_SPACE})\z"
 
     def _value(self, plain: str) -> str:
         scalars = self.scalars | ({"int"} if self.scalars & {"long", "double"} else set())
@@ -190,12 +194,13 @@ class Shape:
             choices.append(rf"\[{_SPACE}(?:{self.element._value(plain)}{_separator(']')})*+\]")
         if self.fields is not None:
             choices.append(self._object(plain))
-        return f"(?:{'|'.join([*choices, 'null'])})"
+        # Where two choices can match, Java would try each again whenever a later member fails.
+        return f"(?{'>' if 'number' in scalars else ':'}{'|'.join([*choices, 'null'])})"
 
     def _object(self, plain: str, *, once: bool = False) -> str:
         members = [(_key(key, plain), shape) for key, shape in (self.fields or {}).items()]
         if self.entry:
-            members = [(_SCALARS["string"], self.entry)]
+            members = [(f"(?:{_SCALARS['string']})", self.entry)]
         pieces = []
         for number, (key, shape) in enumerate(members):
             # A reference to a group fails until that group has matched.

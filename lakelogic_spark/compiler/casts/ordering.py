@@ -35,7 +35,7 @@ def order_of(
         return Order(typed.value, f"NOT {typed.ok()}" if typed.null_is_valid else None)
     text = f"trim({value})"
     is_counter = f"{text} RLIKE {_COUNTER}"
-    parsed = dates.parse(text, TIMESTAMP, replace(values, truncate_nanoseconds=True), utc=utc)
+    parsed, _ = dates.parse(text, TIMESTAMP, replace(values, truncate_nanoseconds=True), utc=utc)
     time = f"IF({is_counter} AND {literal(not values.date_formats)}, NULL, {parsed})"
     # By length and then by text, which also keeps codes of a fixed width, such as hexadecimal, in order.
     digits = f"IF({is_counter}, trim(LEADING '0' FROM {text}), {text})"
