@@ -23,6 +23,8 @@ from lakelogic_spark.spec.migration import Migration
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
+    from lakelogic_spark.spark.small_start import SmallStart
+
 
 NAMED_HELP = "the same, for tasks with named parameters"
 
@@ -99,9 +101,16 @@ def the_file(arguments: argparse.Namespace) -> str:
 
 @contextmanager
 def spark_for(
-    arguments: argparse.Namespace, packages: Sequence[str] = (), *, using: Iterable[Contract | Migration] = ()
+    arguments: argparse.Namespace,
+    packages: Sequence[str] = (),
+    *,
+    using: Iterable[Contract | Migration] = (),
+    small: Callable[[], SmallStart | None] = lambda: None,
 ) -> Iterator[SparkSession]:
-    """The active session, or one of our own for the block, with the connectors for all that it is `using`."""
+    """The active session, or one of our own for the block, with the connectors for all that it is `using`.
+
+    `small` gives a quicker way to start it, if that suits the work.
+    """
     try:
         from lakelogic_spark.engine.connectors import connectors_for
         from lakelogic_spark.engine.details import details_wanted
@@ -110,8 +119,9 @@ def spark_for(
         hint = 'Use spark-submit, or install this package with its extra: pip install ".[spark]"'
         raise RunError(f"this command needs Spark, and {error.name} is not installed", hint=hint) from error
     packages, reports = [*packages, *connectors_for(using, vars(arguments))], getattr(arguments, "report", ())
+    start = quick.session if (quick := small()) else spark_session
     with (
-        spark_session(arguments.warehouse, verbose=arguments.verbose, packages=packages) as spark,
+        start(arguments.warehouse, verbose=arguments.verbose, packages=packages) as spark,
         details_wanted(any(map(_is_html, reports))),
     ):
         for name in filter(storage.is_remote, reports):

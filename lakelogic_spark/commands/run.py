@@ -5,21 +5,29 @@ from __future__ import annotations
 import argparse
 import os
 import sys
+import threading
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from lakelogic_spark.commands import common
-from lakelogic_spark.engine.project import Project
+from lakelogic_spark.engine.project import PARALLEL, Project
 from lakelogic_spark.errors import LakelogicError, SpecError, warning
 from lakelogic_spark.reports.model import now
 from lakelogic_spark.reports.run import RunReport
 from lakelogic_spark.spec.contract import Contract
+from lakelogic_spark.spec.location import Location
 from lakelogic_spark.workflows.run.days import Day, day_range, in_project
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
+
+    from lakelogic_spark.spark.small_start import SmallStart
+
+_printing = threading.Lock()
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,6 +38,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "run this part of a folder: a contract's name, a glob or a subfolder; +NAME adds what it waits for"
     )
     parser.add_argument("--select", **common.repeatable("NAME", about))
+    about = f"run up to this many of a folder's contracts at once ({PARALLEL})"
+    parser.add_argument("--parallel", type=_count, default=PARALLEL, metavar="N", help=about)
     parser.add_argument("--full-refresh", action="store_true", help="load an incremental source anew")
     about = "take this batch's size as the new normal, from which volume is judged"
     parser.add_argument("--accept-volume", action="store_true", help=about)
@@ -40,6 +50,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     about = "print the first rows of both tables"
     parser.add_argument("--show", type=int, nargs="?", const=20, default=0, metavar="ROWS", help=about)
     common.add_flags(parser, "--warehouse")
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError("give a whole number from 1")
+    return int(text)
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -65,10 +81,30 @@ def _run_file(path: str, arguments: argparse.Namespace) -> int:
         message = "this contract is disabled, and runs only because it was named"
         contract = replace(contract, warnings=(*contract.warnings, warning(message, contract.disabled_at)))
     days = arguments.reprocess_from, arguments.reprocess_to
-    with common.spark_for(arguments, using=[contract]) as spark:
+    with common.spark_for(
+        arguments, using=[contract], small=partial(_small_start, [contract], arguments)
+    ) as spark:
         report = _run(contract, spark, arguments, arguments.run_id, dict(arguments.link), set(), days)
         common.write_reports(report, arguments.report)
     return 0
+
+
+def _small_start(contracts: Sequence[Contract], arguments: argparse.Namespace) -> SmallStart | None:
+    from lakelogic_spark.spark.small_start import SmallStart
+    from lakelogic_spark.workflows.run.places import places_of
+
+    found = [own for contract in contracts if (own := places_of(contract, dict(arguments.link)))]
+    if len(found) < len(contracts) or any(own.reads_database for own in found):
+        return None
+    read = [place for own in found for place in (*own.state, *own.read)]
+    given = filter(None, (arguments.source, arguments.target, arguments.quarantine))
+    with suppress(SpecError, OSError):  # The run will say so.
+        others = [
+            *(place for own in found for place in own.written),
+            *(Location(t).resolved() for t in given),
+        ]
+        return SmallStart.of(read, others, arguments.warehouse)
+    return None
 
 
 def _run(
@@ -86,9 +122,10 @@ def _run(
     options = common.options(arguments, "source target quarantine dry_run full_refresh accept_volume")
     options["reprocess_from"], options["reprocess_to"] = days
     report = run_contract(contract, spark, links=links, run_id=run_id, **options)
-    common.show(report, shown)
-    if arguments.show > 0 and not arguments.dry_run:
-        print(preview(spark, contract, arguments.target, arguments.quarantine, arguments.show))
+    with _printing:
+        common.show(report, shown)
+        if arguments.show > 0 and not arguments.dry_run:
+            print(preview(spark, contract, arguments.target, arguments.quarantine, arguments.show))
     return report
 
 
@@ -98,22 +135,28 @@ def _run_folder(folder: str, run_id: str, arguments: argparse.Namespace) -> int:
     links = dict(arguments.link)
     project = Project.load(folder, dict(arguments.var), arguments.env, links, arguments.select or None)
     shown: set[str] = set()
-    with common.spark_for(arguments, using=project.contracts) as spark:
+    small = partial(_small_start, project.in_order, arguments)
+    with common.spark_for(arguments, using=project.contracts, small=small) as spark:
+        from lakelogic_spark.delta.marks import NewRunId
         from lakelogic_spark.engine.inputs import own_links
+        from lakelogic_spark.workflows.run.side_by_side import run_contracts
+
+        shared = arguments.run_id or NewRunId(run_id)
 
         def run(contract: Contract) -> RunReport:
             contract, first, last = in_project(contract, arguments.reprocess_from, arguments.reprocess_to)
             try:
                 return _run(
-                    contract, spark, arguments, run_id, own_links(contract, links), shown, (first, last)
+                    contract, spark, arguments, shared, own_links(contract, links), shown, (first, last)
                 )
             except LakelogicError as error:
-                if error.report:
-                    common.show(error.report, shown)
-                print(error, file=sys.stderr)
+                with _printing:
+                    if error.report:
+                        common.show(error.report, shown)
+                    print(error, file=sys.stderr)
                 raise
 
-        report, errors = project.run(run_id, run)
+        report, errors = run_contracts(spark, project, run_id, run, links, arguments.parallel)
     common.write_reports(report, arguments.report)
     print(report)
     if errors:

@@ -121,6 +121,10 @@ def require_sound(commit: Commit, table: str) -> None:
         raise RunError(f"version {commit.version} of {table} is not sound: {reason}", hint=hint)
 
 
+class NewRunId(str):
+    """An id that we have just made up for several contracts, so that no table can know it yet."""
+
+
 @dataclass(frozen=True)
 class BatchId:
     """A contract's or migration's `name` and a run id. `is_new` means that we just made the id up."""
@@ -134,7 +138,8 @@ class BatchId:
     def of(name: str, run_id: str | None) -> BatchId:
         if run_id is not None and not str(run_id).strip():
             raise SpecError("the run id is empty", hint="Name the batch, or leave it out.")
-        return BatchId(name, str(uuid.uuid4() if run_id is None else run_id), is_new=run_id is None)
+        is_new = run_id is None or isinstance(run_id, NewRunId)
+        return BatchId(name, str(uuid.uuid4() if run_id is None else run_id), is_new)
 
     @property
     def key(self) -> str:

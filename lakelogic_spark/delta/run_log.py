@@ -1,6 +1,7 @@
 """The optional Delta table with one row per run."""
 
 import json
+import threading
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +14,9 @@ from lakelogic_spark.spec.location import Location
 from lakelogic_spark.sql.quoting import literal
 
 FORMAT = 1
+
+WRITING = threading.RLock()
+"""Contracts that run side by side share a log, and to replace or compact its rows conflicts with appends."""
 
 
 def log_of_stops(target: str) -> Location:
@@ -49,4 +53,5 @@ def record_run(table: Table, batch_id: BatchId, report: Mapping[str, Any]) -> No
         ("report", json.dumps(report), "string"),
     ]
     row = (F.lit(value).cast(kind).alias(name) for name, value, kind in columns)
-    log.put(table.spark.range(0, 1, 1, 1).select(*row), batch_id, this_run)
+    with WRITING:
+        log.put(table.spark.range(0, 1, 1, 1).select(*row), batch_id, this_run)

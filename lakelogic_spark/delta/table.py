@@ -252,7 +252,9 @@ def register_mentioned(spark: SparkSession, statements: Iterable[str]) -> None:
         if table.path and table.exists():
             named = Table(spark, table.location, parts=parts)
             named.create_schema()
-            spark.sql(f"CREATE TABLE IF NOT EXISTS {named.sql} USING DELTA LOCATION {literal(table.path)}")
+            named.execute(
+                f"CREATE TABLE IF NOT EXISTS {named.sql} USING DELTA LOCATION {literal(table.path)}"
+            )
 
 
 def _pairs(properties: Mapping[str, str]) -> str:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
 
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 
 from lakelogic_spark.compiler.casts.dates import note_warnings
@@ -20,11 +20,13 @@ from lakelogic_spark.engine.events import stage
 from lakelogic_spark.errors import DataError, FilePosition, warning
 from lakelogic_spark.reports.model import DatasetRuleResult, Ledger, Results, RowRuleResult, StepCount
 from lakelogic_spark.sources.base import Batch
+from lakelogic_spark.spark.background import Background
 from lakelogic_spark.spark.staging import Staging
 from lakelogic_spark.spark.views import Views
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier
 
+_COUNTS = "counts"
 _MAX_OPERATIONS = 50
 _FIRST_MEASURE = 1_000_000_000
 _SMALL_BATCH = 2_000_000
@@ -32,19 +34,28 @@ _SMALL_BATCH = 2_000_000
 
 
 def evaluate(
-    views: Views, compiled: Compiled, staging: Staging | None, batches: Sequence[Batch] = ()
+    views: Views,
+    compiled: Compiled,
+    staging: Staging | None,
+    batches: Sequence[Batch] = (),
+    threads: Background | None = None,
 ) -> Evaluation:
-    """Fix a plan's rows in `staging`, if given, and check its links. `batches` are what it reads."""
-    plan = compiled.plan
+    """Fix a plan's rows in `staging`, if given, and check its links. `batches` are what it reads.
+
+    With `threads`, the counts are taken while the links are checked.
+    """
+    plan, evaluation = compiled.plan, Evaluation(views, compiled, batches)
     if staging and views.unstaged(plan.staged):
         with stage("staging rows"):
             views.stage(plan.staged, staging.materialize)
+    if threads:
+        evaluation.start(threads)
     for check in plan.link_checks:
         with views.explain_errors("check the links"):
             found = [str(row[0]) for row in views.frame(check.view).limit(11).collect()]
         if found:
             raise DataError([check.problem(found)])
-    return Evaluation(views, compiled, batches)
+    return evaluation
 
 
 @dataclass
@@ -54,6 +65,7 @@ class Evaluation:
     views: Views
     compiled: Compiled
     batches: Sequence[Batch]
+    _started: dict[str, Callable[[], list[Row]]] = field(default_factory=dict, init=False)
 
     @property
     def good(self) -> DataFrame:
@@ -71,6 +83,12 @@ class Evaluation:
     @property
     def is_small(self) -> bool:
         return max(self._counts[0].values()) * len(self.compiled.good.columns) <= _SMALL_BATCH
+
+    def start(self, threads: Background) -> None:
+        """Begin the queries of `measure` side by side. Their errors wait for it."""
+        queries = {_COUNTS: self._count_query()}
+        queries |= {rule.view: self.views.frame(rule.view).limit(1) for rule in self.compiled.dataset_queries}
+        self._started = {name: threads.start(rows.collect).result for name, rows in queries.items()}
 
     def measure(self) -> None:
         """Take the counts now, so that a row which makes SQL raise stops the run before any write."""
@@ -95,6 +113,8 @@ class Evaluation:
         rejected, failed = Counter[str](), Counter[tuple[str, str]]()
         if self.compiled.plan.rejected:
             failures = bad.select(CHECK_GROUP, F.posexplode(FAILED_RULES).alias("position", "rule"))
+            if self.batches and all(batch.is_tiny for batch in self.batches):
+                failures = failures.coalesce(1)
             totals = failures.groupBy(CHECK_GROUP, "rule").agg(
                 F.count("*"), F.count_if(F.col("position") == 0)
             )
@@ -115,6 +135,14 @@ class Evaluation:
 
     @cached_property
     def _counts(self) -> tuple[dict[Count, int], Counter[int]]:
+        found: Counter[int] = Counter()
+        with stage("counting rows"), self.views.explain_errors("count the rows"):
+            for what, total in (self._started.get(_COUNTS) or self._count_query().collect)():
+                found.update({} if total is None else {what: total})
+        counts = [entry for entry in self.compiled.plan.counts if isinstance(entry, Count)]
+        return {count: found[-1 - position] for position, count in enumerate(counts)}, found
+
+    def _count_query(self) -> DataFrame:
         """In one query: the plan's counts and measures, and the failures of each check that only warns."""
         views, plan = self.views, self.compiled.plan
         counts, measures = [entry for entry in plan.counts if isinstance(entry, Count)], plan.measures
@@ -135,16 +163,13 @@ class Evaluation:
         for name in plan.warned:
             failures = f"SELECT explode(split({hidden.WARNED}, ',')) AS what FROM {identifier(name)}"
             queries.append(f"SELECT CAST(what AS INT), count(*) FROM ({failures}) GROUP BY 1")
-        found: Counter[int] = Counter()
-        with stage("counting rows"), views.explain_errors("count the rows"):
-            for what, total in views.spark.sql(" UNION ALL ".join(queries)).collect():
-                found.update({} if total is None else {what: total})
-        return {count: found[-1 - position] for position, count in enumerate(counts)}, found
+        with views.explain_errors("count the rows"):
+            return views.spark.sql(" UNION ALL ".join(queries))
 
     def _dataset_rule(self, query: DatasetQuery) -> DatasetRuleResult:
         views, rule = self.views, query.rule
         with views.explain_errors(f"evaluate {rule.label}"):
-            rows = views.frame(query.view).limit(1).collect()
+            rows = (self._started.get(query.view) or views.frame(query.view).limit(1).collect)()
         value = rows[0][0] if rows else None
         passed = dataset_rules.passes(rule, value)
         is_plain = isinstance(value, bool | None) or (

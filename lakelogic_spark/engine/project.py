@@ -12,7 +12,7 @@ from pathlib import Path
 
 from lakelogic_spark.compiler.effects import user_sql
 from lakelogic_spark.engine.definitions import check_file, errors_in
-from lakelogic_spark.engine.scheduler import run_in_order
+from lakelogic_spark.engine.scheduler import Overlap, run_in_order
 from lakelogic_spark.errors import LakelogicError, Problem, SpecError, brief, suggest, warning
 from lakelogic_spark.reports.model import now
 from lakelogic_spark.reports.project import ProjectReport, left_out_lines
@@ -24,6 +24,9 @@ from lakelogic_spark.spec.location import Location
 from lakelogic_spark.sql.analysis import tables_read
 from lakelogic_spark.sql.quoting import identifier
 from lakelogic_spark.sql.types import find
+
+PARALLEL = 4
+"""How many contracts run at once, unless the caller says."""
 
 _TEST = "a test"
 
@@ -80,11 +83,18 @@ class Project:
         left_out = {path: reason for path, reason in (reasons | passed_over(folder)).items() if reason}
         return Project(list(map(_draining, contracts)), dependencies(contracts, others), left_out)
 
+    @property
+    def in_order(self) -> list[Contract]:
+        return [
+            self.contracts[position] for position in graphlib.TopologicalSorter(self.needs).static_order()
+        ]
+
     def run(
-        self, run_id: str, run: Callable[[Contract], RunReport]
+        self, run_id: str, run: Callable[[Contract], RunReport], overlap: Overlap[int] | None = None
     ) -> tuple[ProjectReport, list[LakelogicError]]:
         """Call `run` on each contract that waits for no failure. Return the report and the errors."""
-        whole, errors = ProjectReport(run_id=run_id, status="skipped", finished_at=now()), []
+        whole = ProjectReport(run_id=run_id, status="skipped", finished_at=now())
+        reports, errors = dict[int, RunReport](), dict[int, LakelogicError]()
         whole.left_out = dict(self.left_out)
         # Tests belong in a project, so they are listed but not warned of.
         whole.warnings = left_out_lines({path: why for path, why in self.left_out.items() if why != _TEST})
@@ -92,19 +102,22 @@ class Project:
         def attempt(position: int) -> bool:
             contract = self.contracts[position]
             try:
-                whole.add(run(contract))
+                reports[position] = run(contract)
             except LakelogicError as error:
-                whole.add(error.report or RunReport(contract.name, run_id=run_id, error=brief(error)))
-                errors.append(error)
-                return False
-            return True
+                errors[position] = error
+                reports[position] = error.report or RunReport(
+                    contract.name, run_id=run_id, error=brief(error)
+                )
+            return position not in errors
 
         def skip(position: int, cause: int) -> None:
-            error = f"{self.contracts[cause].name} failed"
-            whole.add(RunReport(self.contracts[position].name, run_id=run_id, status="skipped", error=error))
+            name, error = self.contracts[position].name, f"{self.contracts[cause].name} failed"
+            reports[position] = RunReport(name, run_id=run_id, status="skipped", error=error)
 
-        run_in_order(self.needs, attempt, skip)
-        return whole, errors
+        order = run_in_order(self.needs, attempt, skip, overlap)
+        for position in order:
+            whole.add(reports[position])
+        return whole, [errors[position] for position in order if position in errors]
 
 
 def _draining(contract: Contract) -> Contract:
@@ -182,12 +195,12 @@ def _needs(
             known.setdefault(name, set()).add(position)
 
     def writers_of(places: set[str]) -> set[int]:
-        read = (written for written in writers if any(_overlap(written, place) for place in places))
+        read = (written for written in writers if any(covers(written, place) for place in places))
         return {position for written in read for position in writers[written]}
 
     needs: dict[int, set[int]] = {}
     for position, contract in enumerate(contracts):
-        needs[position] = writers_of(_inputs(contract) | _tables(contract, certain=True)) - {position}
+        needs[position] = writers_of(_inputs(contract) | tables_in_sql(contract, certain=True)) - {position}
         for name, where in contract.depends_on.items():
             stem = name.lower().rpartition("/")[2].removesuffix(".yaml").removesuffix(".yml")
             found = known.get(name.lower(), known.get(stem, set()))
@@ -202,7 +215,7 @@ def _needs(
         problems.append(Problem(message, cycle[0].where, "Remove one depends_on, source or link."))
     # SQL that could not be parsed waits for whatever it names, unless that would close a cycle.
     for position, contract in enumerate(contracts):
-        for other in sorted(writers_of(_tables(contract, certain=False))):
+        for other in sorted(writers_of(tables_in_sql(contract, certain=False))):
             if not _cycle(needs | {position: needs[position] | {other}}):
                 needs[position].add(other)
     return needs
@@ -248,7 +261,8 @@ def _identity(location: Location, *, reading: bool = False) -> str:
     return location.identity
 
 
-def _overlap(written: str, read: str) -> bool:
+def covers(written: str, read: str) -> bool:
+    """Whether reading one identity, which may be a glob, meets the other."""
     return written == read or read.startswith(f"{written}/") or fnmatchcase(written, read)
 
 
@@ -257,7 +271,7 @@ def _inputs(contract: Contract) -> set[str]:
     return {_identity(spec.location, reading=True) for spec in specs if spec.location.text}
 
 
-def _tables(contract: Contract, *, certain: bool) -> set[str]:
+def tables_in_sql(contract: Contract, *, certain: bool) -> set[str]:
     """The catalog tables that the contract's SQL reads, or else those that it may read."""
     own, source = [*contract.aliases, *(link.name for link in contract.links)], contract.source
     queries = [(sql, own) for sql in user_sql(contract)]

@@ -5,7 +5,10 @@ import logging
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import replace
 
 from lakelogic_spark.engine.events import Advanced, Event, StageFinished, StageStarted
 from lakelogic_spark.reports.text import duration, printable
@@ -18,11 +21,23 @@ _BAR = "{desc} {percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} tasks, {elapsed}"
 _NO_TASKS = "{desc} {elapsed}"
 _log = logging.getLogger("lakelogic_spark")
 _bars: dict[threading.Thread, threading.Event] = {}
+_subject = ContextVar("subject", default="")
+
+
+@contextmanager
+def speaking_of(name: str) -> Iterator[None]:
+    """Put a name before the stages of this block, since others may run beside it."""
+    token = _subject.set(f"{printable(name)}: ")
+    try:
+        yield
+    finally:
+        _subject.reset(token)
 
 
 def log_progress(event: Event) -> None:
     """Announce each stage. While it lasts, a log has a line every half minute, and a terminal a bar."""
     if isinstance(event, StageStarted):
+        event = replace(event, name=_subject.get() + event.name)
         _say(event.name)
         if _is_terminal():
             thread = threading.Thread(target=_show_bar, args=(event, task_counter()), daemon=True)
@@ -56,8 +71,9 @@ def _say(text: str) -> None:
 
 
 def _beat(event: StageStarted, start: float) -> None:
+    subject, colon, doing = event.name.rpartition(": ")
     while not event.done.wait(HEARTBEAT_SECONDS):
-        _log.info("still %s (%.0f s)", event.name, time.monotonic() - start)
+        _log.info("%sstill %s (%.0f s)", subject + colon, doing, time.monotonic() - start)
 
 
 def _show_bar(event: StageStarted, count_tasks: Callable[[], tuple[int, int]]) -> None:

@@ -10,7 +10,7 @@ from lakelogic_spark.reports.text import text_table
 
 @dataclass
 class ProjectReport(Report):
-    """What `run_project` returns: the reports of its `contracts` in the order they ran, and their sums.
+    """What `run_project` returns: the reports of its `contracts` in dependency order, and their sums.
 
     A contract that waited for a failed one is `skipped`, with an `error`. `left_out` has the reason
     for each of the folder's files that was not to run.

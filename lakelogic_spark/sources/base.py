@@ -20,6 +20,8 @@ from lakelogic_spark.sql.types import DataType
 if TYPE_CHECKING:
     from lakelogic_spark.sources.window import Period
 
+_TINY_FILES, _TINY_BYTES = 4, 1 << 20
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -56,6 +58,11 @@ class Batch:
     odd: tuple[str, ...] = ()
     has_tombstones: bool = False
     period: "Period | None" = None
+
+    @property
+    def is_tiny(self) -> bool:
+        """Whether one task reads it sooner than Spark could share it out."""
+        return 0 < len(self.files) <= _TINY_FILES and sum(file.size for file in self.files) <= _TINY_BYTES
 
 
 @dataclass(frozen=True)

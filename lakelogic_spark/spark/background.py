@@ -28,9 +28,9 @@ class Background:
 
 
 @contextmanager
-def background(spark: SparkSession) -> Iterator[Background]:
+def background(spark: SparkSession, threads: int = THREADS) -> Iterator[Background]:
     """No work outlives the block. An error is raised only by asking its future for the result."""
-    pool = ThreadPoolExecutor(THREADS, thread_name_prefix="lakelogic")
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="lakelogic")
     try:
         yield Background(spark, pool)
     finally:

@@ -106,13 +106,17 @@ def missing_catalog(table: str) -> RunError:
 
 @contextmanager
 def spark_session(
-    warehouse: str | None = None, *, verbose: bool = False, packages: Sequence[str] = ()
+    warehouse: str | None = None,
+    *,
+    verbose: bool = False,
+    packages: Sequence[str] = (),
+    settings: Mapping[str, str] | None = None,
 ) -> Iterator[SparkSession]:
     """The active session, left running; or one of our own, stopped afterwards."""
     if active := existing():
         yield active
         return
-    spark = start(warehouse, verbose=verbose, packages=packages)
+    spark = start(warehouse, verbose=verbose, packages=packages, settings=settings)
     try:
         yield spark
     finally:
@@ -180,6 +184,13 @@ def launch(
     return SparkContext._jvm
 
 
+def is_configured() -> bool:
+    """Whether the user has a say in how Spark starts, through spark-submit, a file or the environment."""
+    names = ("SPARK_REMOTE", "SPARK_CONF_DIR", "HADOOP_CONF_DIR", "PYSPARK_SUBMIT_ARGS", "MASTER")
+    files = (file for home in _homes() for file in home.glob("conf/*") if file.suffix != ".template")
+    return _is_submitted() or any(map(os.environ.get, names)) or any(files)
+
+
 def _is_submitted() -> bool:
     return "PYSPARK_GATEWAY_PORT" in os.environ
 
@@ -196,9 +207,12 @@ def _delta_is_loadable(jvm: Any) -> bool:
 
 def _jars(prefix: str) -> list[str]:
     """Spark's own jars. Unlike PySpark's search for them, this does not exit on a client that has none."""
+    return [jar.name for home in _homes() for jar in home.glob(f"jars/{prefix}*.jar")]
+
+
+def _homes() -> list[Path]:
     package = Path(pyspark.__file__).parent
-    homes = [Path(home)] if (home := os.environ.get("SPARK_HOME")) else [package, package.parents[1]]
-    return [jar.name for home in homes for jar in home.glob(f"jars/{prefix}*.jar")]
+    return [Path(home)] if (home := os.environ.get("SPARK_HOME")) else [package, package.parents[1]]
 
 
 def _require_java() -> None:

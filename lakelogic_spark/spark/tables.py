@@ -81,13 +81,18 @@ class TableRef:
 
 
 def _warehouse_folder(spark: SparkSession, parts: tuple[str, ...]) -> str | None:
-    """`catalog.schema.table` is at `<warehouse>/catalog/schema.db/table`; others as Spark puts them."""
     warehouse = setting(spark, WAREHOUSE)
+    has_catalog = len(parts) == 3 and parts[0].lower() != "spark_catalog"
+    if not warehouse or (has_catalog and setting(spark, f"spark.sql.catalog.{parts[0]}")):
+        return None
+    return folder_in(warehouse, parts)
+
+
+def folder_in(warehouse: str, parts: tuple[str, ...]) -> str:
+    """`catalog.schema.table` is at `<warehouse>/catalog/schema.db/table`; others as Spark puts them."""
     *catalog, schema, name = [part.lower() for part in (parts if len(parts) > 1 else ("default", *parts))]
     if catalog == ["spark_catalog"]:
         catalog = []
-    if not warehouse or (catalog and setting(spark, f"spark.sql.catalog.{parts[0]}")):
-        return None
     if any(not re.fullmatch(r"\w[\w .$-]*", part) for part in parts):
         message = f"'{'.'.join(parts)}' cannot name a table in the warehouse"
         raise SpecError(message, hint="Use letters, digits and '_'.")

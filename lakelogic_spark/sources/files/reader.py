@@ -48,7 +48,10 @@ def read_files(
     frame = columns.with_partitions(frame, paths, expected, usage.stored, typed=format != "csv")
     detected = {"format": format, "files": len(files), **notes.detected()}
     batch = Batch(frame, format not in _TEXT, format, detected, (*warnings, *notes.warnings()), tuple(files))
-    return replace(batch, lacking=lacking, is_blank=not frames)
+    # Spark groups, joins and sorts a single partition without a shuffle.
+    return replace(
+        batch, frame=frame.coalesce(1) if batch.is_tiny else frame, lacking=lacking, is_blank=not frames
+    )
 
 
 def _nothing(listing: Listing, expected: Mapping[str, DataType]) -> DataFrame:

@@ -163,7 +163,7 @@ def _load(
         quarantine = report.quarantine.get("location", "the quarantine")
         skips_empty = contract.selection.empty_behavior == "skip" and not cursor.is_incremental
         mark = replace(job.batch_id.mark, source=scrub(source.name), salt_check=hashing_check(contract))
-        evaluation = evaluate(views, compiled, staging, batches)
+        evaluation = evaluate(views, compiled, staging, batches, threads)
 
         def gates(results: Results) -> Iterator[Problem]:
             yield from monitor.gate(results, evaluation.measured, compiled.plan.measures.unmeasurable)

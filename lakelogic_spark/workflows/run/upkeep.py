@@ -1,8 +1,9 @@
 """What `materialization.compaction` asks for after a run. The batch is in, so a failure is a warning."""
 
+from contextlib import nullcontext
 from functools import partial
 
-from lakelogic_spark.delta import upkeep
+from lakelogic_spark.delta import run_log, upkeep
 from lakelogic_spark.delta.table import Table
 from lakelogic_spark.engine.events import stage
 from lakelogic_spark.engine.tables import ContractTables
@@ -27,8 +28,9 @@ def keep_up(contract: Contract, tables: ContractTables) -> list[Problem]:
             for name, chore in chores.items():
                 failed = f"could not {name} {table}"
                 try:
-                    if table.exists():
-                        chore(table)
+                    with run_log.WRITING if table is log else nullcontext():
+                        if table.exists():
+                            chore(table)
                 except LakelogicError as error:
                     problems += [
                         warning(f"{failed}: {p.message}", spec.where, p.hint) for p in error.problems

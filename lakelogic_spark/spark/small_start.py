@@ -1,0 +1,85 @@
+"""How to start Spark for a few megabytes, where compiling takes longer than the work that it speeds up."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from pyspark.sql import SparkSession
+
+from lakelogic_spark.spark.background import background
+from lakelogic_spark.spark.files import GLOB
+from lakelogic_spark.spark.session import existing, is_configured, spark_session
+from lakelogic_spark.spark.tables import folder_in
+from lakelogic_spark.spec.location import Location
+from lakelogic_spark.sql.quoting import identifier, name_parts
+
+MAX_BYTES, MAX_FILES = 4 << 20, 2000
+
+_SETTINGS = {
+    "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m",
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.shuffle.partitions": "1",
+}
+
+
+@dataclass(frozen=True)
+class SmallStart:
+    """`tables` are the folders of the Delta tables that the run is sure to read, in that order."""
+
+    tables: list[str]
+
+    @staticmethod
+    def of(read: Sequence[Location], others: Sequence[Location], warehouse: str | None) -> SmallStart | None:
+        """None unless Spark's settings are ours to choose, and all these places are local and hold little."""
+        home = Location(warehouse or "lakehouse").resolved().text
+        folders = [folder_in(home, name_parts(p.name)) if p.is_table else p.text for p in (*read, *others)]
+        if existing() or is_configured() or not _hold_little(set(folders)):
+            return None
+        return SmallStart([f for f in dict.fromkeys(folders[: len(read)]) if Path(f, "_delta_log").is_dir()])
+
+    @contextmanager
+    def session(
+        self, warehouse: str | None, *, verbose: bool, packages: Sequence[str]
+    ) -> Iterator[SparkSession]:
+        """Meanwhile, another core reads the tables' logs, and loads Delta's classes by a write of its own."""
+        with (
+            spark_session(warehouse, verbose=verbose, packages=packages, settings=_SETTINGS) as spark,
+            tempfile.TemporaryDirectory() as scratch,
+            background(spark, 1) as thread,
+        ):
+            reads = [partial(spark.sql, f"DESCRIBE DETAIL delta.{identifier(t)}") for t in self.tables]
+            for work in (
+                *reads[:1],
+                lambda: spark.range(1).write.save(f"file:{scratch}", "delta"),
+                *reads[1:],
+            ):
+                thread.start(work)
+            yield spark
+
+
+def _hold_little(places: Iterable[str]) -> bool:
+    files = size = 0
+    for place in places:
+        if Location(place).is_uri:
+            return False
+        for file in _files(GLOB.split(place)[0].rpartition("/")[0] or "/" if GLOB.search(place) else place):
+            files += 1
+            size += 0 if file.parent.name == "_delta_log" else file.stat().st_size
+            if files > MAX_FILES or size > MAX_BYTES:
+                return False
+    return True
+
+
+def _files(place: str) -> Iterator[Path]:
+    if os.path.isfile(place):
+        yield Path(place)
+    for folder, _, names in os.walk(place, followlinks=True):
+        yield from (Path(folder, name) for name in names if not name.endswith(".crc"))
