@@ -18,7 +18,7 @@ from pathlib import Path
 import pyspark
 from pyspark.sql import SparkSession
 
-from benchmarks import cold, contracts, databases, driver, everyday, streams, validation
+from benchmarks import cold, contracts, databases, driver, everyday, growth, streams, validation
 from lakelogic_spark import load_contract, run_contract
 from lakelogic_spark.spark import session
 
@@ -55,7 +55,9 @@ class Bench:
         medians = {name: statistics.median(taken) for name, taken in times.items()}
         baseline = next(iter(medians.values()))
         for name, median in medians.items():
-            each = f"{min(times[name]):.2f} to {max(times[name]):.2f}"
+            each = (
+                f"{min(times[name]):.2f} to {max(times[name]):.2f}, mean {statistics.mean(times[name]):.2f}"
+            )
             print(f"{title:18}{name:26}{median:7.2f} s {median / baseline:6.2f}x   {each}", flush=True)
         return medians
 
@@ -269,6 +271,9 @@ WORKLOADS: dict[str, Callable[[Bench], None]] = {
     "cold": cold.race,
     "skew": skew,
     "scale": scale,
+    "columns": growth.columns,
+    "files": growth.files,
+    "history": growth.history,
     "peers": peers,
     **DATABASE_WORKLOADS,
     **KAFKA_WORKLOADS,

@@ -115,10 +115,10 @@ def definition(job: Job) -> dict[str, object]:
     }
 
 
-def ours(job: Job, target: str) -> None:
+def ours(job: Job, target: str, run_id: str | None = None) -> None:
     path = Path(f"{target}.yaml")
     path.write_text(yaml.safe_dump(definition(job)))
-    run_contract(load_contract(path), job.spark, target=target)
+    run_contract(load_contract(path), job.spark, target=target, run_id=run_id)
 
 
 def by_hand(job: Job, target: str) -> None:

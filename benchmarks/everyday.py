@@ -131,6 +131,11 @@ def json_lines(spark: SparkSession, folder: str, rows: int = JSON_ROWS) -> Load:
     return _of_text(spark, f"{folder}/lines", "json")
 
 
+def csv_files(spark: SparkSession, source: str, files: int) -> Load:
+    orders(spark, 200 * files, files).write.csv(source, "overwrite", header=True)
+    return _of_text(spark, source, "csv")
+
+
 def wide_table(spark: SparkSession, folder: str, rows: int = WIDE_ROWS, columns: int = WIDE_COLUMNS) -> Load:
     """In 2% of the rows, the first is no number. By hand, no other cast is checked."""
     source, names = f"{folder}/wide_{rows}_{columns}", [f"c{n}" for n in range(columns)]
@@ -157,8 +162,7 @@ def race(bench: Bench, title: str, load: Load) -> None:
 def requests(spark: SparkSession, bucket: str, files: int = S3_FILES) -> dict[str, int]:
     """How many requests each contender sends to load small CSV files, as Hadoop's S3 client counts them."""
     source = f"{bucket}/orders_{files}"
-    orders(spark, 200 * files, files).write.csv(source, "overwrite", header=True)
-    load, sent = _of_text(spark, source, "csv"), {}
+    load, sent = csv_files(spark, source, files), {}
     statistics = spark._jvm.org.apache.hadoop.fs.FileSystem.getGlobalStorageStatistics()
     for way in (load.by_hand, load.ours):
         counter = statistics.get("S3AStorageStatistics")

@@ -6,7 +6,7 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pyspark.errors import AnalysisException
@@ -18,6 +18,7 @@ from lakelogic_spark.errors import RunError
 from lakelogic_spark.spark.errors import SPARK_ERRORS, condition, summary, wrap_spark_errors
 from lakelogic_spark.spark.files import any_files, escape_glob, list_uris
 from lakelogic_spark.spark.session import WAREHOUSE, missing_catalog, missing_delta, setting
+from lakelogic_spark.spark.settings import session_for_log
 from lakelogic_spark.spark.tables import TableRef, columns_of
 from lakelogic_spark.spec.location import Location
 from lakelogic_spark.sql.analysis import tables_read
@@ -134,7 +135,9 @@ class Table(TableRef):
 
     def load_state(self) -> None:
         """Have Delta read the log now. It keeps the result, which a write with a transaction id needs."""
-        self.detail()
+        is_local = self.path and not Location(self.path).is_uri
+        with session_for_log(self.spark) if is_local else nullcontext(self.spark) as spark:
+            replace(self, spark=spark).detail()
 
     def partition_columns(self) -> list[str]:
         names = [row[0] for row in self.spark.sql(f"DESCRIBE TABLE {self.sql}").collect()]

@@ -11,11 +11,19 @@ from functools import partial
 from pyspark.sql import SparkSession
 
 from lakelogic_spark.spark.errors import SPARK_ERRORS
-from lakelogic_spark.spark.session import setting
+from lakelogic_spark.spark.session import is_connect, setting, side_session
 
 _REBASE_MODES = ("spark.sql.parquet.datetimeRebaseModeInWrite", "spark.sql.parquet.int96RebaseModeInWrite")
 _TIME_TRAVEL = "spark.databricks.delta.vacuum.enforceTimeTravelWithinDeletedFileRetentionDuration"
+_CLASSES_KEPT = "spark.sql.codegen.cache.maxEntries"
 _LOG_PARTITIONS, _USUAL_LOG_PARTITIONS = "spark.databricks.delta.snapshotPartitions", 50
+
+INTERPRETED = {
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+    "spark.sql.adaptive.enabled": "false",
+}
+"""For queries so small that generating code, and planning again, take longer than the work."""
 
 _lock = threading.Lock()
 _users: Counter[tuple[int, str]] = Counter()
@@ -30,6 +38,20 @@ def job_settings(spark: SparkSession) -> Iterator[None]:
             stack.enter_context(_changed(spark, name, partial(_rebase_mode, spark, name)))
         stack.enter_context(_changed(spark, _LOG_PARTITIONS, partial(_log_partitions, spark)))
         yield
+
+
+@contextmanager
+def session_for_log(spark: SparkSession) -> Iterator[SparkSession]:
+    """Where to read the log of a table on the local disk.
+
+    By default Spark keeps 100 generated classes, and those of a log would push out the run's own.
+    """
+    is_short = (setting(spark, _CLASSES_KEPT) or "100") == "100" and not is_connect(spark)
+    if not (is_short and (partitions := setting(spark, _LOG_PARTITIONS))):
+        yield spark
+        return
+    with side_session(spark, INTERPRETED | {_LOG_PARTITIONS: partitions}) as other:
+        yield other or spark
 
 
 def old_versions_allowed(spark: SparkSession) -> AbstractContextManager[None]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +15,7 @@ from pyspark.sql import SparkSession
 from lakelogic_spark.spark.background import background
 from lakelogic_spark.spark.files import GLOB
 from lakelogic_spark.spark.session import existing, is_configured, spark_session
+from lakelogic_spark.spark.settings import INTERPRETED
 from lakelogic_spark.spark.tables import folder_in
 from lakelogic_spark.spec.location import Location
 from lakelogic_spark.sql.quoting import identifier, name_parts
@@ -23,9 +24,7 @@ MAX_BYTES, MAX_FILES = 4 << 20, 2000
 
 _SETTINGS = {
     "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m",
-    "spark.sql.codegen.wholeStage": "false",
-    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
-    "spark.sql.adaptive.enabled": "false",
+    **INTERPRETED,
     "spark.sql.shuffle.partitions": "1",
 }
 
@@ -55,12 +54,10 @@ class SmallStart:
             tempfile.TemporaryDirectory() as scratch,
             background(spark, 1) as thread,
         ):
-            reads = [partial(spark.sql, f"DESCRIBE DETAIL delta.{identifier(t)}") for t in self.tables]
-            for work in (
-                *reads[:1],
-                lambda: spark.range(1).write.save(f"file:{scratch}", "delta"),
-                *reads[1:],
-            ):
+            works: list[Callable[[], object]]
+            works = [partial(spark.sql, f"DESCRIBE DETAIL delta.{identifier(t)}") for t in self.tables]
+            works.insert(1, lambda: spark.range(1).write.save(f"file:{scratch}", "delta"))
+            for work in works:
                 thread.start(work)
             yield spark
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pyspark.sql import SparkSession
 
 from lakelogic_spark.compiler.flow import LINE_PARSED
-from lakelogic_spark.compiler.plan import Compiled, Plan, RunConstants
+from lakelogic_spark.compiler.plan import Compiled, Erased, Plan, RunConstants
 from lakelogic_spark.delta.erasures import erased_from
 from lakelogic_spark.delta.marks import BatchId
 from lakelogic_spark.delta.table import Table
@@ -96,14 +96,9 @@ def run_batch(
             monitor.finish()
             job.facts.ends_a_stop = contract.service_levels.is_gate and not receipt.commit
         _conclude(report, receipt, given.source)
-        if outputs.tables and not given.dry_run and _is_due_for_upkeep(contract, report):
-            report.warn(keep_up(contract, outputs.tables))
+        if outputs.tables and not given.dry_run:
+            report.warn(keep_up(contract, outputs.tables, report.target.get("version", 1)))
     return report
-
-
-def _is_due_for_upkeep(contract: Contract, report: RunReport) -> bool:
-    """Looking at the tables would take a good part of a stream's every batch."""
-    return not contract.selection.is_stream or report.target.get("version", 1) % 10 in (8, 9)
 
 
 def _load(
@@ -111,18 +106,19 @@ def _load(
 ) -> Receipt:
     spark, contract, destination = job.spark, outputs.contract, outputs.destination
     cursor, report = destination.cursor, monitor.report
-    with background(spark) as threads, Views(spark, hide_values_in_errors=bool(contract.masked)) as views:
+    with Views(spark, hide_values_in_errors=bool(contract.masked)) as views, background(spark) as threads:
         views.keep = staging.materialize
 
-        def prefetch_links_and_logs() -> Future[dict[str, Batch]]:
+        def prefetch() -> tuple[Future[dict[str, Batch]], Future[tuple[Erased, ...]]]:
             opening = threads.start(lambda: inputs.open_links(spark, contract, links))
+            erasures = threads.start(lambda: erased_from(views, outputs.beside))
             for table in outputs.existing:  # A fault in a table's log shows at its write.
                 threads.start(table.load_state)
-            return opening
+            return opening, erasures
 
         with stage("reading"):
             # An increment may hold nothing, and then nothing else is worth opening.
-            opening = None if cursor.is_incremental else prefetch_links_and_logs()
+            early = None if cursor.is_incremental else prefetch()
             batch = inputs.with_usage(source, contract, outputs.stored, staging).select(contract, cursor)
             report.warn(batch.warnings)
             if isinstance(batch, NothingNew):
@@ -131,13 +127,13 @@ def _load(
                 report.warn(monitor.gate(Results(Ledger()), {}, {}))
                 return Receipt()
             report.warn(require_same_identity(contract, cursor, batch))
-            opened = (opening or prefetch_links_and_logs()).result()
+            opening, erasures = early or prefetch()
+            opened, erased = opening.result(), erasures.result()
         monitor.is_afresh |= batch.is_whole and bool(batch.files)  # A correction has all files loaded again.
         report.source |= batch.detected
         report.warn(problem for link in opened.values() for problem in link.warnings)
 
         run = inputs.run_constants(views, contract, report.run_id, report.started_at, source.name)
-        erased = erased_from(views, outputs.beside)
         run = replace(run, omits_nulls=batch.format in ("json", "kafka"), is_load=True, erased=erased)
         if batch.has_tombstones and outputs.stored and (target := outputs.beside):
             run = replace(run, stored=views.add_input("stored", target.read(target.version())))
