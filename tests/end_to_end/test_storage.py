@@ -135,8 +135,8 @@ def staged(spark, s3):
 
 @pytest.mark.slow
 def test_small_files_cost_few_more_requests_than_plain_spark_sends(spark):
-    few, many = (requests(spark, "s3a://lake", files) for files in (5, 45))
-    assert 0 < many["ours"] - few["ours"] <= 1.6 * (many["by_hand"] - few["by_hand"])
+    few, many = (requests(spark, "s3a://lake", files) for files in (25, 65))
+    assert 0 < many["ours"] - few["ours"] <= 1.4 * (many["by_hand"] - few["by_hand"])
 
 
 def test_an_incremental_append_follows_a_table_by_its_catalog_name(spark, tmp_path):

@@ -36,6 +36,11 @@ STATUS = ("path", "length", "unix_millis(modificationTime)")
 SIZE = "_metadata.file_size"
 """Spark applies a filter on it to the listing, with no request for the files that it leaves out."""
 
+MODIFIED = "unix_millis(_metadata.file_modification_time)"
+"""Also from the listing. On S3 that may have milliseconds, where a request tells whole seconds."""
+
+_MANY_FILES = 20
+
 READ_HINT = "Check the path, the permissions and the format."
 
 # Hadoop's local file system looks for a checksum file beside each file, and fails on a name with a colon.
@@ -156,6 +161,11 @@ class Listing:
     @property
     def is_one_file(self) -> bool:
         return len(self.all_paths) == 1 and not self.is_glob and not self.below(self.all_paths[0])
+
+    @property
+    def saves_requests(self) -> bool:
+        """Whether a request for each file would cost more than another listing."""
+        return self.location.is_uri and len(self.paths) > _MANY_FILES
 
     @property
     def root(self) -> str:

@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 
 from lakelogic_spark.errors import RunError
 from lakelogic_spark.sources.files.encodings import Encoding, detect_encoding
-from lakelogic_spark.sources.files.listing import COMPRESSIONS, SIZE, STATUS, Listing
+from lakelogic_spark.sources.files.listing import COMPRESSIONS, MODIFIED, SIZE, STATUS, Listing
 from lakelogic_spark.spark.background import background
 from lakelogic_spark.spark.files import File
 from lakelogic_spark.sql import hidden
@@ -22,6 +22,7 @@ SMALL_BYTES = 32 * 1024 * 1024
 
 BATCH = 1000
 _LONG_HEAD_BYTES = 1024 * 1024
+_UNCOMPRESSED = (".csv", ".tsv", ".psv", ".tab", ".txt", ".json", ".jsonl", ".ndjson")
 _SIGNATURES = {
     b"PK\x03\x04": "a zip archive or an Excel workbook",
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
@@ -50,14 +51,24 @@ class Sampler:
         if files is not None:
             self.files = list(files)
         elif 0 < len(listing.paths) == len(listing.all_paths) <= BATCH:
-            self.files = listing.chosen(self._fetch(listing.frame))
+            self.files = listing.chosen(self._fetch(listing.frame, self._as_text()))
         else:
             self.files = listing.files()
 
-    def _fetch(self, binary: DataFrame) -> list[File]:
-        small = binary.where(f"{SIZE} <= {SMALL_BYTES}")
+    def _as_text(self) -> DataFrame | None:
+        """The text source sends a request less for each file. But it would decompress one whole."""
+        listing, paths = self.listing, self.listing.paths
+        if not listing.saves_requests or not all(path.lower().endswith(_UNCOMPRESSED) for path in paths):
+            return None
+        reader = listing.reader("text").option("wholetext", "true")
+        small = listing.load(reader, (File(path, 0, 0) for path in paths)).where(f"{SIZE} <= {SMALL_BYTES}")
+        return small.selectExpr(path_of(paths), SIZE, MODIFIED, _start("CAST(value AS BINARY)"))
+
+    def _fetch(self, binary: DataFrame, small: DataFrame | None = None) -> list[File]:
+        if small is None:
+            small = binary.where(f"{SIZE} <= {SMALL_BYTES}").selectExpr(*STATUS, _start("content"))
         large = binary.where(f"{SIZE} > {SMALL_BYTES}").selectExpr(*STATUS, "CAST(NULL AS BINARY)")
-        rows = small.selectExpr(*STATUS, f"substr(content, 1, {HEAD_BYTES})").union(large).collect()
+        rows = small.union(large).collect()
         self._starts = {row[0]: bytes(row[3]) for row in rows if row[3] is not None}
         return [File(*row[:3]) for row in rows]
 
@@ -124,6 +135,10 @@ class Sampler:
         return text, encoding
 
 
+def _start(content: str) -> str:
+    return f"substr({content}, 1, {HEAD_BYTES})"
+
+
 def compression(file: File) -> str:
     ending = file.path.rpartition(".")[2]
     return ending if ending in COMPRESSIONS else ""
@@ -133,13 +148,17 @@ def path_column(files: Sequence[File], metadata: str = "_metadata") -> str:
     """SQL for `hidden.FILE`: each row's path as `File.path` spells it."""
     if len(files) == 1:
         return f"{literal(files[0].path)} AS {hidden.FILE}"
+    return f"{path_of([file.path for file in files], metadata)} AS {hidden.FILE}"
+
+
+def path_of(paths: Sequence[str], metadata: str = "_metadata") -> str:
     path = f"{metadata}.file_path"
     # Spark may spell file:/a as file:///a. startswith spares most rows the slower replace.
-    for scheme in sorted({match[0] for file in files if (match := re.match(r"[\w+.-]+:/(?!/)", file.path))}):
+    for scheme in sorted({match[0] for text in paths if (match := re.match(r"[\w+.-]+:/(?!/)", text))}):
         path = f"IF(startswith({path}, {literal(scheme + '//')}), replace({path}, ':///', ':/'), {path})"
-    if not all(re.fullmatch(r"[\w/:.=@+,-]*", file.path, re.ASCII) for file in files):
+    if not all(re.fullmatch(r"[\w/:.=@+,-]*", text, re.ASCII) for text in paths):
         path = f"url_decode(replace({path}, '+', '%2B'))"
-    return f"{path} AS {hidden.FILE}"
+    return path
 
 
 def read_lines(

@@ -1,6 +1,6 @@
 """Files as a source: all of them, those in some dated folders, or only the new ones."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -12,6 +12,7 @@ from lakelogic_spark.sources.files.columns import with_options
 from lakelogic_spark.sources.files.increment import Increment
 from lakelogic_spark.sources.files.listing import READ_HINT, Listing
 from lakelogic_spark.sources.files.reader import read_files
+from lakelogic_spark.sources.files.revisit import files_given
 from lakelogic_spark.sources.files.window import in_window
 from lakelogic_spark.spark.errors import wrap_spark_errors
 from lakelogic_spark.spark.files import File
@@ -54,7 +55,7 @@ class FileSource(Source):
             raise SpecError(message, selection.where, hint)
         if selection.watermark_field or selection.by_version:
             warnings.append(warning("files need no watermark: each new file is read once", selection.where))
-        files = recent = self._list(self.listing)
+        files = recent = self._list(self.listing, partial(_loaded_from, cursor))
         if partition := selection.partition:
             files = in_window(files, replace(partition, lookback_days=None), warnings)
             recent = in_window(files, partition, [])
@@ -72,16 +73,26 @@ class FileSource(Source):
             raise MissingInput(message, self.spec.where, "To allow that, set 'empty_behavior: skip'.")
         return replace(found, warnings=(*warnings, *found.warnings))
 
-    def _list(self, listing: Listing) -> list[File]:
+    def _list(self, listing: Listing, known: Callable[[Listing], Sequence[File]]) -> list[File]:
         with wrap_spark_errors(f"list {listing.location}", self.spec.where, READ_HINT):
-            return listing.files()
+            return files_given(listing, known(listing)) if listing.saves_requests else listing.files()
 
     def _require_unchanged(self, files: Sequence[File]) -> None:
         present: dict[str, File] = {}
         with suppress(MissingInput):
-            present = {f.path: f for f in self._list(replace(self.listing))} if files else {}
-        if file := next((file for file in files if present.get(file.path) != file), None):
+            present = {f.path: f for f in self._list(replace(self.listing), lambda _: files)} if files else {}
+        if file := next((file for file in files if not _is_same(file, present.get(file.path))), None):
             raise RunError(
                 f"{file.path} {'changed' if file.path in present else 'was removed'} while it was being read",
                 hint="Run again. Have writers finish a file under another name, then rename it.",
             )
+
+
+def _is_same(listed: File, asked: File | None) -> bool:
+    """See `MODIFIED`."""
+    return asked in (listed, replace(listed, modified=listed.modified // 1000 * 1000))
+
+
+def _loaded_from(cursor: Cursor, listing: Listing) -> list[File]:
+    loaded = cursor.loaded([File(path, 0, 0) for path in listing.paths])
+    return [File(old.path, old.size, old.modified) for old in loaded]
