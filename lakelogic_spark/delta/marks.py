@@ -155,6 +155,12 @@ class BatchId:
             (c for c, mark in marked if (mark.contract, mark.run_id) == (self.name, self.run_id)), None
         )
 
+    def may_be_undone(self, history: Sequence[Commit]) -> bool:
+        """Of a batch that is not published: whether a RESTORE may have taken back an earlier attempt."""
+        restored = (restored_version(c, history) for c in history if c.operation == "RESTORE")
+        batches = {(c.mark.contract, c.mark.run_id) for c in history if c.mark}
+        return (self.name, self.run_id) in batches or any(to + 1 < history[-1].version for to in restored)
+
 
 def commits_not_rolled_back(history: Sequence[Commit]) -> list[Commit]:
     """The commits, newest first, that no RESTORE has undone."""

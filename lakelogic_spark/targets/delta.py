@@ -86,6 +86,8 @@ class DeltaTarget(Target):
         if exists or needs_ddl or not self.table.path:
             self._create_or_alter()
         history = [] if self.batch_id.is_new or write.transaction else self.snapshot.history
+        # Otherwise the id must not name a RESTORE: a late retry, to which that is lost, would use another.
+        history = history if self.batch_id.may_be_undone(history) else []
         options = {
             **(write.transaction or idempotent_write_options(self.batch_id.key, history)),
             "userMetadata": write.mark.to_json(),

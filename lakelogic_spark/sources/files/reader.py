@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 from lakelogic_spark.errors import warning
 from lakelogic_spark.sources.base import Batch, Usage
 from lakelogic_spark.sources.files import columns
-from lakelogic_spark.sources.files.columnar import ColumnarReader
+from lakelogic_spark.sources.files.columnar.reader import ColumnarReader
 from lakelogic_spark.sources.files.csv.reader import CsvReader
 from lakelogic_spark.sources.files.json.reader import JsonReader
 from lakelogic_spark.sources.files.lacking import Lacking

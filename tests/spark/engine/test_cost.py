@@ -7,8 +7,9 @@ import pytest
 from lakelogic_spark import apply_contract, run_contract
 from lakelogic_spark.engine.superseding import Superseder
 from lakelogic_spark.spark.background import background
-from lakelogic_spark.spark.settings import job_settings
+from lakelogic_spark.spark.settings import job_settings, session_for_log
 from tests.helpers import contract_from, delta, failures, ledger, values, write
+from tests.spark.sources.reading import Result
 
 
 @pytest.mark.usefixtures("interpreted")
@@ -86,17 +87,35 @@ def test_a_job_reads_a_log_in_as_many_tasks_as_one_machine_has_cores_unless_the_
         spark.conf.set(name, chosen)
 
 
+def test_a_log_is_read_uncompiled_where_spark_keeps_few_classes_and_the_caller_never_sees_it(
+    spark, monkeypatch
+):
+    mode = "spark.sql.codegen.factoryMode"
+    with session_for_log(spark) as same:
+        assert same is spark
+    monkeypatch.setattr("lakelogic_spark.spark.settings._CLASSES_KEPT", "a setting that is not set")
+    with session_for_log(spark) as other:
+        assert (other.conf.get(mode), spark.conf.get(mode)) == ("NO_CODEGEN", "FALLBACK")
+
+
+def test_a_tiny_file_is_grouped_without_a_shuffle(spark, tmp_path):
+    rows = Result(spark, write(tmp_path / "a.csv", "id\n1\n1\n")).source.frame.groupBy("id").count()
+    assert values(rows) == [("1", 2)]
+    assert "Exchange" not in rows._jdf.queryExecution().executedPlan().toString()
+
+
 def test_forty_columns_stay_in_one_loop_of_methods_that_the_jvm_compiles(spark, tmp_path):
-    kinds = ["int", "double", "decimal(9,2)", "string"] * 10
-    spark.range(0, 50, 1, 1).selectExpr(*(f"string(id) AS c{n}" for n in range(40))).write.parquet(
-        str(tmp_path / "in")
-    )
+    kinds = [*["int", "double", "decimal(9,2)", "string"] * 10, "date", "timestamp"]
+    texts = [*(f"string(id) AS c{n}" for n in range(40)), "'5 Jan 2024' AS c40", "'2024/1/5 3:05 PM' AS c41"]
+    spark.range(0, 50, 1, 1).selectExpr(*texts).write.parquet(str(tmp_path / "in"))
     contract = {
         "model": {"fields": [{"name": f"c{n}", "type": kind} for n, kind in enumerate(kinds)]},
         "quality": {"row_rules": [{"name": f"r{n}", "sql": f"c{n} != '{n}'"} for n in range(40)]},
     }
     result = apply_contract(contract_from(tmp_path, contract), spark.read.parquet(str(tmp_path / "in")))
     assert values(result.good, "c0") == [(n,) for n in range(40, 50)]
+    times = result.good.selectExpr("string(c40)", "string(c41)")
+    assert set(values(times)) == {("2024-01-05", "2024-01-05 15:05:00")}
     assert failures(result.bad, "c0") == sorted(((str(n), f"r{n}") for n in range(40)), key=repr)
     for rows in (result.good, result.bad):
         plan = rows._jdf.queryExecution().executedPlan()

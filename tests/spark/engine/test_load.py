@@ -186,6 +186,21 @@ def test_two_runs_at_once_both_finish_or_one_fails_and_can_be_retried(spark, tmp
     }[load]
 
 
+@pytest.mark.slow
+def test_a_batch_that_followed_a_restore_is_still_known_when_both_have_expired(spark, tmp_path):
+    contract, table = contract_from(tmp_path, MODEL), f"delta.`{tmp_path / 't'}`"
+
+    def run(number):
+        source = write(tmp_path / f"{number}.csv", f"id\n{number}\n")
+        return run_contract(contract, spark, source=source, target=tmp_path / "t", run_id=str(number)).status
+
+    run(1), run(2), spark.sql(f"RESTORE {table} TO VERSION AS OF 0"), run(3)
+    spark.sql(f"ALTER TABLE {table} SET TBLPROPERTIES ('delta.checkpointInterval' = 1)")
+    for commit in sorted((tmp_path / "t/_delta_log").glob("*.json"))[:-1]:
+        commit.unlink()
+    assert (run(3), values(delta(spark, tmp_path / "t"), "id")) == ("skipped", [(1,), (3,)])
+
+
 def test_a_retry_after_the_history_has_expired_changes_nothing(spark, tmp_path, monkeypatch):
     source = write(tmp_path / "in.csv", "id\n1\nx\n")
     contract = contract_from(tmp_path, MODEL)

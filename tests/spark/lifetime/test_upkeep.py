@@ -6,6 +6,8 @@ import time
 import pytest
 
 from lakelogic_spark import run_contract
+from lakelogic_spark.engine.tables import contract_tables
+from lakelogic_spark.workflows.run.upkeep import keep_up
 from tests.helpers import contract_from, delta
 from tests.spark.lifetime.pipelines import MODEL, ids
 
@@ -48,3 +50,15 @@ def test_small_files_are_compacted_and_old_ones_vacuumed(spark, tmp_path):
     run("{auto: true, vacuum: true}", spark.range(102, 103))
     assert stray.exists() and len(delta(spark, tmp_path / "t").inputFiles()) == 3
     assert ids(spark, tmp_path / "t") == list(range(0, 104, 2))
+
+
+@pytest.mark.parametrize(("auto", "version", "files"), [("", 18, 1), ("", 17, 3), ("auto: false", 18, 3)])
+def test_the_quarantine_is_compacted_now_and_then_unless_that_is_turned_off(
+    spark, tmp_path, monkeypatch, auto, version, files
+):
+    monkeypatch.setattr("lakelogic_spark.delta.upkeep.MAX_FILES", 3)
+    contract = contract_from(tmp_path, f"materialization: {{compaction: {{{auto}}}}}")
+    spark.range(0, 3, 1, 3).write.save(str(tmp_path / "t_quarantine"), "delta")
+    assert keep_up(contract, contract_tables(spark, contract, tmp_path / "t", None), version) == []
+    rows = delta(spark, tmp_path / "t_quarantine")
+    assert (len(rows.inputFiles()), rows.count()) == (files, 3)

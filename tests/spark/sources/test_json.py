@@ -176,3 +176,18 @@ def test_json_text_keeps_its_digits_when_cast_to_a_nested_type(spark):
     text = '{"a": [0.12345678901234567890123], "b": 1.10}'
     (row,) = spark.sql(f"SELECT {converted} FROM VALUES ('{text}') AS t(v)").collect()
     assert tuple(row[0]) == ([Decimal("0.12345678901234567890123")], "1.10")
+
+
+def test_a_late_key_after_many_numbers_of_mixed_kinds_is_found(spark, tmp_path):
+    """Were each number tried again as the other kind, the last line would take 2^60 steps."""
+
+    def line(number, more=""):
+        return "{" + ",".join(f'"k{n}":{number}' for n in range(60)) + more + "}\n"
+
+    text = line(1) + line(10**30) + "\n" * 70_000 + line(2, ',"late":true')
+    result = Result(spark, write(tmp_path, {"a.jsonl": text}))
+    assert [(row["k59"], row["late"]) for row in result.good] == [
+        ("1", None),
+        (str(10**30), None),
+        ("2", True),
+    ]

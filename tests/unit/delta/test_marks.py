@@ -94,3 +94,16 @@ def test_a_restore_lets_a_batch_be_written_again():
     assert (
         idempotent_write_options("key", [restore(2, version="0"), *before])["txnAppId"] == "lakelogic/2/key"
     )
+
+
+@pytest.mark.parametrize(
+    ("history", "expected"),
+    [
+        pytest.param([], False, id="no table"),
+        pytest.param([restore(2, version="0"), commit(1, "b"), commit(0)], False, id="another was undone"),
+        pytest.param([restore(2, version="0"), commit(1, "a"), commit(0)], True, id="it was undone"),
+        pytest.param([restore(3, version="0"), commit(2, "b")], True, id="an undone commit has expired"),
+    ],
+)
+def test_whether_a_restore_may_have_undone_a_batch(history, expected):
+    assert BatchId("orders", "a").may_be_undone(history) == expected

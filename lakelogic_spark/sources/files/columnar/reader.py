@@ -13,7 +13,7 @@ from lakelogic_spark.compiler.casts.convert import cast
 from lakelogic_spark.compiler.writes.evolution import holding_both
 from lakelogic_spark.errors import RunError
 from lakelogic_spark.sources.base import Usage
-from lakelogic_spark.sources.files import parquet
+from lakelogic_spark.sources.files.columnar import parquet
 from lakelogic_spark.sources.files.columns import data_columns, unchanged, with_data
 from lakelogic_spark.sources.files.lacking import FileGroups
 from lakelogic_spark.sources.files.listing import SIZE, STATUS, Listing

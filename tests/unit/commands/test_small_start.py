@@ -1,0 +1,63 @@
+"""When the command starts Spark for small work."""
+
+import pytest
+
+from lakelogic_spark.cli import main
+from lakelogic_spark.spark import session, small_start
+from tests.helpers import write
+
+
+@pytest.fixture
+def is_small(tmp_path, monkeypatch):
+    """Whether `run` would start Spark without its optimising compiler."""
+    monkeypatch.chdir(tmp_path)
+    for name in ("SPARK_REMOTE", "SPARK_CONF_DIR", "HADOOP_CONF_DIR", "PYSPARK_SUBMIT_ARGS", "MASTER"):
+        monkeypatch.delenv(name, raising=False)
+    for module in (session, small_start):
+        monkeypatch.setattr(module, "existing", lambda: None)
+    write(tmp_path / "in/a.csv", "id\n1\n")
+    write(tmp_path / "large/a.csv", "id\n" + "1\n" * small_start.MAX_BYTES)
+
+    def start(*_, settings, **__):
+        raise SystemExit("TieredStopAtLevel=1" in str(settings))
+
+    def decide(text, *flags):
+        write(tmp_path / "c.yaml", f"info: {{table_name: shop.t}}\n{text}")
+        with pytest.raises(SystemExit) as stop:
+            main(["run", "c.yaml", *flags])
+        return stop.value.code
+
+    monkeypatch.setattr(session, "start", start)
+    return decide
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "expected"),
+    [
+        ("source: {path: in}", (), True),
+        ("source: {path: 'in/*.csv'}", (), True),
+        ("source: {path: 'table:absent'}", (), True),
+        ("source: {path: large}", (), False),
+        ("source: {path: 'large/*.csv'}", (), False),
+        ("source: {path: 'hdfs:/in'}", (), False),
+        ("source: {path: '${NOT_SET}/in'}", (), False),
+        ("source: {path: in}", ("--source=large",), False),
+        ("source: {path: in}", ("--target=large",), False),
+        ("source: {path: in}\nlinks: [{name: k, path: large}]", (), False),
+        ("source: {path: in}\nlinks: [{name: k, path: in}]", ("--link=k=large",), False),
+        ("source: {path: in}\ntransformations: [{sql: 'SELECT * FROM csv.`/large`'}]", (), False),
+    ],
+)
+def test_only_local_places_that_hold_little_are_small(is_small, text, flags, expected):
+    assert is_small(text, *flags) is expected
+
+
+def test_a_large_target_in_the_warehouse_is_not_small(is_small, tmp_path):
+    (tmp_path / "lakehouse/shop.db").mkdir(parents=True)
+    (tmp_path / "large").rename(tmp_path / "lakehouse/shop.db/t")
+    assert not is_small("source: {path: in}")
+
+
+def test_a_users_own_settings_are_left_alone(is_small, monkeypatch):
+    monkeypatch.setenv("SPARK_CONF_DIR", "conf")
+    assert not is_small("source: {path: in}")
