@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 
 from lakelogic_spark import RunError, run_contract
-from lakelogic_spark.sources.files import columnar
+from lakelogic_spark.sources.files.columnar import reader as columnar
 from tests.helpers import contract_from, delta, failures, ledger, values
 from tests.spark.sources.reading import Result, jobs_started, write
 
