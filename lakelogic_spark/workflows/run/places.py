@@ -19,7 +19,7 @@ _BESIDE_TARGET = ("_quarantine", memory.SUFFIX, "_erased", "_stops")
 
 
 @dataclass(frozen=True)
-class Places:
+class ContractPlaces:
     """Resolved locations. An increment's `state` is among those `written`, and the `run_log` is not."""
 
     read: list[Location]
@@ -29,7 +29,7 @@ class Places:
     reads_database: bool
 
 
-def places_of(contract: Contract, links: Mapping[str, Data]) -> Places | None:
+def places_of(contract: Contract, links: Mapping[str, Data]) -> ContractPlaces | None:
     """None where Python code, a topic or SQL that cannot be analysed stands in the way."""
     specs = [contract.source, *(link.source for link in contract.links)]
     given = own_links(contract, links).values()
@@ -48,7 +48,7 @@ def places_of(contract: Contract, links: Mapping[str, Data]) -> Places | None:
             if contract.selection.load_mode != "full":
                 state = [(contract.state or home.with_suffix("_state")).resolved()]
                 written += [state[0], state[0].with_suffix(seen.SUFFIX)]
-        return Places(
+        return ContractPlaces(
             [place.resolved(reading=True) for place in read if place.text],
             [place.resolved() for place in written if place],
             state,

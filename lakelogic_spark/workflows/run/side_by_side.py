@@ -19,7 +19,7 @@ from lakelogic_spark.spark.errors import SPARK_ERRORS
 from lakelogic_spark.spark.session import setting
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.location import Location
-from lakelogic_spark.workflows.run.places import Places, places_of
+from lakelogic_spark.workflows.run.places import ContractPlaces, places_of
 
 
 def run_contracts(
@@ -60,7 +60,7 @@ class _Footprint:
         return any(covers(ours, theirs) or covers(theirs, ours) for ours, theirs in pairs)
 
 
-def _footprint(spark: SparkSession, places: Places, ours: set[str]) -> _Footprint | None:
+def _footprint(spark: SparkSession, places: ContractPlaces, ours: set[str]) -> _Footprint | None:
     """None if it reads what could stand for any table, such as a view."""
 
     def identities(locations: Iterable[Location]) -> set[str]:
