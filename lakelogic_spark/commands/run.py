@@ -134,7 +134,7 @@ def _run_folder(folder: str, run_id: str, arguments: argparse.Namespace) -> int:
     common.refuse_for_several(folder, arguments, "source target quarantine")
     links = dict(arguments.link)
     project = Project.load(folder, dict(arguments.var), arguments.env, links, arguments.select or None)
-    shown: set[str] = set()
+    shown, resume = set[str](), f"To resume, run again with --run-id {run_id}"
     small = partial(_small_start, project.in_order, arguments)
     with common.spark_for(arguments, using=project.contracts, small=small) as spark:
         from lakelogic_spark.delta.marks import NewRunId
@@ -156,9 +156,13 @@ def _run_folder(folder: str, run_id: str, arguments: argparse.Namespace) -> int:
                     print(error, file=sys.stderr)
                 raise
 
-        report, errors = run_contracts(spark, project, run_id, run, links, arguments.parallel)
+        try:
+            report, errors = run_contracts(spark, project, run_id, run, links, arguments.parallel)
+        except KeyboardInterrupt:
+            print(resume, file=sys.stderr)
+            raise
     common.write_reports(report, arguments.report)
     print(report)
     if errors:
-        print(f"To resume, run again with --run-id {run_id}", file=sys.stderr)
+        print(resume, file=sys.stderr)
     return errors[0].exit_code if errors else 0

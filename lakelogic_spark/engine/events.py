@@ -114,6 +114,7 @@ Event = Started | Evaluated | Committed | Finished | StageStarted | StageFinishe
 Listener = Callable[[Event], None]
 
 _listeners: ContextVar[Sequence[Listener]] = ContextVar("listeners", default=())
+_stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
 
 
 @contextmanager
@@ -126,6 +127,17 @@ def listening(listeners: Sequence[Listener]) -> Iterator[None]:
         _listeners.reset(token)
 
 
+@contextmanager
+def stopping_threads() -> Iterator[None]:
+    """Once this block is left, as by Ctrl-C, the threads that it started begin no further stage."""
+    token = _stop.set(stop := threading.Event())
+    try:
+        yield
+    finally:
+        stop.set()
+        _stop.reset(token)
+
+
 def emit(event: Event) -> None:
     for listener in _listeners.get():
         listener(event)
@@ -134,6 +146,8 @@ def emit(event: Event) -> None:
 @contextmanager
 def stage(name: str) -> Iterator[None]:
     """Announce a part of the work, and time it."""
+    if (stop := _stop.get()) and stop.is_set():
+        raise KeyboardInterrupt
     start, done = time.monotonic(), threading.Event()
     emit(StageStarted(name, done))
     try:

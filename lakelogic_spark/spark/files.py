@@ -18,12 +18,18 @@ class File:
     modified: int
 
 
+COMPRESSIONS = ("gz", "bz2", "deflate", "zst", "lz4", "snappy")
 GLOB = re.compile(r"[\\*?\[\]{}]")
 
 
 def escape_glob(path: str) -> str:
     """A path that Spark will not take for a glob."""
     return GLOB.sub(r"\\\g<0>", path)
+
+
+def fixed_part(path: str) -> str:
+    """The path, or of a glob the last folder before a wildcard."""
+    return GLOB.split(path)[0].rpartition("/")[0] if GLOB.search(path) else path
 
 
 def list_uris(reader: DataFrameReader, pattern: str) -> tuple[DataFrame, list[str]] | None:

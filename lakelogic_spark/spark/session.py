@@ -188,7 +188,9 @@ def is_configured() -> bool:
     """Whether the user has a say in how Spark starts, through spark-submit, a file or the environment."""
     names = ("SPARK_REMOTE", "SPARK_CONF_DIR", "HADOOP_CONF_DIR", "PYSPARK_SUBMIT_ARGS", "MASTER")
     files = (file for home in _homes() for file in home.glob("conf/*") if file.suffix != ".template")
-    return _is_submitted() or any(map(os.environ.get, names)) or any(files)
+    java = ("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS", "SPARK_SUBMIT_OPTS")
+    is_tuned = any("-XX" in os.environ.get(name, "") for name in java)
+    return _is_submitted() or any(map(os.environ.get, names)) or any(files) or is_tuned
 
 
 def _is_submitted() -> bool:

@@ -13,7 +13,7 @@ from pathlib import Path
 from pyspark.sql import SparkSession
 
 from lakelogic_spark.spark.background import background
-from lakelogic_spark.spark.files import GLOB
+from lakelogic_spark.spark.files import COMPRESSIONS, fixed_part
 from lakelogic_spark.spark.session import existing, is_configured, spark_session
 from lakelogic_spark.spark.settings import INTERPRETED
 from lakelogic_spark.spark.tables import folder_in
@@ -21,11 +21,15 @@ from lakelogic_spark.spec.location import Location
 from lakelogic_spark.sql.quoting import identifier, name_parts
 
 MAX_BYTES, MAX_FILES = 4 << 20, 2000
+_SHRINKAGE = 20
 
 _SETTINGS = {
-    "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m",
+    "spark.driver.extraJavaOptions": (
+        "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m -XX:+UseParallelGC -XX:MetaspaceSize=400m"
+    ),
     **INTERPRETED,
     "spark.sql.shuffle.partitions": "1",
+    "spark.sql.ui.explainMode": "simple",
 }
 
 
@@ -67,9 +71,10 @@ def _hold_little(places: Iterable[str]) -> bool:
     for place in places:
         if Location(place).is_uri:
             return False
-        for file in _files(GLOB.split(place)[0].rpartition("/")[0] or "/" if GLOB.search(place) else place):
+        for file in _files(fixed_part(place) or "/"):
             files += 1
-            size += 0 if file.parent.name == "_delta_log" else file.stat().st_size
+            if file.parent.name != "_delta_log":
+                size += file.stat().st_size * (_SHRINKAGE if file.suffix[1:] in COMPRESSIONS else 1)
             if files > MAX_FILES or size > MAX_BYTES:
                 return False
     return True

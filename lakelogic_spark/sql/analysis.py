@@ -43,6 +43,17 @@ def tables_read(sql: str) -> TableNames:
     return TableNames(frozenset(tuple(part.name for part in table.parts) for table in _tables(tree)))
 
 
+def calls_table_function(sql: str) -> bool:
+    """Whether it selects from a function that may read tables of its own.
+
+    >>> [calls_table_function(f"SELECT * FROM {t}") for t in ("table_changes('t', 0)", "range(3)", "t")]
+    [True, False, False]
+    """
+    tree = _parse(sql) if _has_word(sql, "from") else None
+    functions = (table.this for table in tree.find_all(exp.Table)) if tree else ()
+    return any(isinstance(f, exp.Anonymous) and f.name.lower() != "range" for f in functions)
+
+
 def columns_named(condition: str) -> set[str]:
     """The columns in a condition, in lower case, without its keywords, functions and subqueries.
 

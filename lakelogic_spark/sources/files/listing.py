@@ -18,7 +18,7 @@ from lakelogic_spark.errors import Problem, RunError, SpecError, warning
 from lakelogic_spark.sources.base import MissingInput
 from lakelogic_spark.sources.files.notes import list_paths
 from lakelogic_spark.spark.errors import SPARK_ERRORS
-from lakelogic_spark.spark.files import GLOB, File, escape_glob, list_uris
+from lakelogic_spark.spark.files import COMPRESSIONS, GLOB, File, escape_glob, list_uris
 from lakelogic_spark.spark.session import is_connect
 from lakelogic_spark.spec.location import Location
 from lakelogic_spark.spec.read_options import (
@@ -54,7 +54,6 @@ _UNFINISHED = re.compile(
 )
 """The names under which programs write a file before they rename it."""
 
-COMPRESSIONS = ("gz", "bz2", "deflate", "zst", "lz4", "snappy")
 _EXTENSIONS = {
     "csv": "csv", "tsv": "csv", "psv": "csv", "tab": "csv", "json": "json", "jsonl": "json", "ndjson": "json",
     "parquet": "parquet", "parq": "parquet", "pq": "parquet", "orc": "orc",

@@ -10,9 +10,9 @@ from pyspark.sql import DataFrame
 
 from lakelogic_spark.errors import RunError
 from lakelogic_spark.sources.files.encodings import Encoding, detect_encoding
-from lakelogic_spark.sources.files.listing import COMPRESSIONS, MODIFIED, SIZE, STATUS, Listing
+from lakelogic_spark.sources.files.listing import MODIFIED, SIZE, STATUS, Listing
 from lakelogic_spark.spark.background import background
-from lakelogic_spark.spark.files import File
+from lakelogic_spark.spark.files import COMPRESSIONS, File
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import literal
 

@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from lakelogic_spark.compiler.effects import user_sql
 from lakelogic_spark.delta import memory, seen
 from lakelogic_spark.engine.inputs import own_links
 from lakelogic_spark.engine.project import tables_in_sql
@@ -14,6 +15,7 @@ from lakelogic_spark.sources.registry import Data
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.location import Location
 from lakelogic_spark.spec.source import SourceSpec
+from lakelogic_spark.sql.analysis import calls_table_function
 
 _BESIDE_TARGET = ("_quarantine", memory.SUFFIX, "_erased", "_stops")
 
@@ -35,7 +37,8 @@ def places_of(contract: Contract, links: Mapping[str, Data]) -> ContractPlaces |
     given = own_links(contract, links).values()
     paths = [os.fspath(link) for link in given if isinstance(link, str | os.PathLike)]
     has_code = contract.python_steps or len(paths) < len(given) or tables_in_sql(contract, certain=False)
-    if has_code or any(spec.topic for spec in specs):
+    queries = [*user_sql(contract), *(spec.sql for spec in specs if spec.sql and not spec.connection)]
+    if has_code or any(spec.topic for spec in specs) or any(map(calls_table_function, queries)):
         return None
     target, quarantine = contract.target, contract.quarantine
     read = [*map(_location, specs), *map(Location, [*paths, *tables_in_sql(contract, certain=True)])]

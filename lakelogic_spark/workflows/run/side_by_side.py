@@ -7,6 +7,7 @@ from itertools import product
 from pyspark.sql import SparkSession
 
 from lakelogic_spark.delta.table import Table
+from lakelogic_spark.engine.events import stopping_threads
 from lakelogic_spark.engine.project import Project, covers
 from lakelogic_spark.engine.scheduler import Overlap
 from lakelogic_spark.errors import LakelogicError, SpecError
@@ -16,6 +17,7 @@ from lakelogic_spark.reports.run import RunReport
 from lakelogic_spark.sources.registry import Data
 from lakelogic_spark.spark.background import background
 from lakelogic_spark.spark.errors import SPARK_ERRORS
+from lakelogic_spark.spark.files import fixed_part
 from lakelogic_spark.spark.session import setting
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.location import Location
@@ -43,7 +45,7 @@ def run_contracts(
         with speaking_of(contract.name):
             return run(contract)
 
-    with background(spark, parallel) as threads:
+    with background(spark, parallel) as threads, stopping_threads():
         return project.run(run_id, named, Overlap(parallel, threads.start, clash))
 
 
@@ -76,7 +78,9 @@ def _footprint(spark: SparkSession, places: ContractPlaces, ours: set[str]) -> _
     if any(Location(place).is_table for place in written):  # Its files can be read by their path too.
         shared |= {Location(setting(spark, "spark.sql.warehouse.dir") or "/").identity} - {"/"}
     # One at a time, so that a server gets no more connections than a contract asks for.
-    return _Footprint(read, written | ({"database"} if places.reads_database else set()), shared)
+    return _Footprint(
+        set(map(fixed_part, read)), written | ({"database"} if places.reads_database else set()), shared
+    )
 
 
 def _may_be_view(table: Table) -> bool:

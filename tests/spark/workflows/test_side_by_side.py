@@ -2,10 +2,12 @@
 
 import logging
 import threading
+import time
 
 import pytest
 
 from lakelogic_spark import RunError, SpecError, run_project
+from lakelogic_spark.engine.events import stage
 from lakelogic_spark.engine.project import Project
 from lakelogic_spark.reports.run import RunReport
 from lakelogic_spark.workflows.run.side_by_side import run_contracts
@@ -14,6 +16,7 @@ from tests.helpers import delta, values, write
 pytestmark = pytest.mark.usefixtures("interpreted")
 
 LOG = "metadata: {run_log_table: ./log}\n"
+CHANGES = "transformations: [{sql: \"SELECT * FROM table_changes('t', 0)\"}]"
 DATABASE = "dataset: t\nsource: {type: database, path: 'jdbc:h2:mem:x'}\n"
 
 
@@ -35,6 +38,8 @@ def into(name, source="in"):
         ),
         pytest.param(into("a") + LOG, into("b", "log"), False, id="reading the run log"),
         pytest.param(into("lake/a"), into("b", "lake"), False, id="reading a folder of tables"),
+        pytest.param(into("lake/a"), into("b", "l*/{a,c}/*/*.parquet"), False, id="reading through a glob"),
+        pytest.param(into("a"), into("b") + CHANGES, False, id="a table function"),
         pytest.param(into("a"), into("b", "table:some_view"), False, id="reading a view"),
         pytest.param(into("a", "") + DATABASE, into("b", "") + DATABASE, False, id="two databases"),
         pytest.param(into("a") + "external_logic: {type: python, path: f.py}", into("b"), False, id="code"),
@@ -90,6 +95,25 @@ def test_contracts_that_overlap_share_a_run_log_and_can_be_resumed(spark, tmp_pa
         ("b", "succeeded", 0),
         ("c", "succeeded", 0),
     ]
+
+
+def test_an_interrupt_keeps_the_other_contracts_from_their_next_stage(spark, tmp_path):
+    for name in "ab":
+        write(tmp_path / f"{name}.yaml", into(name))
+    meeting, published = threading.Barrier(2, timeout=30), []
+
+    def run(contract):
+        meeting.wait()
+        if contract.name == "a":
+            raise KeyboardInterrupt
+        for _ in range(3000):
+            with stage("reading"):
+                time.sleep(0.01)
+        published.append(contract.name)
+
+    with pytest.raises(KeyboardInterrupt):
+        run_contracts(spark, Project.load(str(tmp_path), {}, None, ()), "id", run, {}, 4)
+    assert published == []
 
 
 def test_parallel_must_be_positive(tmp_path):

@@ -1,5 +1,8 @@
 """When the command starts Spark for small work."""
 
+import os
+import re
+
 import pytest
 
 from lakelogic_spark.cli import main
@@ -11,12 +14,13 @@ from tests.helpers import write
 def is_small(tmp_path, monkeypatch):
     """Whether `run` would start Spark without its optimising compiler."""
     monkeypatch.chdir(tmp_path)
-    for name in ("SPARK_REMOTE", "SPARK_CONF_DIR", "HADOOP_CONF_DIR", "PYSPARK_SUBMIT_ARGS", "MASTER"):
-        monkeypatch.delenv(name, raising=False)
+    for name in [name for name in os.environ if re.search("SPARK|HADOOP|JAVA.*OPTIONS|^MASTER", name)]:
+        monkeypatch.delenv(name)
     for module in (session, small_start):
         monkeypatch.setattr(module, "existing", lambda: None)
     write(tmp_path / "in/a.csv", "id\n1\n")
     write(tmp_path / "large/a.csv", "id\n" + "1\n" * small_start.MAX_BYTES)
+    write(tmp_path / "packed.csv.gz", "x" * (small_start.MAX_BYTES // 4))
 
     def start(*_, settings, **__):
         raise SystemExit("TieredStopAtLevel=1" in str(settings))
@@ -38,6 +42,7 @@ def is_small(tmp_path, monkeypatch):
         ("source: {path: 'in/*.csv'}", (), True),
         ("source: {path: 'table:absent'}", (), True),
         ("source: {path: large}", (), False),
+        ("source: {path: packed.csv.gz}", (), False),
         ("source: {path: 'large/*.csv'}", (), False),
         ("source: {path: 'hdfs:/in'}", (), False),
         ("source: {path: '${NOT_SET}/in'}", (), False),
@@ -58,6 +63,7 @@ def test_a_large_target_in_the_warehouse_is_not_small(is_small, tmp_path):
     assert not is_small("source: {path: in}")
 
 
-def test_a_users_own_settings_are_left_alone(is_small, monkeypatch):
-    monkeypatch.setenv("SPARK_CONF_DIR", "conf")
+@pytest.mark.parametrize("setting", [("SPARK_CONF_DIR", "conf"), ("JAVA_TOOL_OPTIONS", "-XX:+UseG1GC")])
+def test_a_users_own_settings_are_left_alone(is_small, monkeypatch, setting):
+    monkeypatch.setenv(*setting)
     assert not is_small("source: {path: in}")
