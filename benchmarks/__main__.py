@@ -266,6 +266,7 @@ WORKLOADS: dict[str, Callable[[Bench], None]] = {
     ),
     "json": lambda bench: everyday.race(bench, "JSON Lines", everyday.json_lines(bench.spark, bench.folder)),
     "wide": lambda bench: everyday.race(bench, "400 columns", everyday.wide_table(bench.spark, bench.folder)),
+    "folder": everyday.folder_of_contracts,
     "widest": widest,
     "s3": s3,
     "cold": cold.race,

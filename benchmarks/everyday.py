@@ -5,6 +5,7 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,7 @@ from pyspark.sql import functions as F
 
 from benchmarks import contracts
 from benchmarks.contracts import pick
-from lakelogic_spark import load_contract, run_contract
+from lakelogic_spark import load_contract, run_contract, run_project
 
 if TYPE_CHECKING:
     from benchmarks.__main__ import Bench
@@ -157,6 +158,23 @@ def race(bench: Bench, title: str, load: Load) -> None:
         ways = (load.by_hand, load.ours)
         bench.race(title, {w.__name__: lambda turn, w=w: w(f"{root}/{w.__name__}{turn}") for w in ways})
         contracts.require_same_rows(bench.spark, [f"{root}/by_hand1", f"{root}/ours1"])
+
+
+def folder_of_contracts(bench: Bench, count: int = 6) -> None:
+    """Independent contracts of 1,000 rows each, into tables that exist from the second turn on."""
+    job, root = (
+        contracts.build(bench.spark, bench.folder, 1000, "parquet"),
+        Path(tempfile.mkdtemp(dir=bench.folder)),
+    )
+    for n in range(count):
+        target = {"materialization": {"strategy": "overwrite", "target_path": f"{root}/{{way}}/t{n}"}}
+        (root / f"c{n}.yaml").write_text(yaml.safe_dump(contracts.definition(job) | target))
+
+    def run(parallel: int, turn: int) -> None:
+        run_project(root, bench.spark, variables={"way": parallel}, parallel=parallel)
+
+    bench.race(f"{count} contracts", {f"parallel {n}": partial(run, n) for n in (1, 4)})
+    contracts.require_same_rows(bench.spark, [f"{root}/{way}/t{n}" for way in (1, 4) for n in range(count)])
 
 
 def requests(spark: SparkSession, bucket: str, files: int = S3_FILES) -> dict[str, int]:
