@@ -20,8 +20,6 @@ from lakelogic_spark.sql.types import DataType
 if TYPE_CHECKING:
     from lakelogic_spark.sources.window import Period
 
-_TINY_FILES, _TINY_BYTES = 4, 1 << 20
-
 
 @dataclass(frozen=True)
 class Batch:
@@ -36,7 +34,7 @@ class Batch:
     `loaded` is what the cursor notes of files, and `replaces` the stored rows that this batch stands in for.
     In a backfill, `unread` is the part that the next increment would load.
     A database's `frame` has `hidden.ODD`, of which the entries for the `odd` columns count.
-    A window has its `period`.
+    A window has its `period`. A batch that `is_tiny` is one partition, which Spark need not shuffle.
     """
 
     frame: DataFrame
@@ -58,11 +56,7 @@ class Batch:
     odd: tuple[str, ...] = ()
     has_tombstones: bool = False
     period: "Period | None" = None
-
-    @property
-    def is_tiny(self) -> bool:
-        """Whether one task reads it sooner than Spark could share it out."""
-        return 0 < len(self.files) <= _TINY_FILES and sum(file.size for file in self.files) <= _TINY_BYTES
+    is_tiny: bool = False
 
 
 @dataclass(frozen=True)

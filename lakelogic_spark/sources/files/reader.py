@@ -17,10 +17,12 @@ from lakelogic_spark.sources.files.notes import ReadNotes
 from lakelogic_spark.sources.files.sampling import Sampler
 from lakelogic_spark.spark.background import background
 from lakelogic_spark.spark.files import File
+from lakelogic_spark.spark.session import setting
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.types import STRING, DataType, typed_nulls
 
 _TEXT = ("csv", "json")
+_TINY_FILES, _TINY_BYTES = 4, 1 << 20
 
 
 def read_files(
@@ -48,10 +50,15 @@ def read_files(
     frame = columns.with_partitions(frame, paths, expected, usage.stored, typed=format != "csv")
     detected = {"format": format, "files": len(files), **notes.detected()}
     batch = Batch(frame, format not in _TEXT, format, detected, (*warnings, *notes.warnings()), tuple(files))
-    # Spark groups, joins and sorts a single partition without a shuffle.
-    return replace(
-        batch, frame=frame.coalesce(1) if batch.is_tiny else frame, lacking=lacking, is_blank=not frames
-    )
+    if _are_tiny(listing, files):
+        batch = replace(batch, frame=frame.coalesce(1), is_tiny=True)
+    return replace(batch, lacking=lacking, is_blank=not frames)
+
+
+def _are_tiny(listing: Listing, files: Sequence[File]) -> bool:
+    """Whether one task reads them sooner than Spark could share them out, and no split size was chosen."""
+    is_little = 0 < len(files) <= _TINY_FILES and sum(file.size for file in files) <= _TINY_BYTES
+    return is_little and not setting(listing.spark, "spark.sql.files.maxPartitionBytes")
 
 
 def _nothing(listing: Listing, expected: Mapping[str, DataType]) -> DataFrame:
