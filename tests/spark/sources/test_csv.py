@@ -147,13 +147,12 @@ def test_large_files_are_split_and_records_survive_the_cuts(spark, tmp_path, mon
     broken = "".join(f'{n},"a\nb\n{n}",c\n' for n in range(3000))
     write(tmp_path, {"clean.csv": "Title\nid,name,note\n" + FILLER})
     write(tmp_path, {"breaks.csv": ("id,name,note\n" + broken).encode("utf-16")})
-    before = spark.conf.get("spark.sql.files.maxPartitionBytes")
     spark.conf.set("spark.sql.files.maxPartitionBytes", "20001")
     try:
         clean, breaks = Result(spark, tmp_path / "clean.csv"), Result(spark, tmp_path / "breaks.csv")
         assert clean.source.frame.rdd.getNumPartitions() > 5
     finally:
-        spark.conf.set("spark.sql.files.maxPartitionBytes", before)
+        spark.conf.unset("spark.sql.files.maxPartitionBytes")
     assert (clean.rows, clean.detected["splittable"]) == (FILLER_ROWS, True)
     assert breaks.rows == Counter((str(n), f"a\nb\n{n}", "c") for n in range(3000))
 
