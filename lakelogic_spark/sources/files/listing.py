@@ -18,7 +18,7 @@ from lakelogic_spark.errors import Problem, RunError, SpecError, warning
 from lakelogic_spark.sources.base import MissingInput
 from lakelogic_spark.sources.files.notes import list_paths
 from lakelogic_spark.spark.errors import SPARK_ERRORS
-from lakelogic_spark.spark.files import COMPRESSIONS, GLOB, File, escape_glob, list_uris
+from lakelogic_spark.spark.files import COMPRESSIONS, GLOB, File, escape_glob, fixed_part, list_uris
 from lakelogic_spark.spark.session import is_connect
 from lakelogic_spark.spec.location import Location
 from lakelogic_spark.spec.read_options import (
@@ -138,7 +138,7 @@ class Listing:
                 return None
             if not GLOB.search(path):
                 raise
-        root = GLOB.split(self.location.path)[0].rpartition("/")[0]
+        root = fixed_part(self.location.path)
         parts = self.location.path[len(root) + 1 :].split("/")
         everything = list_uris(self.reader("binaryFile"), path.rstrip("/").rsplit("/", len(parts))[0])
         paths = []
@@ -170,7 +170,7 @@ class Listing:
     def root(self) -> str:
         """The location's path, or that of the last folder before a wildcard."""
         path = self.location.path
-        return GLOB.split(path)[0].rpartition("/")[0] if self.all_paths and self.is_glob else path
+        return fixed_part(path) if self.all_paths and self.is_glob else path
 
     def below(self, path: str) -> str:
         """The part of a file's path under the root."""
