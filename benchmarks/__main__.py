@@ -18,7 +18,7 @@ from pathlib import Path
 import pyspark
 from pyspark.sql import SparkSession
 
-from benchmarks import cold, contracts, databases, driver, everyday, growth, streams, validation
+from benchmarks import cold, contracts, databases, everyday, growth, streams, validation
 from lakelogic_spark import load_contract, run_contract
 from lakelogic_spark.spark import session
 
@@ -162,43 +162,6 @@ def validate(bench: Bench, *, everything: bool) -> None:
             )
 
 
-def scale(bench: Bench) -> None:
-    """Ten times the rows, once, in the same heap. The contract's source is its files, ten times over."""
-    cost = partial(driver.cost, bench.spark)
-
-    def report(title: str, work: Callable[[], object], grow: Callable[[], None]) -> None:
-        work()
-        few = cost(work)
-        grow()
-        for rows, (seconds, received, heap) in ((bench.rows, few), (bench.rows * 10, cost(work))):
-            print(
-                f"{title:18}{rows:<26,}{seconds:7.2f} s {seconds / few[0]:6.2f}x   "
-                f"{received / 1e6:.1f} MB sent to the driver, {heap / 1e6:.0f} MB of heap in use after",
-                flush=True,
-            )
-
-    def load() -> None:
-        with tempfile.TemporaryDirectory(dir=bench.folder) as folder:
-            contracts.ours(job, f"{folder}/t")
-
-    def more_files() -> None:
-        for file in list(Path(job.source).glob("*.parquet")):
-            for copy in range(9):
-                os.link(file, file.with_name(f"copy{copy}-{file.name}"))
-
-    def more_rows() -> None:
-        sides[:] = validation.build(bench.spark, bench.folder, bench.rows * 10)
-
-    def validate() -> None:
-        if (found := validation.ours(*sides)) != 100:
-            raise SystemExit(f"validation found {found} differing rows, not 100")
-
-    job = contracts.build(bench.spark, bench.folder, bench.rows, "parquet")
-    report("contract", load, more_files)
-    sides = list(validation.build(bench.spark, bench.folder, bench.rows))
-    report("validation", validate, more_rows)
-
-
 def widest(bench: Bench) -> None:
     """With fallback off, generated code that is too large is an error."""
     path = contracts.wide(bench.spark, bench.folder)
@@ -271,7 +234,7 @@ WORKLOADS: dict[str, Callable[[Bench], None]] = {
     "s3": s3,
     "cold": cold.race,
     "skew": skew,
-    "scale": scale,
+    "scale": growth.rows,
     "columns": growth.columns,
     "files": growth.files,
     "history": growth.history,

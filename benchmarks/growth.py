@@ -1,4 +1,4 @@
-"""How a run's cost grows with its columns, its files, and the runs before it."""
+"""How a run's cost grows with its rows, its columns, its files, and the runs before it."""
 
 from __future__ import annotations
 
@@ -10,13 +10,41 @@ import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from benchmarks import contracts, driver, everyday
+from benchmarks import contracts, driver, everyday, validation
 
 if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
     from benchmarks.__main__ import Bench
+
+
+def rows(bench: Bench) -> None:
+    """In the same heap. The contract's larger source is the files of the smaller, ten times over."""
+    job, sizes = (
+        contracts.build(bench.spark, bench.folder, bench.rows, "parquet"),
+        (bench.rows, bench.rows * 10),
+    )
+    tenfold = tempfile.mkdtemp(dir=bench.folder)
+    for file, copy in product(Path(job.source).glob("*.parquet"), range(10)):
+        os.link(file, f"{tenfold}/copy{copy}-{file.name}")
+
+    def load(source: str) -> None:
+        with tempfile.TemporaryDirectory(dir=bench.folder) as folder:
+            contracts.ours(replace(job, source=source), f"{folder}/t")
+
+    def validate(sides: tuple[DataFrame, DataFrame]) -> None:
+        if (found := validation.ours(*sides)) != 100:
+            raise SystemExit(f"validation found {found} differing rows, not 100")
+
+    sources = zip(sizes, (job.source, tenfold), strict=True)
+    _report(bench, "contract", {f"{n:,}": partial(load, source) for n, source in sources}, warm=True)
+    pairs = {n: validation.build(bench.spark, tempfile.mkdtemp(dir=bench.folder), n) for n in sizes}
+    checks = {f"{n:,}": partial(validate, sides) for n, sides in pairs.items()}
+    _report(bench, "validation", checks, warm=True)
 
 
 def history(bench: Bench) -> None:

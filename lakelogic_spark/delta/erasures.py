@@ -15,11 +15,12 @@ from lakelogic_spark.spark.views import Views
 from lakelogic_spark.sql.quoting import literal
 
 FORMAT = 1
+SUFFIX = "_erased"
 _KIND = "erasure"
 
 
 def erasure_table(target: Table) -> OwnedTable:
-    return OwnedTable(Table.at(target.spark, target.location.with_suffix("_erased")), _KIND, FORMAT)
+    return OwnedTable(Table.at(target.spark, target.location.with_suffix(SUFFIX)), _KIND, FORMAT)
 
 
 def erased_from(views: Views, target: Table | None) -> tuple[Erased, ...]:

@@ -14,6 +14,7 @@ from lakelogic_spark.spec.location import Location
 from lakelogic_spark.sql.quoting import literal
 
 FORMAT = 1
+STOPS_SUFFIX = "_stops"
 
 WRITING = threading.RLock()
 """Contracts that run side by side share a log, and to replace or compact its rows conflicts with appends."""
@@ -21,7 +22,7 @@ WRITING = threading.RLock()
 
 def log_of_stops(target: str) -> Location:
     """Where a contract with no run log records the runs that a service level has stopped, for `status`."""
-    return Location(target).with_suffix("_stops")
+    return Location(target).with_suffix(STOPS_SUFFIX)
 
 
 def last_run_failed(table: Table, contract: str) -> bool:

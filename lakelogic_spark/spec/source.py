@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from pathlib import PurePosixPath
 from typing import Any
@@ -126,6 +126,12 @@ class SourceSpec:
         if self.topic:
             return SCHEME + self.topic.name
         return self.location.text or f"{self.table or 'a query'}{' over JDBC' if self.connection else ''}"
+
+    @property
+    def place(self) -> Location:
+        """The location, which under `format: table` is a table's name however it is spelt."""
+        is_bare_name = self.format == "table" and not self.location.is_table
+        return replace(self.location, text=f"table:{self.location}") if is_bare_name else self.location
 
     def with_location(self, text: str) -> SourceSpec:
         """The same options at another location. A stated format is kept only if the extension is the same."""

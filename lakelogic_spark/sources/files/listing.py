@@ -84,11 +84,9 @@ class Listing:
 
     @staticmethod
     def of(spark: SparkSession, spec: SourceSpec) -> Listing:
-        location = spec.location.resolved(reading=True)
+        location = spec.place.resolved(reading=True)
         if problems := check_options(spec.options, spec.format, lambda key: location.where):
             raise SpecError(problems)
-        if spec.format == "table" and not location.is_table:
-            location = replace(spec.location, text=f"table:{spec.location.text}").resolved()
         options = read_options(spec.options, spec.format, location.where)
         return Listing(
             spark, location, spec.format, replace(options, pattern=spec.pattern or options.pattern)

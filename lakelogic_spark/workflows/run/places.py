@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from lakelogic_spark.compiler.effects import user_sql
-from lakelogic_spark.delta import memory, seen
+from lakelogic_spark.delta import erasures, memory, run_log, seen
 from lakelogic_spark.engine.inputs import own_links
 from lakelogic_spark.engine.project import tables_in_sql
 from lakelogic_spark.errors import SpecError
 from lakelogic_spark.sources.registry import Data
 from lakelogic_spark.spec.contract import Contract
 from lakelogic_spark.spec.location import Location
-from lakelogic_spark.spec.source import SourceSpec
 from lakelogic_spark.sql.analysis import calls_table_function
 
-_BESIDE_TARGET = ("_quarantine", memory.SUFFIX, "_erased", "_stops")
+_BESIDE_TARGET = ("_quarantine", memory.SUFFIX, erasures.SUFFIX, run_log.STOPS_SUFFIX)
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,8 @@ def places_of(contract: Contract, links: Mapping[str, Data]) -> ContractPlaces |
     if has_code or any(spec.topic for spec in specs) or any(map(calls_table_function, queries)):
         return None
     target, quarantine = contract.target, contract.quarantine
-    read = [*map(_location, specs), *map(Location, [*paths, *tables_in_sql(contract, certain=True)])]
+    read = [spec.place for spec in specs]
+    read += map(Location, [*paths, *tables_in_sql(contract, certain=True)])
     written = [target.location, quarantine.location]
     written += [Location(path) for path in (target.storage_path, quarantine.storage_path) if path]
     try:
@@ -60,8 +60,3 @@ def places_of(contract: Contract, links: Mapping[str, Data]) -> ContractPlaces |
         )
     except SpecError:  # The run will say so.
         return None
-
-
-def _location(spec: SourceSpec) -> Location:
-    is_bare_name = spec.format == "table" and not spec.location.is_table
-    return replace(spec.location, text=f"table:{spec.location}") if is_bare_name else spec.location
