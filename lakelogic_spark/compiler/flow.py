@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from lakelogic_spark.compiler.checks import groups
-from lakelogic_spark.compiler.checks.converting import lay_out
+from lakelogic_spark.compiler.checks.converting import Converting, lay_out
 from lakelogic_spark.compiler.checks.failure_bits import Bit, FailureBits, none_of
 from lakelogic_spark.compiler.checks.groups import Check, CheckGroup, Conversion
 from lakelogic_spark.compiler.plan import Count, Plan
@@ -45,8 +45,8 @@ class Flow:
         self.where: FilePosition | None = None
         self._uncounted: tuple[int, Count] | None = (0, Count(source.view))
         self._parted = 0
-        self._packed: dict[str, Mapping[str, str]] = {}
-        """By view, the columns that are cheaper to take out of its arrays after a split than before it."""
+        self._layouts: dict[str, Converting] = {}
+        """Of the views that also hold converted columns in arrays, which are cheaper to split and stage."""
         self.is_staged = False
         """Whether `rows` come from staging, and no longer from the source."""
         self.splits: list[tuple[Relation, tuple[int, ...]]] = []
@@ -188,6 +188,9 @@ class Flow:
         rows, flagged = self.rows, set(self.rows.hidden) & set(_PASSING)
         if not flagged and not self._uncounted:
             return rows
+        whole, layout = rows, self._layouts.get(rows.view)
+        if layout:
+            self.rows = rows = self._packed(rows, layout)
         self.rows = self.require_staging(rows)
         if self._uncounted:
             position, count = self._uncounted
@@ -209,17 +212,28 @@ class Flow:
             query = f"SELECT {flags}\n{groups.split_clauses(rows, rejected=True)}"
             kept = self.keeps_rejected()
             rejected = self.view(f"{query} AND {kept}" if kept else query, role="bad")
-            self.plan.rejected.append(rejected.view)
-            self.splits.append((rows, self.applied))
+            self.plan.rejected[rejected.view] = rows.view
+            self.splits.append((whole, self.applied))
             clauses = groups.split_clauses(rows, rejected=False)
         if flagged:
-            values, carried = self._packed.get(rows.view, {}), [n for n in rows.hidden if n not in flagged]
-            types = {name: rows.columns[name] for name in values}
-            self.query(rows.expressions(values), clauses, carried=carried, types=types, role="good")
+            values, carried = layout.packed if layout else {}, [n for n in whole.hidden if n not in flagged]
+            types = {name: whole.columns[name] for name in values}
+            self.query(whole.expressions(values), clauses, carried=carried, types=types, role="good")
         if kept:
             self.plan.counts.append(Count(self.rows.view, "erase", self.phase))
             self.splits = []
         return self.rows
+
+    def _packed(self, rows: Relation, layout: Converting) -> Relation:
+        """`rows` without the columns that its arrays hold."""
+        others = {name: identifier(name) for name in rows.columns if name not in layout.packed}
+        listed = select_list(others, [*rows.hidden, *layout.arrays], more=rows.open)
+        packed = self.view(f"{listed}\nFROM {rows.sql}", role="packed")
+        if len(others) <= len(layout.packed):
+            self.plan.worth_staging[packed.view] = (
+                f"{len(layout.packed):,} columns of text are cast only once"
+            )
+        return packed
 
     def reject_unparsed(self) -> None:
         """Add the check group for the lines that a reader could not parse."""
@@ -325,14 +339,14 @@ class Flow:
             *(groups.REJECTION_COLUMNS if group.errors else ()),
             *([hidden.WARNED] if group.warnings else ()),
         }
-        arrays = () if self.rows.staging_reason else layout.arrays
-        kept = [*before.hidden, *arrays]
+        kept = [*before.hidden, *layout.arrays]
         sql = groups.rejection_sql(group, self.rows, kept, layout.was, utc=self.utc, narrow=narrow)
         rows = self.view(
             sql, self.rows.columns | dict.fromkeys([*before.hidden, *sorted(flags)], STRING), role="judged"
         )
-        self.rows = replace(rows, hidden=tuple(name for name in rows.hidden if name not in arrays))
-        self._packed[rows.view] = layout.packed if arrays else {}
+        self.rows = replace(rows, hidden=tuple(name for name in rows.hidden if name not in layout.arrays))
+        if layout.arrays:
+            self._layouts[rows.view] = layout
 
     def _evaluate(
         self, checks: Sequence[Check], converted: Mapping[str, list[Bit]], bitmasks: FailureBits

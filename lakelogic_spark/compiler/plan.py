@@ -49,15 +49,17 @@ class Plan:
     """The views of a contract or a migration, and what a run must do with them.
 
     `staged` maps each view that must be written out before it is used to the reason.
+    Those `worth_staging` only take longer without.
 
     `counts` lists the ledger's counts and the check groups in the order that rows meet them.
-    `rejected` and `warned` are the views that hold flagged rows.
+    `rejected` and `warned` are the views that hold flagged rows, the former with those they are split from.
     """
 
     views: list[View] = field(default_factory=list)
     staged: dict[str, str] = field(default_factory=dict)
+    worth_staging: dict[str, str] = field(default_factory=dict)
     counts: list[Count | CheckGroup] = field(default_factory=list)
-    rejected: list[str] = field(default_factory=list)
+    rejected: dict[str, str] = field(default_factory=dict)
     warned: list[str] = field(default_factory=list)
     link_checks: list[LinkCheck] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)

@@ -30,7 +30,7 @@ _COUNTS = "counts"
 _MAX_OPERATIONS = 50
 _FIRST_MEASURE = 1_000_000_000
 _SMALL_BATCH = 2_000_000
-"""Up to this many values, evaluating the rows once more is quicker than reading the quarantine back."""
+"""Up to this many values, evaluating the rows once more takes next to no time."""
 
 
 def evaluate(
@@ -81,8 +81,11 @@ class Evaluation:
         return self.compiled.run
 
     @property
-    def is_small(self) -> bool:
-        return max(self._counts[0].values()) * len(self.compiled.good.columns) <= _SMALL_BATCH
+    def is_quick_to_tally(self) -> bool:
+        """Whether the bad rows are counted sooner where they are than by reading the quarantine back."""
+        plan = self.compiled.plan
+        are_staged = all(view in plan.staged for view in plan.rejected.values())
+        return are_staged or max(self._counts[0].values()) * len(self.compiled.good.columns) <= _SMALL_BATCH
 
     def start(self, threads: Background) -> None:
         """Begin the queries of `measure` side by side. Their errors wait for it."""

@@ -33,7 +33,7 @@ class QuarantinedRejects(Rejects[Evaluation]):
 
     def write(self, evaluation: Evaluation) -> tuple[Results, DataFrame]:
         bad, quarantine = evaluation.bad, self.quarantine
-        if evaluation.compiled.plan.rejected and not evaluation.is_small:
+        if not evaluation.is_quick_to_tally:
             stored = quarantine.write(bad)  # Counting a large batch's rows there saves a scan.
             return evaluation.results(stored), stored
         results = evaluation.results(bad)

@@ -66,7 +66,7 @@ class Staging:
         maker = f"{_host()}_{os.getpid()}_{int(time.time())}_{uuid.uuid4().hex[:6]}"
         self.name = f"lakelogic_staging_{self._batch}_{maker}"
         self._stem: str | None = None
-        self._count = 0
+        self._count, self._is_claimed = 0, False
         self._closed = threading.Event()
 
     def __enter__(self) -> Staging:
@@ -75,20 +75,24 @@ class Staging:
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         self._closed.set()
         try:
-            if self._count:
+            if self._count or (self._is_claimed and self._stem):
                 self._remove_own_and_leftovers()
         except SPARK_ERRORS as failure:
             message = f"could not remove {self.name}: {summary(failure)}"
             self.warnings.append(warning(message, hint="A later run will try again."))
 
+    def has_folder(self) -> bool:
+        """Whether rows are staged in files. Asking claims the folder."""
+        if not self._is_claimed:
+            self._stem, self._is_claimed = self._claim_folder(), True
+            threading.Thread(target=self._keep_fresh, daemon=True).start()
+        return bool(self._stem)
+
     def materialize(self, rows: DataFrame) -> DataFrame:
         """The same rows, evaluated once."""
-        if not self._count:
-            self._stem = self._claim_folder()
-            threading.Thread(target=self._keep_fresh, daemon=True).start()
         self._count += 1
         numbered = rows.toDF(*(f"c{position}" for position in range(len(rows.columns))))
-        if self._stem:
+        if self.has_folder():
             path = f"{self._stem}{self.name}/{self._count}"
             numbered.write.options(**_READ_ONCE).parquet(path)
             reader = self.spark.read.schema(numbered.schema).option("ignoreMissingFiles", "false")

@@ -22,7 +22,7 @@ from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import identifier
 from lakelogic_spark.sql.types import STRING, Columns
 
-_OUR_OWN_SQL = re.compile("_(typed|judged|good|bad|lines|nulls|conflicts|quarantine|target)$|_probe_")
+_OUR_OWN_SQL = re.compile("_(typed|judged|packed|good|bad|lines|nulls|conflicts|quarantine|target)$|_probe_")
 _BAD_PATTERN = re.compile(r"INVALID_PARAMETER_VALUE\.(PATTERN|REGEX)|INVALID_DATETIME_PATTERN")
 
 

@@ -44,6 +44,16 @@ _SCALARS = {
     **_NUMBERS,
     "boolean": "true|false",
 }
+# Java looks listed characters up in a table, where it calls a function for each range.
+_SIMPLE_TEXT = re.escape("".join(c for c in map(chr, range(32, 127)) if c not in '"\\/'))
+_SIMPLE = {
+    "string": f'"[{_SIMPLE_TEXT}]*"',
+    "int": r"(?:-?[123456789]\d{0,14}|0)",
+    "double": r"-?(?:[123456789]\d{0,6}|0)\.\d{1,8}",
+}
+"""The commonest values of a kind, which Java matches in under half the time."""
+
+_SIMPLE_TESTS = {kind: re.compile(pattern) for kind, pattern in _SIMPLE.items()}
 _NUMBER_TESTS = {kind: re.compile(pattern) for kind, pattern in _NUMBERS.items()}
 _NATURAL = {BIGINT: ("int", "long"), DOUBLE: ("int", "double"), BOOLEAN: ("boolean",)}
 _PLAIN = string.ascii_letters + string.digits + "_"
@@ -79,6 +89,7 @@ class Shape:
 
     `entry` takes the place of `fields` in an object that has too many different keys. `escapes_letters`
     is set on a record's shape once a key may have a plain letter written as an escape.
+    `is_simple` says that every value so far was one of `_SIMPLE`.
     """
 
     scalars: set[str] = field(default_factory=set)
@@ -86,6 +97,7 @@ class Shape:
     fields: dict[str, Shape] | None = None
     entry: Shape | None = None
     escapes_letters: bool = False
+    is_simple: bool = field(default=True, compare=False)
 
     def learn(self, text: str) -> bool:
         """Take in one record; false if the text is not one."""
@@ -130,6 +142,9 @@ class Shape:
             self.scalars.add(next(kind for kind, test in _NUMBER_TESTS.items() if test.fullmatch(value)))
         elif value is not None:
             self.scalars.add("boolean" if isinstance(value, bool) else "string")
+        if self.is_simple:
+            spelt = f'"{value}"' if type(value) is str else value if isinstance(value, _Number) else ""
+            self.is_simple = any(test.fullmatch(spelt) for test in _SIMPLE_TESTS.values())
 
     def _absorb(self, other: Shape) -> None:
         self.scalars |= other.scalars
@@ -180,10 +195,15 @@ class Shape:
         plain = "" if self.escapes_letters else _PLAIN
         members = (self.fields or {}).items()
         usual = "|".join(
-            f",{space}".join(f"{_key(key, plain)}:{space}{shape._value(plain)}" for key, shape in members)
+            f",{space}".join(f"{_key(key, plain)}:{space}{shape._usual(plain)}" for key, shape in members)
             for space in ("", " ")
         )
         return rf"^(?:\{{(?:{usual})\}}|{_SPACE}{self._object(plain, once=True)}{_SPACE})\z"
+
+    def _usual(self, plain: str) -> str:
+        """Some of `_value`, where a comma or a brace follows."""
+        kind = next(iter(self.scalars)) if self.is_simple and len(self.scalars) == 1 else ""
+        return _SIMPLE.get(kind) or self._value(plain)
 
     def _value(self, plain: str) -> str:
         scalars = self.scalars | ({"int"} if self.scalars & {"long", "double"} else set())

@@ -146,6 +146,9 @@ def _load(
                 batch = backfill_batch(spark, contract, batch, opened, run, outputs.stored)
                 report.source["backfill"] = {name: str(value) for name, value in vars(days).items()}
             compiled, has_columns = _compile(views, outputs, batch, opened, run)
+        # Only for speed, so not where it would need the right to create tables, or store unmasked values.
+        if compiled.plan.worth_staging and not contract.masked and staging.has_folder():
+            compiled.plan.staged = compiled.plan.worth_staging | compiled.plan.staged
         _describe(report, views, compiled.plan)
         note_columns(job.facts, contract, compiled, outputs.stored, source, {SOURCE: batch, **opened}, links)
         batches = [batch, *opened.values()]
