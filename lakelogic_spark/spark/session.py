@@ -177,7 +177,7 @@ def launch(
         _require_java()
         wanted = [*([] if _jars("delta-spark") else [delta_package(__version__)]), *packages]
         if wanted:
-            conf.set("spark.jars.packages", ",".join(dict.fromkeys(wanted)))
+            conf.setIfMissing("spark.jars.packages", ",".join(dict.fromkeys(wanted)))
         conf.setIfMissing("spark.driver.memory", os.environ.get("SPARK_DRIVER_MEMORY", "2g"))
     with _jvm_output(hidden=not verbose and not _is_submitted()):
         SparkContext._ensure_initialized(conf=conf)

@@ -14,7 +14,8 @@ from pyspark.sql import SparkSession
 
 from lakelogic_spark.spark.background import background
 from lakelogic_spark.spark.files import COMPRESSIONS, fixed_part
-from lakelogic_spark.spark.session import existing, is_configured, spark_session
+from lakelogic_spark.spark.jars import known_jars, remember_jars
+from lakelogic_spark.spark.session import existing, is_configured, setting, spark_session
 from lakelogic_spark.spark.settings import INTERPRETED
 from lakelogic_spark.spark.tables import folder_in
 from lakelogic_spark.spec.location import Location
@@ -53,11 +54,14 @@ class SmallStart:
         self, warehouse: str | None, *, verbose: bool, packages: Sequence[str]
     ) -> Iterator[SparkSession]:
         """Meanwhile, another core reads the tables' logs, and loads Delta's classes by a write of its own."""
+        jars = {} if packages else known_jars()
         with (
-            spark_session(warehouse, verbose=verbose, packages=packages, settings=_SETTINGS) as spark,
+            spark_session(warehouse, verbose=verbose, packages=packages, settings=_SETTINGS | jars) as spark,
             tempfile.TemporaryDirectory() as scratch,
             background(spark, 1) as thread,
         ):
+            if not (packages or jars) and (fetched := setting(spark, "spark.jars")):
+                remember_jars(fetched)
             works: list[Callable[[], object]]
             works = [partial(spark.sql, f"DESCRIBE DETAIL delta.{identifier(t)}") for t in self.tables]
             works.insert(1, lambda: spark.range(1).write.save(f"file:{scratch}", "delta"))

@@ -85,6 +85,25 @@ def test_keys_and_types_that_appear_beyond_the_sample(spark, tmp_path):
     ]
 
 
+def test_values_that_are_less_simple_than_the_samples_are_kept_or_refused_as_anywhere(spark, tmp_path):
+    def line(*values):
+        return '{"id":%s,"text":%s,"whole":%s,"real":%s}' % values  # noqa: UP031
+
+    late = [
+        line(3000, "null", "null", "null"),
+        line(3001, r'"é \"q\" \/"', 2**53 + 1, "12345678.123456789"),
+    ]
+    bad = [line(3002, r'"\q"', 1, 0.5), line(3003, '"a"', "01", 0.5), line(3004, '"a"', 1, "1.")]
+    simple = [line(n, '"a-z [^&] ${x}"', -n, -0.25) for n in range(3000)]
+    found = Result(spark, write(tmp_path, {"a.json": "\n".join([*simple, *late, *bad])}))
+    assert [list(row.values()) for row in by_id(found)[2999:]] == [
+        [2999, "a-z [^&] ${x}", -2999, "-0.25"],
+        [3000, None, None, None],
+        [3001, 'é "q" /', 2**53 + 1, "12345678.123456789"],
+    ]
+    assert (len(found.good), set(found.bad)) == (3002, set(bad))
+
+
 @pytest.mark.main_path
 def test_a_line_that_is_not_one_object_keeps_its_text(spark, tmp_path):
     bad = {

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from lakelogic_spark.cli import main
-from lakelogic_spark.spark import session, small_start
+from lakelogic_spark.spark import jars, session, small_start
 from tests.helpers import write
 
 
@@ -67,3 +67,20 @@ def test_a_large_target_in_the_warehouse_is_not_small(is_small, tmp_path):
 def test_a_users_own_settings_are_left_alone(is_small, monkeypatch, setting):
     monkeypatch.setenv(*setting)
     assert not is_small("source: {path: in}")
+
+
+def test_ivy_is_asked_only_until_it_has_fetched_the_jars_and_again_if_one_is_gone(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    files = [write(tmp_path / "my jars" / name, "") for name in ("a.jar", "b.jar")]
+    assert jars.known_jars() == {}
+    jars.remember_jars(",".join(file.as_uri() for file in files))
+    local = f"local:{tmp_path}/my%20jars/a.jar,local:{tmp_path}/my%20jars/b.jar"
+    assert jars.known_jars() == {"spark.jars": local, "spark.jars.packages": ""}
+    files[1].unlink()
+    assert jars.known_jars() == {}
+
+
+def test_a_cache_that_cannot_be_written_is_no_error(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(write(tmp_path / "a file", "")))
+    jars.remember_jars(write(tmp_path / "a.jar", "").as_uri())
+    assert jars.known_jars() == {}
