@@ -11,6 +11,7 @@ from pyspark.sql import functions as F
 from lakelogic_spark.databases.extract import KEY_HASH, ROW_HASH, Extract
 from lakelogic_spark.databases.sums import KEY_HASHES, BucketSums, Suspects, locate
 from lakelogic_spark.sql import hidden
+from lakelogic_spark.sql.hashing import hash_of
 from lakelogic_spark.sql.quoting import literal
 
 Keep = Callable[[DataFrame], DataFrame]
@@ -95,6 +96,19 @@ def find_difference(
         transferred + source.rows,
         True,
     )
+
+
+def is_mended(extract: Extract, rows: DataFrame, names: Mapping[str, str], found: Difference) -> bool:
+    """Whether `rows` are the agreed and the fetched ones, and so have the source's sums.
+
+    Spark holds both sides, so its own hash will do, which takes a fraction of a digest's time.
+    """
+    theirs = {column.name: column.codec.kind for column in extract.hashed}
+    ours = {names[name]: kind for name, kind in theirs.items()}
+    sides = ((rows, ours, 1), (found.agreed, ours, -1), (found.fetched, theirs, -1))
+    signed = (side.selectExpr(f"{hash_of(kinds)} AS h", f"{sign} AS copies") for side, kinds, sign in sides)
+    totals = ("sum(copies)", "try_sum(copies * shiftright(h, 32))", f"try_sum(copies * (h & {2**32 - 1}))")
+    return tuple(reduce(lambda a, b: a.union(b), signed).selectExpr(*totals).collect()[0]) == (0, 0, 0)
 
 
 def _narrowed(extract: Extract, hashed: DataFrame, source: BucketSums, held: BucketSums) -> Suspects | None:

@@ -13,9 +13,8 @@ from lakelogic_spark.spark.tables import columns_of
 from lakelogic_spark.spec.migration import Migration
 from lakelogic_spark.spec.target import TargetSpec
 from lakelogic_spark.sql import hidden
-from lakelogic_spark.sql.hashing import row_hash
+from lakelogic_spark.sql.hashing import hash_of
 from lakelogic_spark.sql.quoting import identifier, literals
-from lakelogic_spark.sql.text import as_json
 from lakelogic_spark.sql.types import Columns, find
 from lakelogic_spark.targets.base import Receipt, Write
 from lakelogic_spark.targets.delta import DeltaTarget
@@ -58,7 +57,7 @@ class SyncTarget(DeltaTarget):
         fresh, is_keyed = self.converted(write.rows), bool(self.migration.validation.key_columns)
         columns = self._compared(fresh)
         new, old = (
-            rows.selectExpr(f"{self._id(columns)} AS id", f"{_hash(columns)} AS value", f"{sign} AS copies")
+            rows.selectExpr(f"{self._id(columns)} AS id", f"{hash_of(columns)} AS value", f"{sign} AS copies")
             for rows, sign in ((fresh, 1), (self._widened(self.held.stale, fresh), -1))
         )
         surplus = new.union(old).groupBy("id", "value").agg(F.sum("copies").alias("n")).where("n != 0")
@@ -119,7 +118,7 @@ class SyncTarget(DeltaTarget):
         )
         if self.migration.validation.key_columns and len(names) == 1 and columns[names[0]].is_integer:
             return identifier(names[0])
-        return _hash({name: columns[name] for name in names})
+        return hash_of({name: columns[name] for name in names})
 
     def _widened(self, stale: DataFrame, fresh: DataFrame) -> DataFrame:
         """With NULL in the columns that are new."""
@@ -138,14 +137,8 @@ class SyncTarget(DeltaTarget):
         if not (own and shared):
             return fresh
         has_key = all(find(name, shared) for name in self.migration.validation.key_columns)
-        identity = self._id(shared) if has_key else _hash(shared)
+        identity = self._id(shared) if has_key else hash_of(shared)
         stale = self.held.stale.groupBy(F.expr(identity).alias(f"{_ID}_held"))
         values = stale.agg(F.expr(f"first(struct({', '.join(own)})) AS {_ID}_values"))
         joined = fresh.join(values, F.expr(f"{identity} <=> {_ID}_held"), "left")
         return joined.selectExpr(*map(identifier, fresh.columns), f"{_ID}_values.*")
-
-
-def _hash(columns: Columns) -> str:
-    return row_hash(
-        [as_json(identifier(n)) if kind.is_nested else identifier(n) for n, kind in columns.items()]
-    )

@@ -3,6 +3,9 @@
 from dataclasses import replace
 from functools import cached_property
 
+from pyspark.sql import DataFrame
+
+from lakelogic_spark.databases.difference import Difference, is_mended
 from lakelogic_spark.databases.sums import BucketSums
 from lakelogic_spark.delta.quarantine import Quarantine
 from lakelogic_spark.engine.events import stage
@@ -15,9 +18,10 @@ from lakelogic_spark.workflows.migrate.load import MigrationLoad
 
 
 class SyncLoad(MigrationLoad):
-    """Of a table that exists. If that needed no change, `agreed` has its version and its sums."""
+    """Of a table that exists."""
 
-    agreed: tuple[int, BucketSums] | None = None
+    _found: Difference | None = None
+    _unchanged_version: int | None = None
 
     @cached_property
     def target(self) -> SyncTarget:
@@ -40,18 +44,26 @@ class SyncLoad(MigrationLoad):
             self.target.held = HeldRows(held.limit(0), held, held.count())
             return True
         with stage("finding the differences"), mapped.views.explain_errors("find the differences"):
-            found = copy.compare(held, keep)
+            found = self._found = copy.compare(held, keep)
         if found.has_suspects:
             self._require_room()
         stale = found.stale.select(*map(identifier, held.columns))
         self.target.held = HeldRows(found.agreed, stale, found.held.rows)
         if found.has_suspects or not copy.is_copied_to(columns_of(held)):
             return True
-        self.agreed = (version, found.source)
+        self._unchanged_version = version
         if not self.job.report.dry_run:
             self.rejects.quarantine.clear()
             self.rejects.confirm()
         return False
+
+    def proven_sums(self, rows: DataFrame, version: int | None) -> BucketSums | None:
+        """The database's sums, if the target's `rows` are known to have them without another digest."""
+        copy, found = self.mapped.copy_for(columns_of(rows)), self._found
+        if not (copy and found):
+            return None
+        is_unchanged = version is not None and version == self._unchanged_version
+        return found.source if is_unchanged or is_mended(copy.extract, rows, copy.fields, found) else None
 
     def _require_room(self) -> None:
         """A column that was widened in the database must not cost the target its rows."""

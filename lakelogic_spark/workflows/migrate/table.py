@@ -81,12 +81,14 @@ class TableRun(Preparation):
             work.perform()
             report.sync = work.counts(report.rows.read if report.rows else 0)
 
-            def unchanged(judge: Judge, rows: DataFrame, version: int | None) -> Comparison | None:
-                if not work.agreed or work.agreed[0] != version or self.migration.validation.is_sample_stated:
+            def mended(judge: Judge, rows: DataFrame, version: int | None) -> Comparison | None:
+                if self.migration.validation.is_sample_stated or not (
+                    sums := work.proven_sums(rows, version)
+                ):
                     return None
-                return judge.agreed(mapped.reads[self.migration.first], rows, work.agreed[1])
+                return judge.agreed(mapped.reads[self.migration.first], rows, sums)
 
-            self._conclude(mapped, table, None, staging, unchanged)
+            self._conclude(mapped, table, None, staging, mended)
 
     def _load(
         self,

@@ -12,6 +12,8 @@ import pytest
 from lakelogic_spark import run_migration, sync_migration
 from lakelogic_spark.cli import main
 from lakelogic_spark.delta.table import Table
+from lakelogic_spark.targets.sync import SyncTarget
+from lakelogic_spark.workflows.migrate.verdict import Judge
 from tests.helpers import delta, values
 from tests.spark.databases.shops import (
     by_table,
@@ -247,7 +249,10 @@ def assert_caught_up(spark, shop, folder, table="orders", columns=COLUMNS):
 
 
 @pytest.mark.parametrize("product", ["postgres", "mariadb", pytest.param("mysql", marks=pytest.mark.slow)])
-def test_a_few_changes_are_counted_fetched_alone_and_applied_in_one_commit(spark, shop, tmp_path):
+def test_a_few_changes_are_counted_fetched_alone_and_applied_in_one_commit(
+    spark, shop, tmp_path, monkeypatch
+):
+    monkeypatch.delattr(Judge, "by_sums")  # The target is not digested a second time.
     target = tmp_path / "lake/orders"
     loaded = version(target)
     shop.run(FEW_CHANGES)
@@ -263,6 +268,22 @@ def test_a_few_changes_are_counted_fetched_alone_and_applied_in_one_commit(spark
     assert counts(report) == counts(orders) == (3, 5, 4)
     assert 8 <= report["sync"]["rows_fetched"] < ROWS / 100
     assert version(target) == orders["target_version"] == loaded + 1
+
+
+@pytest.mark.parametrize("key", [7, pytest.param(500, marks=pytest.mark.slow)], ids=["kept", "fetched"])
+def test_a_row_that_the_write_has_altered_fails_the_proof(spark, shop, tmp_path, monkeypatch, key):
+    commit = SyncTarget.commit
+
+    def altering(target, write):
+        receipt = commit(target, write)
+        target.table.execute(f"UPDATE {target.table.sql} SET note = 'altered' WHERE id = {key}")
+        return receipt
+
+    monkeypatch.setattr(SyncTarget, "commit", altering)
+    shop.run(FEW_CHANGES)
+    report = sync_migration(migration(tmp_path, shop, whole(tmp_path)), spark).to_dict()
+
+    assert (report["status"], by_table(report)["orders"]["validation"]["passed"]) == ("failed", False)
 
 
 def test_nothing_is_fetched_or_committed_if_nothing_changed(spark, shop, tmp_path):
