@@ -26,7 +26,9 @@ _SHRINKAGE = 20
 
 _SETTINGS = {
     "spark.driver.extraJavaOptions": (
-        "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m -XX:+UseParallelGC -XX:MetaspaceSize=400m"
+        "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m -XX:+UseParallelGC -XX:MetaspaceSize=400m "
+        # Such a run loads only Spark's and Delta's classes, and verifying them is an eighth of its time.
+        "-XX:+IgnoreUnrecognizedVMOptions -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
     ),
     **INTERPRETED,
     "spark.sql.shuffle.partitions": "1",
