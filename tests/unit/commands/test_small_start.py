@@ -80,6 +80,16 @@ def test_ivy_is_asked_only_until_it_has_fetched_the_jars_and_again_if_one_is_gon
     assert jars.known_jars() == {}
 
 
+def test_a_list_of_jars_that_was_cut_short_is_not_used(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    jars.remember_jars(",".join(write(tmp_path / name, "").as_uri() for name in ("a.jar", "b.jar")))
+    (listed,) = (tmp_path / "lakelogic-spark").iterdir()
+    whole = listed.read_text()
+    for length in range(len(whole)):
+        listed.write_text(whole[:length])
+        assert jars.known_jars() == {}
+
+
 def test_a_cache_that_cannot_be_written_is_no_error(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(write(tmp_path / "a file", "")))
     jars.remember_jars(write(tmp_path / "a.jar", "").as_uri())
