@@ -124,6 +124,12 @@ def test_forty_columns_stay_in_one_loop_of_methods_that_the_jvm_compiles(spark, 
         assert 0 < int(largest) < 8000
 
 
+def test_csv_is_parsed_in_a_loop_of_its_own(spark, tmp_path):
+    rows = Result(spark, write(tmp_path / "a.csv", "id,day\n1,2024-01-05\n")).source.frame
+    plan = rows._jdf.queryExecution().executedPlan().toString()
+    assert re.search(r"(?m)^[ +-]*Project .*\n[ +-]*\*\(1\) Generate stack", plan)
+
+
 @pytest.mark.main_path
 def test_background_jobs_belong_to_the_callers_group(spark):
     context = spark.sparkContext

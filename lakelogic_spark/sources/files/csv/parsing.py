@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from lakelogic_spark.sources.files.csv.layout import CsvDialect, Layout
 from lakelogic_spark.sources.files.encodings import Encoding, bad_bytes, repaired
 from lakelogic_spark.sql import hidden
+from lakelogic_spark.sql.codegen import interpreted
 from lakelogic_spark.sql.quoting import all_of, any_of, identifier, literal, literals
 
 MAX_RECORD_LINES = 10_000
@@ -227,5 +228,6 @@ def columns(
                 value if empty_value is None else f"IF({value} = '{_EMPTY}', {literal(empty_value)}, {value})"
             )
             selected.append(f"IF({value} = '', NULL, {text}) AS {identifier(name)}")
-    raw = f"IF(cause IS NULL, NULL, {repaired('text')})"
+    # Its lambda ends the fused loop here. With a contract's casts in it too, the JVM would not compile it.
+    raw = f"IF(cause IS NULL, NULL, {interpreted(repaired('text'))})"
     return [*selected, hidden.FILE, f"{raw} AS {hidden.RAW}", f"cause AS {hidden.CAUSE}"]
