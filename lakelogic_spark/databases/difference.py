@@ -10,8 +10,8 @@ from pyspark.sql import functions as F
 
 from lakelogic_spark.databases.extract import KEY_HASH, ROW_HASH, Extract
 from lakelogic_spark.databases.sums import KEY_HASHES, BucketSums, Suspects, locate
+from lakelogic_spark.spark.background import background
 from lakelogic_spark.sql import hidden
-from lakelogic_spark.sql.hashing import hash_of
 from lakelogic_spark.sql.quoting import literal
 
 Keep = Callable[[DataFrame], DataFrame]
@@ -28,7 +28,8 @@ class Difference:
     """The sums of the `source` and of the rows `held`, and the rows that may explain their gap.
 
     The held rows are `agreed` or `stale`. With the `fetched` ones in place of the stale, they are the
-    source's at one moment. `fetched` and `stale` have `KEY_HASH`. `transferred` counts the rows that crossed.
+    source's at one moment, and have this `fingerprint`. `fetched` and `stale` have `KEY_HASH`.
+    `transferred` counts the rows that crossed.
     """
 
     source: BucketSums
@@ -36,6 +37,7 @@ class Difference:
     agreed: DataFrame
     stale: DataFrame
     fetched: DataFrame
+    fingerprint: int
     transferred: int = 0
     has_suspects: bool = False
 
@@ -48,67 +50,64 @@ def find_difference(
     *,
     source: BucketSums | None = None,
     sample: float = 0,
+    fingerprints: bool = False,
 ) -> Difference:
     """Compare `rows`, whose columns `names` gives, with the database, whose sums may be known as `source`.
 
-    The `sample` of the keys is fetched in any case.
+    The `sample` of the keys is fetched in any case. `is_mended` needs the `fingerprints`.
+    The database and Spark scan their sides at the same time.
     """
-    hashed = extract.with_hashes(rows, names)
-    source = extract.sums() if source is None else source
-    held = extract.sums_of(hashed)
+    hashed, own_names = extract.with_hashes(rows, names), {name: name for name in names}
+
+    def summed(side: DataFrame, names: Mapping[str, str]) -> tuple[DataFrame, BucketSums]:
+        return side.drop(ROW_HASH), extract.sums_of(side, names if fingerprints else None)
+
+    def replaced_by(fetched: DataFrame, sums: BucketSums, transferred: int) -> Difference:
+        stale = hashed.drop(ROW_HASH)
+        return Difference(sums, held, rows.limit(0), stale, fetched, sums.fingerprint, transferred, True)
+
+    with background(rows.sparkSession) as pool:
+        asked = pool.start(lambda: source or extract.sums())
+        (_, held), source = summed(hashed, names), asked.result()
     suspects = _narrowed(extract, hashed, source, held)
     transferred = 0
     if suspects is not None:
         suspects = replace(suspects, below=math.ceil(sample * KEY_HASHES))
         if not suspects:
-            nothing = extract.no_rows().withColumn(KEY_HASH, F.lit(0))
-            return Difference(source, held, rows, rows.limit(0).withColumn(KEY_HASH, F.lit(0)), nothing)
+            ours, theirs = (
+                side.withColumn(KEY_HASH, F.lit(0)) for side in (rows.limit(0), extract.no_rows())
+            )
+            return Difference(source, held, rows, ours, theirs, held.fingerprint)
         is_suspect = suspects.sql(KEY_HASH, "DIV")
-        fetched = _fetch(
-            extract, [extract.rows(suspects, in_ranges=bool(extract.database.server.snapshot))], keep
-        )
-        stale = keep(hashed.where(is_suspect))
-        arrived = extract.sums_of(fetched)
+        wanted = extract.rows(suspects, in_ranges=bool(extract.database.server.snapshot))
+        with background(rows.sparkSession) as pool:
+            fetching = pool.start(lambda: summed(_fetch(extract, [wanted], keep), own_names))
+            (stale, leaving), (fetched, arrived) = (
+                summed(keep(hashed.where(is_suspect)), names),
+                fetching.result(),
+            )
         transferred = arrived.rows
         # Otherwise the table has changed since its sums were taken.
-        if arrived - extract.sums_of(stale) == source - held:
+        if arrived - leaving == source - held:
             agreed = hashed.where(f"NOT {is_suspect}").drop(KEY_HASH, ROW_HASH)
-            return Difference(
-                source, held, agreed, stale.drop(ROW_HASH), fetched.drop(ROW_HASH), transferred, True
-            )
+            fingerprint = held.fingerprint - leaving.fingerprint + arrived.fingerprint
+            return Difference(source, held, agreed, stale, fetched, fingerprint, transferred, True)
     elif extract.ranges.cuts:
-        fetched = _fetch(extract, extract.rounds(with_hashes=True), keep)
-        arrived = extract.sums_of(fetched)
+        fetched, arrived = summed(_fetch(extract, extract.rounds(with_hashes=True), keep), own_names)
         transferred = arrived.rows
         if arrived == source:
-            return Difference(
-                source, held, rows.limit(0), hashed.drop(ROW_HASH), fetched.drop(ROW_HASH), transferred, True
-            )
+            return replaced_by(fetched, arrived, transferred)
     # One statement sees one moment, and the hashes that it brings along are of that moment.
-    fetched = _fetch(extract, [extract.rows()], keep)
-    source = extract.sums_of(fetched)
-    return Difference(
-        source,
-        held,
-        rows.limit(0),
-        hashed.drop(ROW_HASH),
-        fetched.drop(ROW_HASH),
-        transferred + source.rows,
-        True,
-    )
+    fetched, arrived = summed(_fetch(extract, [extract.rows()], keep), own_names)
+    return replaced_by(fetched, arrived, transferred + arrived.rows)
 
 
 def is_mended(extract: Extract, rows: DataFrame, names: Mapping[str, str], found: Difference) -> bool:
     """Whether `rows` are the agreed and the fetched ones, and so have the source's sums.
 
-    Spark holds both sides, so its own hash will do, which takes a fraction of a digest's time.
+    Spark has held both sides, so its own hash will do, which takes a fraction of a digest's time.
     """
-    theirs = {column.name: column.codec.kind for column in extract.hashed}
-    ours = {names[name]: kind for name, kind in theirs.items()}
-    sides = ((rows, ours, 1), (found.agreed, ours, -1), (found.fetched, theirs, -1))
-    signed = (side.selectExpr(f"{hash_of(kinds)} AS h", f"{sign} AS copies") for side, kinds, sign in sides)
-    totals = ("sum(copies)", "try_sum(copies * shiftright(h, 32))", f"try_sum(copies * (h & {2**32 - 1}))")
-    return tuple(reduce(lambda a, b: a.union(b), signed).selectExpr(*totals).collect()[0]) == (0, 0, 0)
+    return extract.fingerprint_of(rows, names) == (found.source.rows, found.fingerprint)
 
 
 def _narrowed(extract: Extract, hashed: DataFrame, source: BucketSums, held: BucketSums) -> Suspects | None:

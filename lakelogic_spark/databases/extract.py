@@ -18,10 +18,12 @@ from lakelogic_spark.databases.ranges import Ranges, cut
 from lakelogic_spark.databases.sums import PART_SIZE, BucketSums, Suspects, integer_key_hash
 from lakelogic_spark.errors import RunError
 from lakelogic_spark.sql import hidden
+from lakelogic_spark.sql.hashing import hash_of
 from lakelogic_spark.sql.quoting import identifier, literal
 
 KEY_HASH, ROW_HASH = f"{hidden.PREFIX}key_hash", f"{hidden.PREFIX}row_hash"
 
+_QUICK_HASH = f"{hidden.PREFIX}quick_hash"
 _ROW_TO_KEY_HASH = 2**29
 _INTEGERS = ("int2", "int4", "int8", "tinyint", "smallint", "mediumint", "int", "bigint")
 _HALF = 2**30
@@ -136,14 +138,28 @@ class Extract:
             key = integer_key_hash(f"CAST({identifier(names[self.key[0].name])} AS BIGINT)")
         return rows.withColumn(ROW_HASH, F.expr(text_hash(self.hashed))).withColumn(KEY_HASH, F.expr(key))
 
-    def sums_of(self, hashed: DataFrame) -> BucketSums:
-        """The sums of rows that have their hashes."""
-        # In thirds, whose sums fit a BIGINT for 2**31 rows in a bucket. Decimals take half as long again.
-        thirds = [f"(shiftright({ROW_HASH}, {shift}) & {2**20 - 1})" for shift in (0, 20, 40)]
-        terms = [*thirds, *(f"{third} * ({KEY_HASH} DIV {PART_SIZE})" for third in thirds)]
+    def sums_of(self, hashed: DataFrame, names: Mapping[str, str] | None = None) -> BucketSums:
+        """The sums of rows that have their hashes. With the `names` of their columns, a fingerprint too."""
+        terms = [
+            *_thirds(ROW_HASH),
+            *(f"{part} * ({KEY_HASH} DIV {PART_SIZE})" for part in _thirds(ROW_HASH)),
+        ]
+        if names:
+            hashed, terms = self._with_quick_hash(hashed, names), [*terms, *_thirds(_QUICK_HASH)]
         grouped = hashed.groupBy(F.expr(f"{KEY_HASH} % {self.buckets}"))
         found = grouped.agg(F.count("*"), *(F.expr(f"sum({term})") for term in terms)).collect()
-        return BucketSums({row[0]: (row[1], _whole(row[2:5]), _whole(row[5:])) for row in found})
+        buckets = {row[0]: (row[1], _whole(row[2:5]), _whole(row[5:8])) for row in found}
+        return BucketSums(buckets, fingerprint=sum(_whole(row[8:]) for row in found))
+
+    def fingerprint_of(self, rows: DataFrame, names: Mapping[str, str]) -> tuple[int, int]:
+        """The count of `rows`, and their fingerprint."""
+        totals = (f"coalesce(sum({term}), 0)" for term in _thirds(_QUICK_HASH))
+        ((count, *thirds),) = self._with_quick_hash(rows, names).selectExpr("count(*)", *totals).collect()
+        return count, _whole(thirds)
+
+    def _with_quick_hash(self, rows: DataFrame, names: Mapping[str, str]) -> DataFrame:
+        kinds = {names[column.name]: column.codec.kind for column in self.hashed}
+        return rows.withColumn(_QUICK_HASH, F.expr(hash_of(kinds)))
 
     @property
     def _has_integer_key(self) -> bool:
@@ -228,6 +244,11 @@ def _decoded(column: ReadColumn, raw: str, is_plain: bool) -> str:
 
 def _null(column: ReadColumn) -> str:
     return f"CAST(NULL AS {column.codec.kind.sql})"
+
+
+def _thirds(hash: str) -> list[str]:
+    """Of 60 bits. Even weighted, their sums fit a BIGINT for 2**31 rows. Decimals take half as long again."""
+    return [f"(shiftright({hash}, {shift}) & {2**20 - 1})" for shift in (0, 20, 40)]
 
 
 def _whole(thirds: Sequence[int]) -> int:

@@ -32,11 +32,13 @@ def integer_key_hash(key: str) -> str:
 class BucketSums:
     """For each bucket that has rows: their count, the sum of their hashes, and the weighted sum.
 
-    Only a database can tell that none of its rows `may_be_odd`.
+    Only a database can tell that none of its rows `may_be_odd`. Only Spark can take their `fingerprint`:
+    the sum of its own quick hash of each.
     """
 
     buckets: Mapping[int, tuple[int, int, int]]
     may_be_odd: bool = field(default=True, compare=False)
+    fingerprint: int = field(default=0, compare=False)
 
     @property
     def rows(self) -> int:

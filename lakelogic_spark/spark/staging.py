@@ -67,7 +67,7 @@ class Staging:
         self.name = f"lakelogic_staging_{self._batch}_{maker}"
         self._stem: str | None = None
         self._count, self._is_claimed = 0, False
-        self._closed = threading.Event()
+        self._closed, self._lock = threading.Event(), threading.Lock()
 
     def __enter__(self) -> Staging:
         return self
@@ -83,24 +83,27 @@ class Staging:
 
     def has_folder(self) -> bool:
         """Whether rows are staged in files. Asking claims the folder."""
-        if not self._is_claimed:
-            self._stem, self._is_claimed = self._claim_folder(), True
-            threading.Thread(target=self._keep_fresh, daemon=True).start()
+        with self._lock:
+            if not self._is_claimed:
+                self._stem, self._is_claimed = self._claim_folder(), True
+                threading.Thread(target=self._keep_fresh, daemon=True).start()
         return bool(self._stem)
 
     def materialize(self, rows: DataFrame) -> DataFrame:
-        """The same rows, evaluated once."""
-        self._count += 1
+        """The same rows, evaluated once. Threads may call this side by side."""
+        with self._lock:
+            self._count = number = self._count + 1
         numbered = rows.toDF(*(f"c{position}" for position in range(len(rows.columns))))
         if self.has_folder():
-            path = f"{self._stem}{self.name}/{self._count}"
+            path = f"{self._stem}{self.name}/{number}"
             numbered.write.options(**_READ_ONCE).parquet(path)
             reader = self.spark.read.schema(numbered.schema).option("ignoreMissingFiles", "false")
             stored = reader.parquet(escape_glob(path))
         else:
             if self.target and self.target.parts:
-                self.target.create_schema()
-            table = self._qualified(f"{self.name}_{self._count}")
+                with self._lock:
+                    self.target.create_schema()
+            table = self._qualified(f"{self.name}_{number}")
             numbered.write.options(**_NO_TRACE).saveAsTable(table)
             stored = self.spark.table(table)
         return stored.toDF(*rows.columns)

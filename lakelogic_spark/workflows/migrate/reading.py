@@ -105,7 +105,9 @@ class TableRead:
     def sums_of(self, target: DataFrame) -> BucketSums:
         return self.extract.sums_of(self.extract.with_hashes(target, self.fields))
 
-    def compare(self, target: DataFrame, keep: Keep, sample: float = 0) -> Difference:
+    def compare(
+        self, target: DataFrame, keep: Keep, sample: float = 0, *, fingerprints: bool = False
+    ) -> Difference:
         """Supply the rows in which the `target` may differ. A column that it lacks counts as NULL."""
         present = {name.lower() for name in target.columns}
         lacking = {
@@ -114,7 +116,9 @@ class TableRead:
             if self.fields[column.name].lower() not in present
         }
         rows = target.withColumns(lacking) if lacking else target
-        found = find_difference(self.extract, rows, self.fields, keep, source=self.sums, sample=sample)
+        found = find_difference(
+            self.extract, rows, self.fields, keep, source=self.sums, sample=sample, fingerprints=fingerprints
+        )
         self.sums, self.transferred = found.source, self.transferred + found.transferred
         self.supply(found.fetched)
         return found

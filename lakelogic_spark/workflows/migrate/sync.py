@@ -44,7 +44,7 @@ class SyncLoad(MigrationLoad):
             self.target.held = HeldRows(held.limit(0), held, held.count())
             return True
         with stage("finding the differences"), mapped.views.explain_errors("find the differences"):
-            found = self._found = copy.compare(held, keep)
+            found = self._found = copy.compare(held, keep, fingerprints=True)
         if found.has_suspects:
             self._require_room()
         stale = found.stale.select(*map(identifier, held.columns))

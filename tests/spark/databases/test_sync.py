@@ -11,6 +11,7 @@ import pytest
 
 from lakelogic_spark import run_migration, sync_migration
 from lakelogic_spark.cli import main
+from lakelogic_spark.databases.extract import Extract
 from lakelogic_spark.delta.table import Table
 from lakelogic_spark.targets.sync import SyncTarget
 from lakelogic_spark.workflows.migrate.verdict import Judge
@@ -284,6 +285,34 @@ def test_a_row_that_the_write_has_altered_fails_the_proof(spark, shop, tmp_path,
     report = sync_migration(migration(tmp_path, shop, whole(tmp_path)), spark).to_dict()
 
     assert (report["status"], by_table(report)["orders"]["validation"]["passed"]) == ("failed", False)
+
+
+def test_the_database_and_spark_sum_their_sides_at_the_same_time(spark, shop, tmp_path, monkeypatch):
+    meeting = threading.Barrier(2, timeout=60)
+
+    def once_both_have_started(work):
+        def waiting(*arguments):
+            meeting.wait()
+            return work(*arguments)
+
+        return waiting
+
+    for name in ("sums", "sums_of"):
+        monkeypatch.setattr(Extract, name, once_both_have_started(getattr(Extract, name)))
+    report = sync_migration(migration(tmp_path, shop, whole(tmp_path)), spark).to_dict()
+
+    assert (report["status"], counts(report)) == ("succeeded", (0, 0, 0))
+
+
+@pytest.mark.slow
+def test_a_target_with_deletion_vectors_is_caught_up(spark, shop, tmp_path):
+    spark.sql(
+        f"ALTER TABLE delta.`{tmp_path}/lake/orders` SET TBLPROPERTIES (delta.enableDeletionVectors = true)"
+    )
+    for changes in (FEW_CHANGES, "DELETE FROM orders WHERE id = 7;"):
+        shop.run(changes)
+        assert sync_migration(migration(tmp_path, shop, whole(tmp_path)), spark).status == "succeeded"
+        assert_caught_up(spark, shop, tmp_path)
 
 
 def test_nothing_is_fetched_or_committed_if_nothing_changed(spark, shop, tmp_path):
