@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import TypeVar
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -13,6 +14,9 @@ from lakelogic_spark.databases.sums import KEY_HASHES, BucketSums, Suspects, loc
 from lakelogic_spark.spark.background import background
 from lakelogic_spark.sql import hidden
 from lakelogic_spark.sql.quoting import literal
+
+A = TypeVar("A")
+B = TypeVar("B")
 
 Keep = Callable[[DataFrame], DataFrame]
 """Stores rows, so that using them does not read the database again."""
@@ -51,13 +55,19 @@ def find_difference(
     source: BucketSums | None = None,
     sample: float = 0,
     fingerprints: bool = False,
+    at_once: bool = True,
 ) -> Difference:
     """Compare `rows`, whose columns `names` gives, with the database, whose sums may be known as `source`.
 
     The `sample` of the keys is fetched in any case. `is_mended` needs the `fingerprints`.
-    The database and Spark scan their sides at the same time.
+    The database and Spark scan their sides `at_once`.
     """
     hashed, own_names = extract.with_hashes(rows, names), {name: name for name in names}
+
+    def both(theirs: Callable[[], A], ours: Callable[[], B]) -> tuple[A, B]:
+        with background(rows.sparkSession, 2 if at_once else 1) as pool:
+            first, second = pool.start(theirs), pool.start(ours)
+            return first.result(), second.result()
 
     def summed(side: DataFrame, names: Mapping[str, str]) -> tuple[DataFrame, BucketSums]:
         return side.drop(ROW_HASH), extract.sums_of(side, names if fingerprints else None)
@@ -66,9 +76,7 @@ def find_difference(
         stale = hashed.drop(ROW_HASH)
         return Difference(sums, held, rows.limit(0), stale, fetched, sums.fingerprint, transferred, True)
 
-    with background(rows.sparkSession) as pool:
-        asked = pool.start(lambda: source or extract.sums())
-        (_, held), source = summed(hashed, names), asked.result()
+    source, held = both(lambda: source or extract.sums(), lambda: summed(hashed, names)[1])
     suspects = _narrowed(extract, hashed, source, held)
     transferred = 0
     if suspects is not None:
@@ -80,12 +88,10 @@ def find_difference(
             return Difference(source, held, rows, ours, theirs, held.fingerprint)
         is_suspect = suspects.sql(KEY_HASH, "DIV")
         wanted = extract.rows(suspects, in_ranges=bool(extract.database.server.snapshot))
-        with background(rows.sparkSession) as pool:
-            fetching = pool.start(lambda: summed(_fetch(extract, [wanted], keep), own_names))
-            (stale, leaving), (fetched, arrived) = (
-                summed(keep(hashed.where(is_suspect)), names),
-                fetching.result(),
-            )
+        (fetched, arrived), (stale, leaving) = both(
+            lambda: summed(_fetch(extract, [wanted], keep), own_names),
+            lambda: summed(keep(hashed.where(is_suspect)), names),
+        )
         transferred = arrived.rows
         # Otherwise the table has changed since its sums were taken.
         if arrived - leaving == source - held:

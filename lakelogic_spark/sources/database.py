@@ -183,7 +183,8 @@ def proven_rows(extract: Extract, rows: DataFrame, keep: Keep) -> tuple[DataFram
 
     Rows that changed during the read are fetched again, as are odd ones, which have no hash in Spark.
     """
-    found = find_difference(extract, rows, {column.name: column.name for column in extract.columns}, keep)
+    # Rows that could not be stored are read from the database again, and would double its connections.
+    found = find_difference(extract, rows, {c.name: c.name for c in extract.columns}, keep, at_once=False)
     proven = found.agreed.unionByName(found.fetched.drop(KEY_HASH)) if found.has_suspects else rows
     return proven, found.source, found.transferred
 
