@@ -21,6 +21,10 @@ from lakelogic_spark.sql.quoting import name_parts
 MAX_CATALOG_ROWS = 1_000_000
 
 _DRIVER_SAID = re.compile(r" WHERE 1=0\. (.+?)\.?(?: SQLSTATE: \w+)?$", re.MULTILINE)
+_CUT_OFF = re.compile(
+    "EOFException|Connection reset|Broken pipe|I/O error occurred|terminating connection|canceling statement"
+    "|Socket error|Connection was killed|execution was interrupted|Server shutdown in progress"
+)
 _QUERY_FAULTS = (
     "syntax error",
     "ERROR: column",
@@ -150,6 +154,9 @@ class Database:
             return RunError(
                 said, spec.where, "Grant the user SELECT on all its columns, and USAGE on its schema."
             )
+        if self.server.facts and _CUT_OFF.search(text):  # It has answered, so the url and login are right.
+            hint = "The database or the network ended the query. Run again; the server's log may say why."
+            return RunError(said, where, hint)
         return RunError(said, where, "Check the url, the user, the password and the table.")
 
 

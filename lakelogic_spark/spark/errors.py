@@ -71,7 +71,8 @@ def summary(error: BaseException, *, bare: bool = False) -> str:
     if not bare and (path := _UNREAD_FILE.search(str(error))):
         return (
             f"{scrub(unquote(path[1]))} cannot be read: {summary(error, bare=True)}. If it is damaged or "
-            "was changed during the run, replace it and run again, or leave it out with pattern"
+            "was changed during the run, replace it and run again. A source of files can leave it out with "
+            "pattern; a Delta table can be restored, or overwritten by a full load"
         )
     if not bare and "s3a.S3AFileSystem not found" in str(error):
         package = next(iter(connectors(["s3a://"])), "org.apache.hadoop:hadoop-aws:HADOOP_VERSION")

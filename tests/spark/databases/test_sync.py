@@ -13,6 +13,7 @@ from lakelogic_spark import run_migration, sync_migration
 from lakelogic_spark.cli import main
 from lakelogic_spark.databases.extract import Extract
 from lakelogic_spark.delta.table import Table
+from lakelogic_spark.errors import RunError
 from lakelogic_spark.targets.sync import SyncTarget
 from lakelogic_spark.workflows.migrate.verdict import Judge
 from tests.helpers import delta, values
@@ -375,3 +376,38 @@ def test_when_most_rows_changed_each_is_fetched_once_and_there_is_one_commit(spa
     assert (report["status"], version(tmp_path / "lake/orders")) == ("succeeded", loaded + 1)
     assert 0.9 * ROWS <= report["sync"]["rows_fetched"] <= ROWS
     assert_caught_up(spark, shop, tmp_path)
+
+
+@pytest.mark.slow
+def test_a_damaged_target_says_how_to_mend_it_and_that_works(spark, shop, tmp_path):
+    for file in (tmp_path / "lake/orders").glob("*.parquet"):
+        file.write_bytes(b"junk" * 100)
+    orders = migration(tmp_path, shop, whole(tmp_path))
+
+    with pytest.raises(RunError, match=r"lake/orders/\S+ cannot be read.*overwritten by a full load"):
+        sync_migration(orders, spark)
+    assert run_migration(orders, spark, mode="overwrite").status == "succeeded"
+    assert_caught_up(spark, shop, tmp_path)
+
+
+ENDING_VIEWS = {
+    "postgres": """
+        CREATE VIEW ending AS SELECT 1 AS id, pg_terminate_backend(pg_backend_pid()) AS ended;
+    """,
+    "mariadb": """
+        DELIMITER //
+        CREATE FUNCTION end_it() RETURNS int BEGIN KILL CONNECTION_ID(); RETURN 1; END//
+        DELIMITER ;
+        CREATE VIEW ending AS SELECT 1 AS id, end_it() AS ended;
+    """,
+}
+
+
+@pytest.mark.parametrize("product", ENDING_VIEWS)
+def test_a_connection_that_the_database_ends_is_not_blamed_on_the_login(spark, request, tmp_path, product):
+    database = new_database(request.getfixturevalue(product), ENDING_VIEWS[product])
+    ending = migration(tmp_path, database, "sources: [{name: s, table: ending}]")
+
+    with pytest.raises(RunError, match="ended the query. Run again"):
+        sync_migration(ending, spark, target=tmp_path / "t")
+    assert not (tmp_path / "t/_delta_log").exists()
